@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.25)
+project(heapledger VERSION 0.1.0 LANGUAGES C CXX ASM)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+option(HEAPLEDGER_TESTS "Build the tests and benchmarks" OFF)
+option(HEAPLEDGER_WERROR "Treat warnings as errors" ON)
+
+# The build folder has the layout of an install, so the command finds the library the same way.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${HEAPLEDGER_WERROR}>:-Werror>)
+include_directories(${PROJECT_SOURCE_DIR})
+
+find_package(PkgConfig REQUIRED)
+
+add_subdirectory(collector)
+add_subdirectory(interposer)
+add_subdirectory(analysis)
+
+if(HEAPLEDGER_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,107 @@
+// A ledger in memory: what the decoder builds, the writer stores and the analysis reads.
+//
+// Tables keep the numbers of wire/records.h: entry 0 of each is a placeholder for "none". The
+// decoder has checked every reference, so readers index without checking.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "collector/wire/records.h"
+
+namespace heapledger::ledger {
+
+using wire::Amount;
+
+struct Module {
+  std::string path;
+  std::string soname;
+  std::string build_id;  // Raw bytes.
+  wire::ModuleRole role = wire::ModuleRole::kLibrary;
+  uint64_t file_bytes = 0;
+  uint64_t modified_ns = 0;
+};
+
+struct Node {
+  uint32_t caller = 0;  // Always less than this node's own number.
+  uint32_t location = 0;
+};
+
+// What a site had outstanding from one moment on, until its next sample.
+struct Sample {
+  uint32_t moment = 0;  // An index into Process::moments.
+  Amount outstanding;
+};
+
+struct Site {
+  wire::Site where;
+  Amount allocated;
+  Amount outstanding;
+  wire::Classes classes;         // Meaningful if the process has a scan.
+  std::vector<Sample> timeline;  // By moment; nothing is outstanding before the first.
+};
+
+// Ticks are thinned to a bounded number of moments, spread evenly over the run. The last tick and
+// the one with the most bytes outstanding in the malloc heap are always among them.
+struct Moment {
+  uint64_t time_us = 0;
+  uint64_t resident_bytes = 0;
+  Amount outstanding;  // Of the malloc heap.
+};
+
+struct Finding {
+  wire::Finding facts;  // Its damaged_bytes is empty; the field below owns them.
+  std::string damaged_bytes;
+  std::vector<wire::Victim> victims;
+};
+
+struct Note {
+  wire::NoteKind kind = wire::NoteKind::kOther;
+  std::string text;
+};
+
+struct Process {
+  uint64_t stream = 0;
+  uint32_t pid = 0;
+  uint32_t parent_pid = 0;
+  uint64_t forked_from = 0;
+  uint64_t start_unix_us = 0;
+  wire::Mode mode = wire::Mode::kFull;
+  uint32_t max_frames = 0;
+  uint32_t elf_machine = 0;
+  std::string allocator;
+  std::vector<std::string> command;
+
+  std::vector<Module> modules{1};
+  std::vector<wire::Location> locations{1};
+  std::vector<Node> nodes{1};
+  std::vector<Site> sites{1};
+
+  std::vector<Moment> moments;
+  Amount peak;
+  std::optional<wire::Scan> scan;
+  std::optional<wire::Memory> memory;
+  std::vector<Finding> findings;
+  std::vector<Note> notes;
+
+  wire::Ending ending = wire::Ending::kLost;
+  uint32_t status = 0;
+  std::string next_program;
+};
+
+// Data that a higher layer keeps in the ledger, such as function names. This layer stores the bytes
+// without looking at them.
+struct Attachment {
+  std::string name;
+  std::string bytes;
+};
+
+struct Ledger {
+  std::vector<Process> processes;  // In the order in which they started.
+  std::vector<Attachment> attachments;
+  std::vector<std::string> warnings;  // From reading it, such as "cut short"; never stored.
+};
+
+}  // namespace heapledger::ledger

@@ -1,0 +1,115 @@
+// The recording options, declared once. Each is a flag of `heapledger run` and a variable of the
+// preload; both sides parse it with the function in its row.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "collector/wire/option_values.h"
+#include "collector/wire/records.h"
+
+namespace heapledger::wire {
+
+// Where to stream: unix:PATH or tcp:HOST:PORT.
+inline constexpr std::string_view kCollectorVariable = "HEAPLEDGER_COLLECTOR";
+// Sent to the collector in the Hello record.
+inline constexpr std::string_view kTokenVariable = "HEAPLEDGER_TOKEN";
+// Set to 1 by `heapledger run`. The collector then also listens on the abstract socket named like
+// its path, children are followed through a cleared environment, and nothing goes to stderr.
+inline constexpr std::string_view kSupervisedVariable = "HEAPLEDGER_SUPERVISED";
+
+enum class GuardSide : uint8_t { kRear, kFront };
+enum class OnError : uint8_t { kContinue, kAbort };
+enum class AllocatorChoice : uint8_t { kAuto, kMimalloc, kProgram };
+
+inline constexpr uint32_t kMostFrames = 1024;
+
+// Strings point into the text that was parsed.
+struct Options {
+  Mode mode = Mode::kFull;
+  std::string_view guard;  // A list that for_each_guard_rule accepts.
+  GuardSide guard_side = GuardSide::kRear;
+  OnError on_error = OnError::kContinue;
+  AllocatorChoice allocator = AllocatorChoice::kAuto;
+  std::string_view output;
+  uint32_t max_frames = 128;
+  uint64_t quarantine_bytes = uint64_t{16} << 20;
+  bool leak_scan = true;
+  bool timer_thread = true;
+};
+
+struct OptionSpec {
+  std::string_view flag;
+  std::string_view variable;
+  std::string_view values;  // What is accepted, for help and for errors.
+  std::string_view default_value;
+  std::string_view help;
+  bool (*parse)(std::string_view text, Options& options);  // Changes nothing if it fails.
+};
+
+inline constexpr std::array<OptionSpec, 10> kOptionSpecs = {{
+    {"mode", "HEAPLEDGER_MODE", "full|track", "full",
+     "track records every allocation with its stack and canaries; full also poisons and "
+     "quarantines freed blocks and keeps the stack that freed them",
+     [](std::string_view text, Options& options) {
+       return parse_choice(text, {"full", "track"}, options.mode);
+     }},
+    {"guard", "HEAPLEDGER_GUARD", "all|site:ID|module:GLOB|size:MIN-MAX,...", "",
+     "put the blocks that match any entry against guard pages, so that a bad read or write stops "
+     "at the instruction",
+     [](std::string_view text, Options& options) {
+       if (!for_each_guard_rule(text, [](const GuardRule&) {})) return false;
+       options.guard = text;
+       return true;
+     }},
+    {"guard-side", "HEAPLEDGER_GUARD_SIDE", "rear|front", "rear",
+     "which end of a guarded block touches the guard page",
+     [](std::string_view text, Options& options) {
+       return parse_choice(text, {"rear", "front"}, options.guard_side);
+     }},
+    {"on-error", "HEAPLEDGER_ON_ERROR", "continue|abort", "continue",
+     "what the program does after a finding that it can survive",
+     [](std::string_view text, Options& options) {
+       return parse_choice(text, {"continue", "abort"}, options.on_error);
+     }},
+    {"allocator", "HEAPLEDGER_ALLOCATOR", "auto|mimalloc|program", "auto",
+     "where tracked blocks come from; auto takes mimalloc unless the program brings an allocator "
+     "of its own or its address space is limited",
+     [](std::string_view text, Options& options) {
+       return parse_choice(text, {"auto", "mimalloc", "program"}, options.allocator);
+     }},
+    {"output", "HEAPLEDGER_OUTPUT", "LEDGER", "heapledger.PROGRAM.PID.ledger",
+     "the ledger to write; %p stands for the process ID",
+     [](std::string_view text, Options& options) {
+       options.output = text;
+       return true;
+     }},
+    {"max-frames", "HEAPLEDGER_MAX_FRAMES", "1..1024", "128",
+     "how many frames of each stack are kept, from the innermost",
+     [](std::string_view text, Options& options) {
+       uint64_t frames = 0;
+       if (!parse_number(text, 10, frames) || frames < 1 || frames > kMostFrames) return false;
+       options.max_frames = static_cast<uint32_t>(frames);
+       return true;
+     }},
+    {"quarantine-bytes", "HEAPLEDGER_QUARANTINE_BYTES", "SIZE", "16M",
+     "how much freed memory full mode holds back, to find writes after free",
+     [](std::string_view text, Options& options) {
+       return parse_size(text, options.quarantine_bytes);
+     }},
+    {"leak-scan", "HEAPLEDGER_LEAK_SCAN", "on|off", "on",
+     "whether outstanding blocks are classified as lost or reachable at exit",
+     [](std::string_view text, Options& options) {
+       return parse_choice(text, {"off", "on"}, options.leak_scan);
+     }},
+    {"timer-thread", "HEAPLEDGER_TIMER_THREAD", "on|off", "on",
+     "whether a hidden thread sends updates and checks canaries; without it the program's own "
+     "threads send updates while they allocate",
+     [](std::string_view text, Options& options) {
+       return parse_choice(text, {"off", "on"}, options.timer_thread);
+     }},
+}};
+
+}  // namespace heapledger::wire

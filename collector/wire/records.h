@@ -1,0 +1,329 @@
+// The records that a process sends. Each lists its fields once, in `fields`, for both directions.
+//
+// A record's body is a run of items of its type. Modules, locations, nodes and sites are numbered
+// from 1 in the order of their items, 0 means "none", and nothing is used before it is defined.
+// Values are absolute. A process that connects again starts over with its Process record.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace heapledger::wire {
+
+// Readers skip types that they do not know. Types from 32 are written by the collector alone.
+enum class RecordType : uint32_t {
+  kHello = 1,
+  kProcess = 2,
+  kModule = 3,
+  kLocation = 4,
+  kNode = 5,
+  kSite = 6,
+  kCounter = 7,
+  kTick = 8,
+  kClasses = 9,
+  kScan = 10,
+  kMemory = 11,
+  kFinding = 12,
+  kVictim = 13,
+  kNote = 14,
+  kEnd = 15,
+};
+
+// Every enum in a record ends with kCount, by which the decoder checks its range.
+enum class Mode : uint8_t { kFull, kTrack, kSample, kCount };
+
+// The function that the program called.
+enum class Entry : uint8_t {
+  kUnknown,
+  kMalloc,
+  kCalloc,
+  kRealloc,
+  kMemalign,
+  kPosixMemalign,
+  kAlignedAlloc,
+  kValloc,
+  kNew,
+  kNewArray,
+  kMmap,
+  kMremap,
+  kFree,
+  kDelete,
+  kDeleteArray,
+  kCount,
+};
+
+// Whether a site belongs to the "mmap" heap rather than the "malloc" heap.
+constexpr bool is_mapping(Entry entry) { return entry == Entry::kMmap || entry == Entry::kMremap; }
+
+struct Amount {
+  uint64_t bytes = 0;
+  uint64_t blocks = 0;
+
+  static bool fields(auto& self, auto&& visit) { return visit(self.bytes, self.blocks); }
+  constexpr Amount& operator+=(const Amount& other) {
+    bytes += other.bytes;
+    blocks += other.blocks;
+    return *this;
+  }
+  bool operator==(const Amount&) const = default;
+};
+
+// First on a socket, and never stored.
+struct Hello {
+  static constexpr RecordType kType = RecordType::kHello;
+  std::string_view token;
+
+  static bool fields(auto& self, auto&& visit) { return visit(self.token); }
+};
+
+struct Process {
+  static constexpr RecordType kType = RecordType::kProcess;
+  uint32_t pid = 0;  // As the process itself sees it.
+  uint32_t parent_pid = 0;
+  uint64_t forked_from = 0;  // The parent's stream, in a child that has not called exec.
+  uint64_t start_unix_us = 0;
+  Mode mode = Mode::kFull;
+  // A stack is a node and at most max_frames - 1 of its ancestors. Those further out mean nothing.
+  uint32_t max_frames = 0;
+  uint32_t elf_machine = 0;
+  std::string_view allocator;  // "mimalloc", "glibc" or the file name of the program's own.
+  std::string_view command;    // Each argument ends with a zero byte.
+
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.pid, self.parent_pid, self.forked_from, self.start_unix_us, self.mode,
+                 self.max_frames, self.elf_machine, self.allocator, self.command);
+  }
+};
+
+enum class ModuleRole : uint8_t { kLibrary, kExecutable, kInterposer, kCount };
+
+// One ELF file. Loading the same file again gives the same module.
+struct Module {
+  static constexpr RecordType kType = RecordType::kModule;
+  std::string_view path;
+  std::string_view soname;
+  std::string_view build_id;  // Raw bytes; may be empty.
+  ModuleRole role = ModuleRole::kLibrary;
+  uint64_t file_bytes = 0;  // With the time, tells files without a build ID apart. 0 if unknown.
+  uint64_t modified_ns = 0;
+
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.path, self.soname, self.build_id, self.role, self.file_bytes,
+                 self.modified_ns);
+  }
+};
+
+struct Location {
+  static constexpr RecordType kType = RecordType::kLocation;
+  uint32_t module = 0;  // 0 for generated code, whose offset is its address.
+  // An address within the ELF file that lies inside the instruction: the return address less one
+  // for a call, and the instruction's own address where a signal interrupted it.
+  uint64_t offset = 0;
+
+  static bool fields(auto& self, auto&& visit) { return visit(self.module, self.offset); }
+};
+
+// A frame in the tree of stacks. Equal stacks may have different nodes.
+struct Node {
+  static constexpr RecordType kType = RecordType::kNode;
+  uint32_t caller_distance = 0;  // This node's number less its caller's; 0 for the outermost.
+  uint32_t location = 0;
+
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.caller_distance, self.location);
+  }
+};
+
+// Sites that differ only in entry or thread_origin have the same ID (site_id.h).
+struct Site {
+  static constexpr RecordType kType = RecordType::kSite;
+  uint32_t stack = 0;  // Starts at the caller of `entry`.
+  Entry entry = Entry::kUnknown;
+  uint32_t thread_origin = 0;  // The stack that created the allocating thread; 0 for the first.
+
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.stack, self.entry, self.thread_origin);
+  }
+};
+
+// Sent for the sites that changed. Takes effect with the next Tick.
+struct Counter {
+  static constexpr RecordType kType = RecordType::kCounter;
+  uint32_t site = 0;
+  Amount allocated;
+  Amount outstanding;
+
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.site, self.allocated, self.outstanding);
+  }
+};
+
+// Closes a moment of the run: every 10 ms at first, later every 100 ms, and whenever the heap
+// starts to fall from a new peak.
+struct Tick {
+  static constexpr RecordType kType = RecordType::kTick;
+  uint64_t time_us = 0;         // Since the process started.
+  uint64_t resident_bytes = 0;  // 0 if unknown.
+  Amount peak;                  // Of the malloc heap so far, including between ticks.
+
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.time_us, self.resident_bytes, self.peak);
+  }
+};
+
+// The leak scan's result for a site of the malloc heap. Takes effect with the next Scan.
+struct Classes {
+  static constexpr RecordType kType = RecordType::kClasses;
+  uint32_t site = 0;
+  Amount definitely_lost;
+  Amount indirectly_lost;
+  Amount possibly_lost;
+  Amount still_reachable;
+
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.site, self.definitely_lost, self.indirectly_lost, self.possibly_lost,
+                 self.still_reachable);
+  }
+};
+
+// A leak scan ran. It follows a Tick whose outstanding amounts equal the sums of the Classes; sites
+// without a Classes item have nothing outstanding.
+struct Scan {
+  static constexpr RecordType kType = RecordType::kScan;
+  uint64_t duration_us = 0;
+
+  static bool fields(auto& self, auto&& visit) { return visit(self.duration_us); }
+};
+
+// What resident memory consists of at the end. The parts do not overlap; the rest is the malloc
+// heap's blocks, memory that the allocator keeps free, thread stacks and libraries' variables.
+struct Memory {
+  static constexpr RecordType kType = RecordType::kMemory;
+  uint64_t resident_bytes = 0;
+  uint64_t file_bytes = 0;     // Code, mapped files and shared memory.
+  uint64_t mapping_bytes = 0;  // The resident part of the mmap heap's private mappings.
+  uint64_t tool_bytes = 0;     // heapledger's tables, canaries and quarantine.
+
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.resident_bytes, self.file_bytes, self.mapping_bytes, self.tool_bytes);
+  }
+};
+
+enum class FindingKind : uint8_t {
+  kOverflow,
+  kUnderflow,
+  kUseAfterFree,
+  kDoubleFree,
+  kInvalidFree,
+  kMismatchedFree,
+  kCrash,
+  kCount,
+};
+
+enum class Noticed : uint8_t {
+  kAtFree,
+  kAtRealloc,
+  kAtAllocation,  // The allocator's list of free blocks was overwritten.
+  kLeavingQuarantine,
+  kBySweep,
+  kAtExit,
+  kAtCrash,
+  kAtRead,  // This and the next: stopped by a guard page, or the crash itself.
+  kAtWrite,
+  kCount,
+};
+
+// What the address of an invalid free or a crash is.
+enum class Place : uint8_t {
+  kNone,  // No address is involved, as with abort().
+  kUnknown,
+  kNull,
+  kStack,
+  kStackOverflow,
+  kModule,
+  kInsideBlock,  // This and the next three come with the block's size, stacks and the offset.
+  kPastBlock,
+  kBeforeBlock,
+  kFreedBlock,
+  kCount,
+};
+
+// Numbered from 1 in order of discovery. An item with a number seen before replaces that finding
+// (its count has grown, or a guard page has named the instruction) and keeps its victims.
+struct Finding {
+  static constexpr RecordType kType = RecordType::kFinding;
+  uint32_t number = 0;
+  FindingKind kind = FindingKind::kCrash;
+  uint64_t count = 0;
+  uint64_t time_us = 0;
+  Noticed noticed = Noticed::kAtFree;
+  bool has_block = false;  // Whether size, offset and `allocated` are known.
+  uint64_t size = 0;
+  int64_t offset = 0;
+  uint64_t extent = 0;  // From the first damaged byte to the last; 0 if nothing was written.
+  Site allocated;
+  uint32_t freed_stack = 0;
+  // The faulting instruction or the offending call to free. Never the free that only noticed.
+  uint32_t accessed_stack = 0;
+  uint32_t noticed_stack = 0;           // The call that noticed damage done earlier.
+  Entry released_by = Entry::kUnknown;  // For the three kinds of bad free.
+  uint64_t released_size = 0;           // What a sized delete claimed, if that was wrong.
+  uint32_t signal = 0;
+  uint64_t address = 0;
+  Place place = Place::kNone;
+  uint32_t victim_count = 0;       // May be more than the Victim items that follow.
+  std::string_view damaged_bytes;  // The first few, from `offset` on; in full mode only.
+
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.number, self.kind, self.count, self.time_us, self.noticed, self.has_block,
+                 self.size, self.offset, self.extent, self.allocated, self.freed_stack,
+                 self.accessed_stack, self.noticed_stack, self.released_by, self.released_size,
+                 self.signal, self.address, self.place, self.victim_count, self.damaged_bytes);
+  }
+};
+
+// A neighbour that an overrun ran into.
+struct Victim {
+  static constexpr RecordType kType = RecordType::kVictim;
+  uint32_t finding = 0;
+  int64_t distance = 0;  // From the start of the finding's block to the start of this one.
+  uint64_t size = 0;     // This and the stack are 0 if the overrun destroyed them.
+  uint32_t allocated_stack = 0;
+
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.finding, self.distance, self.size, self.allocated_stack);
+  }
+};
+
+enum class NoteKind : uint8_t {
+  kOther,
+  kBlindSpot,  // Some allocations could not be seen, so the report must not read as clean.
+  kNoScan,     // Why the leak scan did not run.
+  kGuardLimit,
+  kCount,
+};
+
+// Something that the report must tell the user, as a sentence.
+struct Note {
+  static constexpr RecordType kType = RecordType::kNote;
+  NoteKind kind = NoteKind::kOther;
+  std::string_view text;
+
+  static bool fields(auto& self, auto&& visit) { return visit(self.kind, self.text); }
+};
+
+enum class Ending : uint8_t { kRunning, kExit, kSignal, kExec, kLost, kCount };
+
+// The last one counts: a failed exec is followed by kRunning.
+struct End {
+  static constexpr RecordType kType = RecordType::kEnd;
+  Ending how = Ending::kRunning;
+  uint32_t status = 0;
+  std::string_view next_program;  // What exec was asked to run.
+
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.how, self.status, self.next_program);
+  }
+};
+
+}  // namespace heapledger::wire
