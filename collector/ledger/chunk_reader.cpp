@@ -1,0 +1,121 @@
+#include "collector/ledger/chunk_reader.h"
+
+#include <absl/strings/str_cat.h>
+#include <zstd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+
+#include "collector/wire/codec.h"
+
+namespace heapledger::ledger {
+namespace {
+
+template <class T>
+T load(Bytes bytes) {
+  T value;
+  std::memcpy(static_cast<void*>(&value), bytes.data(), sizeof value);
+  return value;
+}
+
+absl::Status check_header(const wire::ChunkHeader& header) {
+  if (std::max(header.stored_bytes, header.plain_bytes) > wire::kMaxChunkBytes) {
+    return absl::DataLossError(
+        absl::StrCat("a chunk is larger than the limit of ", wire::kMaxChunkBytes, " bytes"));
+  }
+  if (header.codec == wire::Codec::kZstd) return absl::OkStatus();
+  if (header.codec != wire::Codec::kNone)
+    return absl::DataLossError("a chunk has an unknown codec");
+  if (header.stored_bytes != header.plain_bytes) {
+    return absl::DataLossError("a chunk's two lengths disagree");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+bool take_record(Bytes& payload, Record& record) {
+  uint32_t type = 0;
+  uint32_t length = 0;
+  if (!wire::decode(payload, type) || !wire::decode(payload, length) || length > payload.size()) {
+    return false;
+  }
+  record = {static_cast<wire::RecordType>(type), payload.first(length)};
+  payload = payload.subspan(length);
+  return true;
+}
+
+void ChunkReader::feed(Bytes bytes) {
+  buffer_.erase(buffer_.begin(), buffer_.begin() + static_cast<ptrdiff_t>(read_));
+  buffer_offset_ += std::exchange(read_, 0);
+  // A burst at a process's start must not cost its buffer for the rest of the connection.
+  constexpr size_t kIdleBytes = 16 << 10;
+  if (buffer_.empty() && bytes.size() < kIdleBytes && buffer_.capacity() > 4 * kIdleBytes) {
+    buffer_.shrink_to_fit();
+  }
+  buffer_.insert(buffer_.end(), bytes.begin(), bytes.end());
+}
+
+absl::StatusOr<std::optional<Chunk>> ChunkReader::next() {
+  if (!has_preamble_) {
+    if (absl::Status status = read_preamble(); !status.ok()) return status;
+    if (!has_preamble_) return std::nullopt;
+  }
+  chunk_offset_ = buffer_offset_ + read_;
+  const Bytes bytes = unread();
+  if (bytes.size() < sizeof(wire::ChunkHeader)) return std::nullopt;
+  const auto header = load<wire::ChunkHeader>(bytes);
+  if (absl::Status status = check_header(header); !status.ok()) return status;
+  if (bytes.size() < sizeof header + header.stored_bytes) return std::nullopt;
+
+  const Bytes stored = bytes.subspan(sizeof header, header.stored_bytes);
+  if (wire::chunk_checksum(header, stored) != header.checksum) {
+    return absl::DataLossError("a chunk does not match its checksum");
+  }
+  const absl::StatusOr<Bytes> payload = decompress(header, stored);
+  if (!payload.ok()) return payload.status();
+  read_ += sizeof header + stored.size();
+  return Chunk{header.stream, *payload, bytes.first(sizeof header + stored.size())};
+}
+
+bool ChunkReader::last_header_is_wrong() const {
+  if (!has_preamble_ || unread().size() <= sizeof(wire::ChunkHeader)) return false;
+  const Bytes stored = unread().subspan(sizeof(wire::ChunkHeader));
+  return load<wire::ChunkHeader>(unread()).codec == wire::Codec::kZstd &&
+         ZSTD_isError(ZSTD_findFrameCompressedSize(stored.data(), stored.size())) == 0;
+}
+
+absl::Status ChunkReader::read_preamble() {
+  const Bytes bytes = unread();
+  const Bytes magic = bytes.first(std::min(bytes.size(), wire::kMagic.size()));
+  if (!std::equal(magic.begin(), magic.end(), wire::kMagic.begin())) {
+    return absl::InvalidArgumentError("not a heapledger ledger");
+  }
+  if (bytes.size() < sizeof(wire::Preamble)) return absl::OkStatus();
+  const uint32_t version = load<wire::Preamble>(bytes).version;
+  if (version == 0) return absl::DataLossError("the format version is 0");
+  if (version > wire::kFormatVersion) {
+    return absl::UnimplementedError(absl::StrCat("written by a newer heapledger in format version ",
+                                                 version, "; this one reads up to version ",
+                                                 wire::kFormatVersion));
+  }
+  read_ = sizeof(wire::Preamble);
+  has_preamble_ = true;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Bytes> ChunkReader::decompress(const wire::ChunkHeader& header, Bytes stored) {
+  if (header.codec == wire::Codec::kNone) return stored;
+  thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(),
+                                                                                  ZSTD_freeDCtx);
+  if (!context) return absl::ResourceExhaustedError("out of memory");
+  plain_.resize(header.plain_bytes);
+  if (ZSTD_decompressDCtx(context.get(), plain_.data(), plain_.size(), stored.data(),
+                          stored.size()) != plain_.size()) {
+    return absl::DataLossError("a chunk cannot be decompressed");
+  }
+  return Bytes(plain_);
+}
+
+}  // namespace heapledger::ledger

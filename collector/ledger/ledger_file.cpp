@@ -1,0 +1,72 @@
+#include "collector/ledger/ledger_file.h"
+
+#include <absl/strings/str_cat.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <vector>
+
+#include "collector/ledger/ledger_decoder.h"
+#include "collector/ledger/process_encoder.h"
+#include "collector/ledger/stored_records.h"
+
+namespace heapledger::ledger {
+namespace {
+
+absl::Status about(const std::string& path, const absl::Status& status) {
+  return {status.code(), absl::StrCat(path, ": ", status.message())};
+}
+
+void encode_attachment(const Attachment& attachment, ChunkWriter& writer) {
+  std::string_view rest = attachment.bytes;
+  do {
+    const std::string_view piece = rest.substr(0, wire::kMaxChunkBytes / 2);
+    rest.remove_prefix(piece.size());
+    writer.add(AttachmentPiece{attachment.name, rest.empty(), piece});
+  } while (!rest.empty());
+}
+
+}  // namespace
+
+absl::StatusOr<Ledger> read_ledger(const std::string& path) {
+  const os::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return os::system_error(path);
+  LedgerDecoder decoder;
+  std::vector<uint8_t> buffer(size_t{128} << 10);
+  while (const ssize_t count = read(file.get(), buffer.data(), buffer.size())) {
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) return os::system_error(path);
+    const absl::Status status = decoder.feed(Bytes(buffer).first(count));
+    if (!status.ok()) return about(path, status);
+  }
+  absl::StatusOr<Ledger> ledger = std::move(decoder).finish();
+  if (!ledger.ok()) return about(path, ledger.status());
+  return ledger;
+}
+
+void encode_ledger(const Ledger& ledger, ChunkWriter& writer) {
+  writer.write_preamble();
+  writer.select(kLedgerStream);
+  writer.add(Seal{.closes = false});
+  for (const Process& process : ledger.processes) encode_process(process, writer);
+  writer.select(kLedgerStream);
+  for (const Attachment& attachment : ledger.attachments) encode_attachment(attachment, writer);
+  writer.add(Seal{.closes = true});
+  writer.flush();
+}
+
+absl::Status write_ledger(const Ledger& ledger, os::ReplacementFile& file) {
+  absl::Status status;
+  ChunkWriter writer(wire::Codec::kZstd, [&](Bytes bytes) {
+    if (status.ok()) status = file.append(bytes);
+  });
+  encode_ledger(ledger, writer);
+  return status.ok() ? file.publish() : status;
+}
+
+absl::Status write_ledger(const Ledger& ledger, const std::string& path) {
+  absl::StatusOr<os::ReplacementFile> file = os::ReplacementFile::begin(path);
+  return file.ok() ? write_ledger(ledger, *file) : file.status();
+}
+
+}  // namespace heapledger::ledger

@@ -1,0 +1,26 @@
+// Ledgers on disk.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <string>
+
+#include "collector/ledger/chunk_writer.h"
+#include "collector/ledger/ledger.h"
+#include "collector/os/replacement_file.h"
+
+namespace heapledger::ledger {
+
+// Reads a finished ledger, one that is still being written, or a bare preload's stream. One that is
+// cut short gives a warning and perhaps no process at all. Errors start with the path.
+absl::StatusOr<Ledger> read_ledger(const std::string& path);
+
+// Writes the compact form, readable by its owner only. An old file stays until the new one is
+// whole.
+absl::Status write_ledger(const Ledger& ledger, const std::string& path);
+absl::Status write_ledger(const Ledger& ledger, os::ReplacementFile& file);
+
+// The bytes that write_ledger stores.
+void encode_ledger(const Ledger& ledger, ChunkWriter& writer);
+
+}  // namespace heapledger::ledger

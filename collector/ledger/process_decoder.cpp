@@ -1,0 +1,300 @@
+#include "collector/ledger/process_decoder.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "collector/ledger/limits.h"
+#include "collector/wire/codec.h"
+#include "collector/wire/options.h"
+
+namespace heapledger::ledger {
+namespace {
+
+constexpr const char* kTooMany = "goes over the limit for its kind";
+constexpr const char* kTextTooLong = "has a string that goes over the limit";
+constexpr const char* kUndefinedStack = "refers to a stack that is not defined";
+constexpr const char* kUndefinedSite = "refers to a site that is not defined";
+
+bool fits(std::initializer_list<std::string_view> texts) {
+  return std::all_of(texts.begin(), texts.end(),
+                     [](std::string_view text) { return text.size() <= kMaxTextBytes; });
+}
+
+bool add_without_overflow(Amount& sum, const Amount& part) {
+  return !__builtin_add_overflow(sum.bytes, part.bytes, &sum.bytes) &&
+         !__builtin_add_overflow(sum.blocks, part.blocks, &sum.blocks);
+}
+
+}  // namespace
+
+template <class Item>
+void ProcessDecoder::Pending<Item>::put(const Item& item) {
+  if (position_of_site.size() <= item.site) position_of_site.resize(item.site + 1);
+  uint32_t& position = position_of_site[item.site];
+  if (position == 0) {
+    items.push_back(item);
+    position = static_cast<uint32_t>(items.size());
+  } else {
+    items[position - 1] = item;
+  }
+}
+
+template <class Item>
+void ProcessDecoder::Pending<Item>::clear() {
+  for (const Item& item : items) position_of_site[item.site] = 0;
+  items.clear();
+}
+
+absl::Status ProcessDecoder::apply(Bytes payload) {
+  for (Record record; !payload.empty();) {
+    if (!take_record(payload, record)) return absl::DataLossError("a record overruns its chunk");
+    if (absl::Status status = apply(record); !status.ok()) return status;
+  }
+  return absl::OkStatus();
+}
+
+Process& ProcessDecoder::settled_process() {
+  timeline_.settle(process_);
+  return process_;
+}
+
+absl::Status ProcessDecoder::apply(const Record& record) {
+  using enum wire::RecordType;
+  switch (record.type) {
+    case kProcess:
+      return take_all<wire::Process>(record.body, "Process");
+    case kModule:
+      return take_all<wire::Module>(record.body, "Module");
+    case kLocation:
+      return take_all<wire::Location>(record.body, "Location");
+    case kNode:
+      return take_all<wire::Node>(record.body, "Node");
+    case kSite:
+      return take_all<wire::Site>(record.body, "Site");
+    case kCounter:
+      return take_all<wire::Counter>(record.body, "Counter");
+    case kTick:
+      return take_all<wire::Tick>(record.body, "Tick");
+    case kClasses:
+      return take_all<wire::Classes>(record.body, "Classes");
+    case kScan:
+      return take_all<wire::Scan>(record.body, "Scan");
+    case kMemory:
+      return take_all<wire::Memory>(record.body, "Memory");
+    case kFinding:
+      return take_all<wire::Finding>(record.body, "Finding");
+    case kVictim:
+      return take_all<wire::Victim>(record.body, "Victim");
+    case kNote:
+      return take_all<wire::Note>(record.body, "Note");
+    case kEnd:
+      return take_all<wire::End>(record.body, "End");
+    default:
+      return absl::OkStatus();
+  }
+}
+
+template <class Item>
+absl::Status ProcessDecoder::take_all(Bytes body, const char* record_name) {
+  Fault fault = nullptr;
+  if (starts_ == 0 && Item::kType != wire::RecordType::kProcess) {
+    fault = "comes before its Process record";
+  }
+  while (fault == nullptr && !body.empty()) {
+    Item item;
+    fault = wire::decode(body, item) ? take(item) : "ends early or has a value out of range";
+  }
+  if (fault == nullptr) return absl::OkStatus();
+  return absl::DataLossError(absl::StrCat("a ", record_name, " record ", fault));
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Process& item) {
+  if (item.max_frames == 0 || item.max_frames > wire::kMostFrames) {
+    return "has a stack depth outside the limit";
+  }
+  if (!fits({item.allocator})) return kTextTooLong;
+  const uint32_t starts = starts_ + 1;
+  *this = ProcessDecoder(process_.stream);
+  starts_ = starts;
+  process_.pid = item.pid;
+  process_.parent_pid = item.parent_pid;
+  process_.forked_from = item.forked_from;
+  process_.start_unix_us = item.start_unix_us;
+  process_.mode = item.mode;
+  process_.max_frames = item.max_frames;
+  process_.elf_machine = item.elf_machine;
+  process_.allocator = item.allocator;
+  for (std::string_view rest = item.command; !rest.empty();) {
+    process_.command.emplace_back(wire::take_until(rest, '\0'));
+  }
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Module& item) {
+  if (process_.modules.size() > kMaxModules) return kTooMany;
+  if (!fits({item.path, item.soname, item.build_id})) return kTextTooLong;
+  process_.modules.push_back({std::string(item.path), std::string(item.soname),
+                              std::string(item.build_id), item.role, item.file_bytes,
+                              item.modified_ns});
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Location& item) {
+  if (process_.locations.size() > kMaxLocations) return kTooMany;
+  if (item.module >= process_.modules.size()) return "refers to a module that is not defined";
+  process_.locations.push_back(item);
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Node& item) {
+  const auto number = static_cast<uint32_t>(process_.nodes.size());
+  if (number > kMaxNodes) return kTooMany;
+  if (item.caller_distance > number) return "refers to a caller that is not defined";
+  if (item.location >= process_.locations.size()) return "refers to a location that is not defined";
+  process_.nodes.push_back(
+      {item.caller_distance == 0 ? 0 : number - item.caller_distance, item.location});
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Site& item) {
+  if (process_.sites.size() > kMaxSites) return kTooMany;
+  if (std::max(item.stack, item.thread_origin) >= process_.nodes.size()) return kUndefinedStack;
+  process_.sites.emplace_back().where = item;
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Counter& item) {
+  if (item.site == 0 || item.site >= process_.sites.size()) return kUndefinedSite;
+  if (item.outstanding.bytes > item.allocated.bytes ||
+      item.outstanding.blocks > item.allocated.blocks) {
+    return "has more outstanding than was allocated";
+  }
+  counters_.put(item);
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Tick& item) {
+  Amount total = now_.outstanding;
+  Amount added;
+  bool heap_changed = false;
+  for (const wire::Counter& counter : counters_.items) {
+    const Site& site = process_.sites[counter.site];
+    if (wire::is_mapping(site.where.entry)) continue;
+    heap_changed |= site.outstanding != counter.outstanding;
+    total.bytes -= site.outstanding.bytes;
+    total.blocks -= site.outstanding.blocks;
+    if (!add_without_overflow(added, counter.outstanding)) return "has an impossible total";
+  }
+  if (!add_without_overflow(total, added)) return "has an impossible total";
+  if (heap_changed) forget_scan();
+
+  now_ = {std::max(now_.time_us, item.time_us), item.resident_bytes, total};
+  timeline_.add_tick(now_);
+  for (const wire::Counter& counter : counters_.items) {
+    Site& site = process_.sites[counter.site];
+    site.allocated = counter.allocated;
+    site.outstanding = counter.outstanding;
+    timeline_.sample(site);
+  }
+  counters_.clear();
+  for (const Amount& peak : {total, item.peak}) {
+    if (peak.bytes >= process_.peak.bytes) process_.peak = peak;
+  }
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Classes& item) {
+  if (item.site == 0 || item.site >= process_.sites.size()) return kUndefinedSite;
+  if (wire::is_mapping(process_.sites[item.site].where.entry)) return "is about a mapping";
+  classes_.put(item);
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Scan& item) {
+  forget_scan();
+  if (classes_add_up()) {
+    process_.scan = item;
+    for (const wire::Classes& classes : classes_.items) {
+      process_.sites[classes.site].classes = classes;
+      classified_sites_.push_back(classes.site);
+    }
+  } else {
+    take(wire::Note{
+        wire::NoteKind::kNoScan,
+        "The leak scan is left out: its classes did not add up to what was outstanding."});
+  }
+  classes_.clear();
+  return nullptr;
+}
+
+bool ProcessDecoder::classes_add_up() const {
+  Amount total;
+  for (const wire::Classes& classes : classes_.items) {
+    Amount sum;
+    for (const Amount& part : {classes.definitely_lost, classes.indirectly_lost,
+                               classes.possibly_lost, classes.still_reachable}) {
+      if (!add_without_overflow(sum, part)) return false;
+    }
+    if (sum != process_.sites[classes.site].outstanding) return false;
+    total += sum;
+  }
+  return total == now_.outstanding;
+}
+
+// A scan describes one moment, and says nothing once the heap has changed.
+void ProcessDecoder::forget_scan() {
+  process_.scan.reset();
+  for (const uint32_t site : classified_sites_) process_.sites[site].classes = {};
+  classified_sites_.clear();
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Memory& item) {
+  process_.memory = item;
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Finding& item) {
+  if (item.number == 0 || item.number > process_.findings.size() + 1) return "is out of sequence";
+  if (item.number > kMaxFindings) return kTooMany;
+  if (!fits({item.damaged_bytes})) return kTextTooLong;
+  if (std::max({item.allocated.stack, item.allocated.thread_origin, item.freed_stack,
+                item.accessed_stack, item.noticed_stack}) >= process_.nodes.size()) {
+    return kUndefinedStack;
+  }
+  if (item.number > process_.findings.size()) process_.findings.emplace_back();
+  Finding& finding = process_.findings[item.number - 1];
+  finding.facts = item;
+  finding.facts.damaged_bytes = {};
+  finding.damaged_bytes = item.damaged_bytes;
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Victim& item) {
+  if (item.finding == 0 || item.finding > process_.findings.size()) {
+    return "refers to a finding that is not defined";
+  }
+  if (item.allocated_stack >= process_.nodes.size()) return kUndefinedStack;
+  std::vector<wire::Victim>& victims = process_.findings[item.finding - 1].victims;
+  if (victims.size() < kMaxVictims) victims.push_back(item);
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Note& item) {
+  if (!fits({item.text})) return kTextTooLong;
+  if (process_.notes.size() < kMaxNotes) {
+    process_.notes.push_back({item.kind, std::string(item.text)});
+  }
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::End& item) {
+  if (!fits({item.next_program})) return kTextTooLong;
+  process_.ending = item.how;
+  process_.status = item.status;
+  process_.next_program = item.next_program;
+  return nullptr;
+}
+
+}  // namespace heapledger::ledger

@@ -1,0 +1,77 @@
+// Builds one process from its records, and trusts none of them.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "collector/ledger/chunk_reader.h"
+#include "collector/ledger/ledger.h"
+#include "collector/ledger/timeline.h"
+
+namespace heapledger::ledger {
+
+class ProcessDecoder {
+ public:
+  explicit ProcessDecoder(uint64_t stream) { process_.stream = stream; }
+
+  // Applies a chunk's records up to the first bad item. The process stays usable either way.
+  absl::Status apply(Bytes payload);
+
+  // How many Process records there were. Each starts the tables anew.
+  [[nodiscard]] uint32_t starts() const { return starts_; }
+  // Whether counters or classes wait for the record that makes them take effect.
+  [[nodiscard]] bool has_pending() const {
+    return !counters_.items.empty() || !classes_.items.empty();
+  }
+
+  // Everything but the moments and the sites' timelines is up to date.
+  [[nodiscard]] const Process& process() const { return process_; }
+  // Brings those up to date too, in time linear in the sites.
+  Process& settled_process();
+
+ private:
+  // The latest item for each site since the last clear().
+  template <class Item>
+  struct Pending {
+    void put(const Item& item);
+    void clear();
+
+    std::vector<Item> items;
+    std::vector<uint32_t> position_of_site;  // Counted from 1.
+  };
+
+  // Each of these returns what is wrong with the item, or null.
+  using Fault = const char*;
+  Fault take(const wire::Process& item);
+  Fault take(const wire::Module& item);
+  Fault take(const wire::Location& item);
+  Fault take(const wire::Node& item);
+  Fault take(const wire::Site& item);
+  Fault take(const wire::Counter& item);
+  Fault take(const wire::Tick& item);
+  Fault take(const wire::Classes& item);
+  Fault take(const wire::Scan& item);
+  Fault take(const wire::Memory& item);
+  Fault take(const wire::Finding& item);
+  Fault take(const wire::Victim& item);
+  Fault take(const wire::Note& item);
+  Fault take(const wire::End& item);
+
+  absl::Status apply(const Record& record);
+  template <class Item>
+  absl::Status take_all(Bytes body, const char* record_name);
+  [[nodiscard]] bool classes_add_up() const;
+  void forget_scan();
+
+  Process process_;
+  Timeline timeline_;
+  Moment now_;
+  Pending<wire::Counter> counters_;
+  Pending<wire::Classes> classes_;
+  std::vector<uint32_t> classified_sites_;
+  uint32_t starts_ = 0;
+};
+
+}  // namespace heapledger::ledger

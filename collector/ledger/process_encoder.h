@@ -1,0 +1,12 @@
+#pragma once
+
+#include "collector/ledger/chunk_writer.h"
+#include "collector/ledger/ledger.h"
+
+namespace heapledger::ledger {
+
+// Writes the shortest stream that decodes to `process`: its tables under the same numbers, and one
+// tick for each moment. The process's own stream may therefore go on after it.
+void encode_process(const Process& process, ChunkWriter& writer);
+
+}  // namespace heapledger::ledger

@@ -1,0 +1,81 @@
+#include "collector/ledger/timeline.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace heapledger::ledger {
+
+void Timeline::add_tick(const Moment& moment) {
+  settled_ = false;
+  const bool is_peak =
+      moments_.empty() || moment.outstanding.bytes > moments_[peak_].outstanding.bytes;
+  if (is_peak) peak_ = moments_.size();
+  if (!moments_.empty() && may_drop(moments_.size() - 1, moment.time_us)) {
+    moments_.back() = moment;
+  } else {
+    moments_.push_back(moment);
+    serials_.push_back(serials_.empty() ? 0 : serials_.back() + 1);
+  }
+  if (is_peak) peak_ = moments_.size() - 1;
+  if (moments_.size() > kMaxMoments) thin();
+}
+
+bool Timeline::may_drop(size_t index, uint64_t next_time_us) const {
+  return period_us_ != 0 && index != peak_ &&
+         moments_[index].time_us / period_us_ == next_time_us / period_us_;
+}
+
+void Timeline::thin() {
+  // Leaving room for a quarter more keeps this rare.
+  constexpr size_t kMostPeriods = kMaxMoments * 3 / 4;
+  const uint64_t duration_us = moments_.back().time_us - moments_.front().time_us;
+  period_us_ = std::max<uint64_t>(period_us_, 1);
+  while (duration_us / period_us_ >= kMostPeriods) period_us_ *= 2;
+
+  size_t kept = 0;
+  size_t kept_peak = 0;
+  for (size_t i = 0; i < moments_.size(); ++i) {
+    if (i + 1 < moments_.size() && may_drop(i, moments_[i + 1].time_us)) continue;
+    if (i == peak_) kept_peak = kept;
+    moments_[kept] = moments_[i];
+    serials_[kept++] = serials_[i];
+  }
+  peak_ = kept_peak;
+  moments_.resize(kept);
+  serials_.resize(kept);
+}
+
+void Timeline::sample(Site& site) const {
+  std::vector<Sample>& samples = site.timeline;
+  if (!samples.empty() && samples.back().moment == serials_.back()) samples.pop_back();
+  if (samples.size() == 2 * kMaxMoments) drop_hidden_samples(samples, /*to_indices=*/false);
+  if (site.outstanding != (samples.empty() ? Amount{} : samples.back().outstanding)) {
+    samples.push_back({serials_.back(), site.outstanding});
+  }
+}
+
+// Leaves at most one sample for each moment, and none that repeats the one before.
+void Timeline::drop_hidden_samples(std::vector<Sample>& samples, bool to_indices) const {
+  size_t kept = 0;
+  auto serial = serials_.begin();
+  for (const Sample sample : samples) {
+    serial = std::lower_bound(serial, serials_.end() - 1, sample.moment);
+    const uint32_t moment = to_indices ? static_cast<uint32_t>(serial - serials_.begin()) : *serial;
+    if (kept != 0 && samples[kept - 1].moment == moment) --kept;
+    if (sample.outstanding != (kept == 0 ? Amount{} : samples[kept - 1].outstanding)) {
+      samples[kept++] = {moment, sample.outstanding};
+    }
+  }
+  samples.resize(kept);
+}
+
+void Timeline::settle(Process& process) {
+  if (settled_) return;
+  settled_ = true;
+  process.moments = moments_;
+  if (serials_.back() == serials_.size() - 1) return;
+  for (Site& site : process.sites) drop_hidden_samples(site.timeline, /*to_indices=*/true);
+  std::iota(serials_.begin(), serials_.end(), 0);
+}
+
+}  // namespace heapledger::ledger

@@ -1,0 +1,41 @@
+// File descriptors with an owner, and system errors as statuses.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+
+namespace heapledger::os {
+
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int fd) : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(other.release()) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    reset(other.release());
+    return *this;
+  }
+  ~Descriptor() { reset(); }
+
+  [[nodiscard]] int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+  int release() { return std::exchange(fd_, -1); }
+  // Leaves errno alone.
+  void reset(int fd = -1);
+
+ private:
+  int fd_ = -1;
+};
+
+// "WHAT: No such file or directory"
+absl::Status system_error(const std::string& what, int error = errno);
+
+// False, with errno set, unless every byte was written.
+bool write_all(int fd, std::span<const uint8_t> bytes);
+
+}  // namespace heapledger::os
