@@ -55,18 +55,20 @@ void encode_ledger(const Ledger& ledger, ChunkWriter& writer) {
   writer.flush();
 }
 
-absl::Status write_ledger(const Ledger& ledger, os::ReplacementFile& file) {
+absl::Status append_ledger(const Ledger& ledger, os::ReplacementFile& file) {
   absl::Status status;
   ChunkWriter writer(wire::Codec::kZstd, [&](Bytes bytes) {
     if (status.ok()) status = file.append(bytes);
   });
   encode_ledger(ledger, writer);
-  return status.ok() ? file.publish() : status;
+  return status;
 }
 
 absl::Status write_ledger(const Ledger& ledger, const std::string& path) {
   absl::StatusOr<os::ReplacementFile> file = os::ReplacementFile::begin(path);
-  return file.ok() ? write_ledger(ledger, *file) : file.status();
+  if (!file.ok()) return file.status();
+  const absl::Status status = append_ledger(ledger, *file);
+  return status.ok() ? file->publish() : status;
 }
 
 }  // namespace heapledger::ledger

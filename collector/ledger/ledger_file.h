@@ -18,7 +18,8 @@ absl::StatusOr<Ledger> read_ledger(const std::string& path);
 // Writes the compact form, readable by its owner only. An old file stays until the new one is
 // whole.
 absl::Status write_ledger(const Ledger& ledger, const std::string& path);
-absl::Status write_ledger(const Ledger& ledger, os::ReplacementFile& file);
+// The same, but leaves it to the caller to publish the file.
+absl::Status append_ledger(const Ledger& ledger, os::ReplacementFile& file);
 
 // The bytes that write_ledger stores.
 void encode_ledger(const Ledger& ledger, ChunkWriter& writer);
