@@ -12,3 +12,32 @@ add_library(heapledger_ledger STATIC
   os/descriptor.cpp
   os/replacement_file.cpp)
 target_link_libraries(heapledger_ledger PUBLIC absl::statusor absl::strings PRIVATE PkgConfig::ZSTD)
+
+find_package(spdlog REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libdw libelf)
+
+add_library(heapledger_server STATIC
+  os/elf_facts.cpp
+  server/address.cpp
+  server/daemon.cpp
+  server/journal.cpp
+  server/kept_binaries.cpp
+  server/ledger_finisher.cpp
+  server/log.cpp
+  server/recording.cpp
+  server/server.cpp)
+target_link_libraries(heapledger_server
+  PUBLIC heapledger_ledger
+  PRIVATE spdlog::spdlog PkgConfig::ELFUTILS Threads::Threads)
+
+add_library(heapledger_supervisor STATIC
+  supervisor/child.cpp
+  supervisor/descendants.cpp
+  supervisor/pinpoint.cpp
+  supervisor/program_file.cpp
+  supervisor/rendezvous.cpp
+  supervisor/run_account.cpp
+  supervisor/signal_relay.cpp
+  supervisor/supervisor.cpp)
+target_link_libraries(heapledger_supervisor PUBLIC heapledger_server)

@@ -1,7 +1,12 @@
 #include "collector/os/descriptor.h"
 
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <system_error>
 
 namespace heapledger::os {
@@ -25,6 +30,32 @@ bool write_all(int fd, std::span<const uint8_t> bytes) {
     if (written > 0) bytes = bytes.subspan(written);
   }
   return true;
+}
+
+Descriptor open_regular_file(const std::string& path) {
+  struct stat file {};
+  if (stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode)) return {};
+  return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+}
+
+std::string read_start(const std::string& path, size_t limit) {
+  const Descriptor file = open_regular_file(path);
+  std::string text;
+  std::array<char, 8192> buffer{};
+  while (file && text.size() < limit) {
+    const ssize_t count =
+        read(file.get(), buffer.data(), std::min(buffer.size(), limit - text.size()));
+    if (count <= 0) break;
+    text.append(buffer.data(), count);
+  }
+  return text;
+}
+
+size_t raise_descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit raised{limit.rlim_max, limit.rlim_max};
+  return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
 }
 
 }  // namespace heapledger::os

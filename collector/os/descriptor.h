@@ -38,4 +38,13 @@ absl::Status system_error(const std::string& what, int error = errno);
 // False, with errno set, unless every byte was written.
 bool write_all(int fd, std::span<const uint8_t> bytes);
 
+// Opens a regular file for reading. Anything else is left unopened, since opening may have effects.
+Descriptor open_regular_file(const std::string& path);
+
+// Up to `limit` bytes of a file's start; empty if it cannot be read.
+std::string read_start(const std::string& path, size_t limit);
+
+// Lifts the soft limit on descriptors to the hard one, and returns it. Children inherit it.
+size_t raise_descriptor_limit();
+
 }  // namespace heapledger::os

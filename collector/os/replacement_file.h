@@ -27,6 +27,7 @@ class ReplacementFile {
   // Puts the file at its path. Appending may go on afterwards.
   absl::Status publish();
 
+  [[nodiscard]] bool is_in_place() const { return temporary_path_.empty(); }
   // Whether what was appended can never be taken back, as with a pipe.
   [[nodiscard]] bool is_stream() const { return is_stream_; }
 

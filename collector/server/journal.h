@@ -1,0 +1,43 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "collector/ledger/chunk_reader.h"
+#include "collector/ledger/chunk_writer.h"
+#include "collector/os/replacement_file.h"
+
+namespace heapledger::server {
+
+// A ledger on disk while it is being recorded: the chunks as they arrive, so that killing the
+// collector loses next to nothing.
+class Journal {
+ public:
+  static constexpr uint64_t kDefaultSlackBytes = 16 << 20;
+
+  // Publishes `file`, which is empty so far and belongs at `path`.
+  Journal(std::string path, os::ReplacementFile file, uint64_t slack_bytes = kDefaultSlackBytes);
+
+  void append(ledger::Bytes chunk);
+
+  // Whether the chunks since the last rewrite outweigh it, by more than the slack.
+  [[nodiscard]] bool wants_rewrite() const { return bytes_ > 4 * rewritten_bytes_ + slack_bytes_; }
+  // Replaces the file with the compact form of everything so far, which `encode` writes.
+  void rewrite(const std::function<void(ledger::ChunkWriter&)>& encode);
+
+  // After an error the file is left as it is until a rewrite succeeds.
+  [[nodiscard]] const absl::Status& status() const { return status_; }
+
+ private:
+  std::string path_;
+  os::ReplacementFile file_;
+  uint64_t slack_bytes_;
+  uint64_t bytes_ = 0;
+  uint64_t rewritten_bytes_ = 0;
+  absl::Status status_;
+};
+
+}  // namespace heapledger::server

@@ -1,0 +1,110 @@
+#include "collector/server/recording.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+
+#include "collector/ledger/process_encoder.h"
+
+namespace heapledger::server {
+
+void Recording::start_journal(Journal journal) { journal_.emplace(std::move(journal)); }
+
+absl::Status Recording::journal_status() const {
+  return journal_ ? journal_->status() : absl::OkStatus();
+}
+
+absl::Status Recording::on_chunk(const Client& client, const ledger::Chunk& chunk) {
+  Entry*& entry = entry_of_stream_[chunk.stream];
+  if (entry == nullptr) {
+    entry = &entries_.emplace_back(Entry{ledger::ProcessDecoder(chunk.stream), client.pid, {}, {}});
+  }
+  ledger::ProcessDecoder& decoder = entry->decoder;
+  const std::vector<ledger::Module>& modules = decoder.process().modules;
+  const uint32_t starts = decoder.starts();
+  const size_t known_modules = modules.size();
+
+  if (entry->connected && decoder.has_pending()) --unfinished_updates_;
+  entry->connected = true;
+  entry->refusal = absl::OkStatus();
+  absl::Status status = decoder.apply(chunk.payload);
+  if (decoder.has_pending()) ++unfinished_updates_;
+
+  // The paths of a process on another host mean nothing here.
+  for (size_t i = decoder.starts() == starts ? known_modules : 1;
+       client.pid != 0 && i < modules.size(); ++i) {
+    binaries_.keep_announced(modules[i], client.pid, pool_);
+  }
+  if (status.ok() && journal_) {
+    journal_->append(chunk.stored);
+    // The compact form has no place for half an update.
+    if (journal_->wants_rewrite() && unfinished_updates_ == 0) rewrite_journal();
+  }
+  return status;
+}
+
+void Recording::on_binary(const Client& /*client*/, os::Descriptor file) {
+  binaries_.keep_passed(std::move(file), pool_);
+}
+
+void Recording::on_close(const Client& client, const absl::Status& why) {
+  const auto found = entry_of_stream_.find(client.stream);
+  if (found == entry_of_stream_.end()) {
+    if (absl::IsResourceExhausted(why)) ++clients_turned_away_;
+    return;
+  }
+  Entry& entry = *found->second;
+  if (entry.connected && entry.decoder.has_pending()) --unfinished_updates_;
+  entry.connected = false;
+  entry.refusal = why;
+}
+
+const ledger::Process* Recording::find(uint64_t stream) const {
+  const auto found = entry_of_stream_.find(stream);
+  if (found == entry_of_stream_.end() || found->second->decoder.starts() == 0) return nullptr;
+  return &found->second->decoder.process();
+}
+
+bool Recording::is_connected(pid_t pid) const {
+  return std::any_of(entries_.begin(), entries_.end(),
+                     [&](const Entry& entry) { return entry.connected && entry.pid == pid; });
+}
+
+void Recording::rewrite_journal() {
+  journal_->rewrite([this](ledger::ChunkWriter& writer) {
+    for (Entry& entry : entries_) {
+      if (entry.decoder.starts() != 0) encode_process(entry.decoder.settled_process(), writer);
+    }
+  });
+}
+
+std::vector<RecordedProcess> Recording::finish() && {
+  std::vector<RecordedProcess> recorded;
+  for (Entry& entry : entries_) {
+    if (entry.decoder.starts() == 0) continue;
+    ledger::Process& process = entry.decoder.settled_process();
+    if (process.ending == wire::Ending::kLost || process.ending == wire::Ending::kRunning) {
+      process.ending = entry.connected ? wire::Ending::kRunning : wire::Ending::kLost;
+    }
+    if (!entry.refusal.ok()) {
+      process.notes.push_back(
+          {wire::NoteKind::kBlindSpot,
+           absl::StrCat("The rest of this process is missing, because the collector refused its "
+                        "stream: ",
+                        entry.refusal.message(), ".")});
+    }
+    recorded.push_back({entry.pid, std::move(process)});
+  }
+  std::stable_sort(recorded.begin(), recorded.end(), [](const auto& a, const auto& b) {
+    return a.process.start_unix_us < b.process.start_unix_us;
+  });
+  if (clients_turned_away_ != 0 && !recorded.empty()) {
+    recorded.front().process.notes.push_back(
+        {wire::NoteKind::kBlindSpot,
+         absl::StrCat("Processes may be missing: the collector turned away ", clients_turned_away_,
+                      " connections while too many were open (see ulimit -Hn).")});
+  }
+  return recorded;
+}
+
+}  // namespace heapledger::server

@@ -1,0 +1,96 @@
+// The event loop: accepts clients, checks their token, and hands on their chunks and descriptors.
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "collector/ledger/chunk_reader.h"
+#include "collector/os/descriptor.h"
+#include "collector/server/address.h"
+
+namespace heapledger::server {
+
+struct Client {
+  uint64_t stream = 0;  // 0 until it has sent more than its Hello.
+  pid_t pid = 0;        // In the collector's namespace. 0 over TCP.
+  uid_t uid = static_cast<uid_t>(-1);
+};
+
+// What becomes of the clients' data. A stream has one client at a time: a process that connects
+// again closes its earlier connection.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+  // An error closes the connection.
+  virtual absl::Status on_chunk(const Client& client, const ledger::Chunk& chunk) = 0;
+  virtual void on_binary(const Client& client, os::Descriptor file) = 0;
+  // `why` is OK unless the server refused the client.
+  virtual void on_close(const Client& client, const absl::Status& why) = 0;
+};
+
+struct ServerOptions {
+  std::string token;  // Empty admits everyone who can connect.
+  size_t max_clients = 16384;
+  // Beyond this many clients that have yet to say Hello, the oldest is dropped.
+  size_t max_strangers = 256;
+};
+
+// Runs on one thread. A client gets one bounded read in each round, so none can starve the others.
+class Server {
+ public:
+  static constexpr std::chrono::milliseconds kForever{-1};
+
+  static absl::StatusOr<std::unique_ptr<Server>> create(ServerOptions options, Sink& sink);
+  ~Server();
+
+  absl::Status listen(Listener listener);
+  // Calls `on_readable` from poll() whenever `fd`, which must outlive the server, can be read.
+  absl::Status watch(int fd, std::function<void()> on_readable);
+
+  // One round. False if nothing happened within `timeout`.
+  bool poll(std::chrono::milliseconds timeout);
+  // Handles all that was already sent or waits to be accepted. Clients that never stop sending are
+  // left after a few seconds.
+  void drain();
+
+  [[nodiscard]] size_t client_count() const { return connections_.size(); }
+
+ private:
+  struct Connection;
+
+  Server(ServerOptions options, Sink& sink);
+  absl::Status add_to_epoll(int fd, uint64_t id);
+  void accept_from(int listener);
+  void admit(os::Descriptor socket);
+  void receive(uint64_t id);
+  absl::Status take_bytes(Connection& connection, ledger::Bytes bytes);
+  absl::Status take_hello(Connection& connection, const ledger::Chunk& chunk);
+  absl::Status take_chunk(Connection& connection, const ledger::Chunk& chunk);
+  absl::Status claim_stream(Connection& connection, uint64_t stream);
+  void take_binary(Connection& connection, os::Descriptor file);
+  void close(uint64_t id, const absl::Status& why);
+
+  ServerOptions options_;
+  Sink& sink_;
+  os::Descriptor epoll_;
+  os::Descriptor spare_;  // Given up to refuse a client when no descriptor is left.
+  std::vector<Listener> listeners_;
+  // Watches and connections share one sequence of IDs, which are never used again.
+  uint64_t next_id_ = 0;
+  std::map<uint64_t, std::function<void()>> watches_;
+  std::map<uint64_t, std::unique_ptr<Connection>> connections_;
+  std::set<uint64_t> strangers_;
+  std::map<uint64_t, uint64_t> connection_of_stream_;
+  std::unique_ptr<uint8_t[]> buffer_;
+};
+
+}  // namespace heapledger::server

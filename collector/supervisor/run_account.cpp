@@ -1,0 +1,106 @@
+#include "collector/supervisor/run_account.h"
+
+#include <absl/strings/str_cat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "collector/supervisor/program_file.h"
+
+namespace heapledger::supervisor {
+namespace {
+
+using server::RecordedProcess;
+
+std::string unrecorded(const std::string& name, const std::string& path) {
+  return absl::StrCat("Nothing was recorded of ", name, ": ",
+                      find_obstacle(path).value_or(
+                          "it ended before the library was loaded, or could not load the library "
+                          "or reach the collector"),
+                      ".");
+}
+
+void set_ending(ledger::Process& process, int wait_status) {
+  const bool was_signalled = WIFSIGNALED(wait_status);
+  process.ending = was_signalled ? wire::Ending::kSignal : wire::Ending::kExit;
+  process.status = was_signalled ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+ledger::Process stand_in_for(const MainProcess& main) {
+  ledger::Process process;
+  process.stream = main.start_unix_us << 12 ^ main.pid;
+  process.pid = main.pid;
+  process.parent_pid = getpid();
+  process.start_unix_us = main.start_unix_us;
+  process.mode = main.mode;
+  process.max_frames = 1;
+  process.command = main.command;
+  set_ending(process, main.wait_status);
+  return process;
+}
+
+// Notes each program that was reached through exec and never reported, once. Returns the note about
+// the main process, if there is one.
+std::string note_missing_images(std::vector<RecordedProcess>& recorded, pid_t main_pid) {
+  std::set<pid_t> has_later_image;
+  std::set<std::string> noted;
+  std::string main_note;
+  for (auto image = recorded.rbegin(); image != recorded.rend(); ++image) {
+    ledger::Process& process = image->process;
+    const bool is_last = has_later_image.insert(image->pid).second;
+    if (!is_last || process.ending != wire::Ending::kExec) continue;
+    const std::string& name = process.next_program;
+    if (!noted.insert(name).second && image->pid != main_pid) continue;
+    process.notes.push_back(
+        {wire::NoteKind::kBlindSpot, unrecorded(name.empty() ? "the program that it became" : name,
+                                                find_program(name).value_or(name))});
+    if (image->pid == main_pid) main_note = process.notes.back().text;
+  }
+  return main_note;
+}
+
+void note_survivors(ledger::Ledger& ledger) {
+  const auto count =
+      std::count_if(ledger.processes.begin(), ledger.processes.end(),
+                    [](const auto& process) { return process.ending == wire::Ending::kRunning; });
+  if (count == 0) return;
+  ledger.processes.front().notes.push_back(
+      {wire::NoteKind::kOther,
+       absl::StrCat(count, count == 1 ? " process was" : " processes were",
+                    " still running when the recording ended, without a leak scan; "
+                    "--linger SECONDS waits longer.")});
+}
+
+}  // namespace
+
+RunAccount account_for(const MainProcess& main, std::vector<RecordedProcess> recorded) {
+  ledger::Process* last_image = nullptr;
+  for (RecordedProcess& image : recorded) {
+    if (image.pid != main.pid) continue;
+    // It may have made the system call itself, unseen.
+    if (last_image != nullptr) last_image->ending = wire::Ending::kExec;
+    last_image = &image.process;
+  }
+  if (last_image != nullptr && last_image->ending != wire::Ending::kExec) {
+    set_ending(*last_image, main.wait_status);
+  }
+
+  RunAccount account;
+  account.why_unrecorded = note_missing_images(recorded, main.pid);
+  if (last_image == nullptr) {
+    account.why_unrecorded = unrecorded(main.command.front(), main.path);
+    account.ledger.processes.push_back(stand_in_for(main));
+    account.ledger.processes.back().notes.push_back(
+        {wire::NoteKind::kBlindSpot, account.why_unrecorded});
+  }
+  for (RecordedProcess& image : recorded) {
+    account.ledger.processes.push_back(std::move(image.process));
+  }
+  note_survivors(account.ledger);
+  return account;
+}
+
+}  // namespace heapledger::supervisor
