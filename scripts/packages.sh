@@ -1,0 +1,87 @@
+# The Debian 12 packages that each job needs, and how to get them. The other scripts source this.
+# shellcheck shell=bash disable=SC2034
+
+product_packages=(
+  cmake
+  g++
+  libabsl-dev
+  libcli11-dev
+  libdw-dev
+  libelf-dev
+  libmimalloc-dev
+  libspdlog-dev
+  libunwind-dev
+  libzstd-dev
+  ninja-build
+  nlohmann-json3-dev
+  pkgconf
+)
+
+demo_packages=(
+  libhwloc-dev
+  libtbb-dev
+)
+
+test_packages=(
+  clang
+  git
+  libbenchmark-dev
+  libcap2-bin
+  libgmock-dev
+  libgtest-dev
+  make
+  perl
+  python3
+  python3-pytest
+  python3-pytest-xdist
+  sqlite3
+)
+
+lint_packages=(
+  clang-format-16
+  clang-tidy-16
+  git
+  python3-flake8
+  python3-mypy
+  shellcheck
+)
+
+real_software_packages=(
+  nginx
+  nodejs
+  openjdk-17-jdk-headless
+  redis-server
+  ripgrep
+)
+
+apt_install() {
+  local as_root=()
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || return 1
+    as_root=(sudo)
+  fi
+  # One unreachable source fails the update, and the others may still have what is needed.
+  "${as_root[@]}" apt-get update -qq || true
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=120 "$@"
+}
+
+# Installs those of the given packages that are missing. Leaves stdin and stdout alone.
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian; going on in the hope that it has the equivalents of: $*" >&2
+    return 0
+  fi
+  local installed package missing=()
+  installed=$(dpkg-query --show --showformat='<${Package} ${db:Status-Status}>' "$@" 2>/dev/null) ||
+    true
+  for package in "$@"; do
+    [[ $installed == *"<$package installed>"* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  echo "Installing ${missing[*]}" >&2
+  apt_install "${missing[@]}" </dev/null >&2 && return 0
+  echo "Could not install the packages that this needs. Run this as root, then try again:" >&2
+  echo "  apt-get update && apt-get install --no-install-recommends ${missing[*]}" >&2
+  return 1
+}

@@ -1,0 +1,64 @@
+"""Options and fixtures for every pytest file under tests/."""
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+import harness  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--heapledger", default=str(harness.ROOT / "build/bin/heapledger"),
+                     help="the command under test")
+    parser.addoption("--run-option", action="append", default=[], metavar="FLAG",
+                     help="a further flag for `heapledger run` in the cases of tests/cases")
+    parser.addoption("--repeat", type=int, default=1, metavar="N",
+                     help="record each case of tests/cases this many times")
+    parser.addoption("--behaviour-only", action="store_true",
+                     help="compare only the cases' stdout and exit status with a native run's")
+    parser.addoption("--real-software", action="store_true",
+                     help="also run Node.js, a JVM, ripgrep, nginx and Redis")
+
+
+def pytest_configure(config):
+    # The user's own settings must not steer the tests.
+    for name in [name for name in os.environ if name.startswith("HEAPLEDGER_")]:
+        del os.environ[name]
+    os.environ.pop("DEBUGINFOD_URLS", None)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("real_software") and not item.config.getoption("real_software"):
+        pytest.skip("runs with scripts/test --real-software")
+
+
+@pytest.fixture
+def heapledger(request, tmp_path):
+    """The command, working in the test's own folder."""
+    command = Path(request.config.getoption("heapledger")).resolve()
+    assert command.exists(), f"{command} is not built; scripts/test builds it"
+    return harness.Heapledger(command, tmp_path)
+
+
+@pytest.fixture
+def build(tmp_path):
+    """build(source, *flags, name="main", compiler="cc") compiles text and returns the file."""
+    def compile_text(source, *flags, name="main", compiler="cc"):
+        return harness.compile_text(source, tmp_path / name, flags, compiler)
+    return compile_text
+
+
+@pytest.fixture
+def start(tmp_path):
+    """start(command, **popen_arguments) runs it in a session that ends with the test."""
+    children = []
+
+    def start_one(command, **arguments):
+        children.append(harness.start(command, **{"cwd": tmp_path} | arguments))
+        return children[-1]
+
+    yield start_one
+    for child in children:
+        harness.kill_group(child)
