@@ -1,5 +1,6 @@
 #include "collector/ledger/process_encoder.h"
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <vector>
@@ -59,9 +60,12 @@ void encode_moments(const Process& process, ChunkWriter& writer) {
   for (size_t i = 0; i < changes.size(); ++i) {
     for (const Change& change : changes[i]) {
       const Site& site = process.sites[change.site];
-      writer.add(wire::Counter{
-          change.site, site.allocated,
-          site.timeline.empty() ? site.outstanding : site.timeline[change.sample].outstanding});
+      const Amount& held =
+          site.timeline.empty() ? site.outstanding : site.timeline[change.sample].outstanding;
+      // The maximum matters only if the process has taken an allocation back since.
+      const Amount allocated{std::max(site.allocated.bytes, held.bytes),
+                             std::max(site.allocated.blocks, held.blocks)};
+      writer.add(wire::Counter{change.site, allocated, held});
     }
     const Moment& moment = process.moments[i];
     writer.add(wire::Tick{moment.time_us, moment.resident_bytes, process.peak});

@@ -41,7 +41,7 @@ struct ServerOptions {
   std::string token;  // Empty admits everyone who can connect.
   size_t max_clients = 16384;
   // Beyond this many clients that have yet to say Hello, the oldest is dropped.
-  size_t max_strangers = 256;
+  size_t max_strangers = 1024;
 };
 
 // Runs on one thread. A client gets one bounded read in each round, so none can starve the others.
