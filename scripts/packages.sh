@@ -46,11 +46,12 @@ lint_packages=(
   shellcheck
 )
 
+# None of these starts a service. nginx would, so scripts/test only unpacks it.
 real_software_packages=(
-  nginx
+  libpcre2-8-0
   nodejs
   openjdk-17-jdk-headless
-  redis-server
+  redis-tools
   ripgrep
 )
 

@@ -1,0 +1,18 @@
+find_package(CLI11 REQUIRED)
+
+add_executable(heapledger_command
+  analysis_options.cpp
+  collect.cpp
+  main.cpp
+  report_command.cpp
+  run.cpp)
+set_target_properties(heapledger_command PROPERTIES OUTPUT_NAME heapledger)
+set_source_files_properties(main.cpp PROPERTIES
+  COMPILE_DEFINITIONS HEAPLEDGER_VERSION="${PROJECT_VERSION}")
+# Nothing here is hot, and optimising CLI11 is slow.
+target_compile_options(heapledger_command PRIVATE -O1)
+target_link_libraries(heapledger_command
+  PRIVATE heapledger_analysis heapledger_supervisor CLI11::CLI11)
+
+# The command finds the library at ../lib, so both folders keep these names under any prefix.
+install(TARGETS heapledger_command RUNTIME DESTINATION bin)

@@ -1,0 +1,162 @@
+// The command line. Each command's work is in a file of its own.
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <cstdio>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "analysis/cli/collect.h"
+#include "analysis/cli/exit_status.h"
+#include "analysis/cli/help.h"
+#include "analysis/cli/report_command.h"
+#include "analysis/cli/run.h"
+#include "collector/wire/format.h"
+#include "collector/wire/options.h"
+
+namespace heapledger::cli {
+namespace {
+
+using Arguments = std::vector<std::string>;
+
+void add_recording_options(CLI::App& command, RunOptions& options) {
+  for (const wire::OptionSpec& spec : wire::kOptionSpecs) {
+    const std::string variable(spec.variable);
+    const auto remember = [&options, variable, &spec](const Arguments& values) {
+      options.recording[variable] =
+          spec.flag == "guard" ? CLI::detail::join(values, ",") : values.back();
+      return true;
+    };
+    command
+        .add_option((spec.flag == "output" ? "-o,--" : "--") + std::string(spec.flag), remember,
+                    std::string(spec.help) + " (" + variable + ")")
+        ->type_name(std::string(spec.values))
+        ->default_str(std::string(spec.default_value))
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+        ->group("Recording");
+  }
+}
+
+// The program starts after "--" or at the first word that is not an option, whichever comes first.
+// The parser has seen what precedes `separator`, and left `unparsed` over.
+void take_program(const Arguments& all, Arguments::const_iterator separator,
+                  const Arguments& unparsed, RunOptions& options) {
+  if (!unparsed.empty() && unparsed.front().starts_with('-')) {
+    throw CLI::ValidationError("unknown option " + unparsed.front());
+  }
+  auto program = separator - static_cast<ptrdiff_t>(unparsed.size());
+  if (unparsed.empty() && separator != all.end()) ++program;
+  if (program == all.end()) throw CLI::ValidationError("no program to run");
+  options.command.assign(program, all.end());
+  options.uses_inherited_descriptors = std::any_of(all.begin(), program, [](const auto& word) {
+    return word.find("/dev/std") != std::string::npos || word.find("/fd/") != std::string::npos ||
+           word == "-" || word.ends_with("=-");
+  });
+}
+
+Arguments::const_iterator find_separator(const Arguments& all) {
+  const bool is_run = !all.empty() && all.front() == "run";
+  return is_run ? std::find(all.begin(), all.end(), "--") : all.end();
+}
+
+CLI::App* add_run_command(CLI::App& app, const Arguments& all, int& exit_code) {
+  CLI::App* command =
+      app.add_subcommand("run", "Record a program and its children, and print the report");
+  const auto options = std::make_shared<RunOptions>();
+  add_recording_options(*command, *options);
+  command
+      ->add_flag("--pinpoint", options->pinpoint,
+                 "if a block was damaged, run the program again with guard pages on its site to "
+                 "name the instruction; the output of further runs is discarded, and they get "
+                 "stdin only if it is a file")
+      ->group("Recording");
+  command
+      ->add_option("--linger", options->linger_seconds,
+                   "how long to go on recording descendants that outlive the program; Ctrl-C ends "
+                   "the wait")
+      ->type_name("SECONDS")
+      ->default_str("2")
+      ->group("Recording");
+  add_analysis_options(*command, options->analysis);
+  command->prefix_command();
+  command->footer(
+      "The exit status is the program's (128 + the signal if one ended it), 126 or 127 if it\n"
+      "cannot be started, 125 if heapledger itself fails, and 23 in place of 0 if a gate fails.\n"
+      "A flag overrides the variable in its description, which a bare preload reads too.");
+  command->callback([command, options, &all, &exit_code] {
+    constexpr double kLongestLinger = 1e9;
+    if (!(options->linger_seconds >= 0 && options->linger_seconds <= kLongestLinger)) {
+      throw CLI::ValidationError("--linger takes a number of seconds from 0 to 1000000000");
+    }
+    take_program(all, find_separator(all), command->remaining(), *options);
+    exit_code = run_program(*options);
+  });
+  return command;
+}
+
+void add_collect_command(CLI::App& app, int& exit_code) {
+  CLI::App* command = app.add_subcommand(
+      "collect", "Receive the streams of preloaded programs, and write a ledger for each process");
+  const auto options = std::make_shared<CollectOptions>();
+  command
+      ->add_option("--listen", options->addresses,
+                   "unix:PATH or tcp:HOST:PORT; may be repeated; defaults to HEAPLEDGER_COLLECTOR, "
+                   "then to heapledger.sock in $XDG_RUNTIME_DIR (or /tmp/heapledger-UID)")
+      ->type_name("ADDRESS");
+  command->add_option("--dir", options->folder, "where PROGRAM.PID.KEY.ledger files go")
+      ->type_name("FOLDER")
+      ->required();
+  command
+      ->add_option("--token-file", options->token_file,
+                   "admit only programs whose HEAPLEDGER_TOKEN is the word in this file; defaults "
+                   "to the collector's own HEAPLEDGER_TOKEN; TCP beyond loopback needs one")
+      ->type_name("FILE");
+  command->add_flag("--verbose", options->verbose, "also log each process as it connects");
+  command->footer("SIGTERM or Ctrl-C finishes every open ledger and stops the collector.");
+  command->callback([options, &exit_code] { exit_code = collect(*options); });
+}
+
+int dispatch(const Arguments& all) {
+  CLI::App app(
+      "Finds leaks and heap corruption in unmodified programs, and says which library "
+      "they belong to.",
+      "heapledger");
+  app.formatter(std::make_shared<HelpFormatter>());
+  app.set_version_flag("--version", "heapledger " HEAPLEDGER_VERSION " (ledger format " +
+                                        std::to_string(wire::kFormatVersion) + ")");
+  const CLI::Option* wants_page = app.add_flag("--options-page")->group("");
+  app.require_subcommand(0, 1);
+  int exit_code = 0;
+  const CLI::App* run = add_run_command(app, all, exit_code);
+  add_report_command(app, exit_code);
+  add_collect_command(app, exit_code);
+  app.footer(
+      "Commands other than run exit with 2 for a bad call or unreadable input, and with 23\n"
+      "if a gate fails. Sizes take K, M and G, as powers of 1024.");
+
+  try {
+    app.parse(Arguments(std::make_reverse_iterator(find_separator(all)), all.rend()));
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    const std::vector<CLI::App*> chosen = app.get_subcommands();
+    tell(std::string(error.what()) + "\nSee 'heapledger " +
+         (chosen.empty() ? "" : chosen.front()->get_name() + " ") + "--help'.");
+    return run->parsed() ? kExitRunFailed : kExitBadCall;
+  }
+  if (!app.get_subcommands().empty()) return exit_code;
+  if (wants_page->count() != 0) {
+    std::fputs(options_page(app).c_str(), stdout);
+    return 0;
+  }
+  std::fputs(app.help().c_str(), stderr);
+  return kExitBadCall;
+}
+
+}  // namespace
+}  // namespace heapledger::cli
+
+int main(int argc, char** argv) {
+  return heapledger::cli::dispatch({argv + std::min(argc, 1), argv + argc});
+}

@@ -1,0 +1,25 @@
+// `heapledger run`, from its parsed options on.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "analysis/cli/analysis_options.h"
+
+namespace heapledger::cli {
+
+struct RunOptions {
+  std::vector<std::string> command;
+  std::map<std::string, std::string> recording;  // The flags that were given, by their variables.
+  AnalysisOptions analysis;
+  bool pinpoint = false;
+  double linger_seconds = 2;
+  // Whether an option names one of this process's descriptors, as /dev/stdout does.
+  bool uses_inherited_descriptors = false;
+};
+
+// Returns the exit status.
+int run_program(RunOptions& options);
+
+}  // namespace heapledger::cli

@@ -1,0 +1,103 @@
+"""Ledger files: what they outlive, how large they are, and how bad ones are met."""
+import os
+import subprocess
+
+import pytest
+
+from harness import ROOT, execute, finish, sites_in, total, wait_until
+from programs import LEAKER, LOST
+
+LIBRARY = "#include <stdlib.h>\nvoid *%s(void) { return malloc(77); }"
+
+
+def test_names_outlive_the_binaries(heapledger, build, tmp_path):
+    library = build(LIBRARY % "make_model", "-shared", "-fPIC", name="libmodel.so")
+    program = build("void *make_model(void); int main(void) { return !make_model(); }", library)
+    heapledger.run(program)
+    build(LIBRARY % "something_else", "-shared", "-fPIC", name="libmodel.so")
+    program.unlink()
+    [site] = sites_in(heapledger.processes(), "make_model")
+    assert [(frame["function"], frame["line"]) for frame in site["frames"][:2]] == [
+        ("make_model", 2), ("main", 1)]
+
+
+@pytest.mark.parametrize("flags", [[], ["-Wl,--build-id=none"]])
+def test_a_program_that_is_deleted_during_the_run_keeps_its_names(heapledger, build, start, flags):
+    program = build(LEAKER, *flags)
+    child = start(heapledger.run_line(program, "wait"), stdin=subprocess.PIPE)
+    child.stdout.readline()
+    wait_until(lambda: "lose_block" in heapledger("report", "--all-sites", heapledger.ledger).out)
+    program.unlink()
+    finish(child, "\n")
+    assert total(sites_in(heapledger.processes(), "lose_block")) == LOST
+
+
+def test_size_does_not_follow_the_number_of_allocations(heapledger, build):
+    program = build(LEAKER)
+    sizes = []
+    for count in (1000, 5_000_000):
+        heapledger.run(program, "churn", count)
+        [process] = heapledger.processes()
+        assert process["totals"]["allocated"]["blocks"] > count
+        sizes.append(heapledger.ledger.stat().st_size)
+    assert sizes[1] < sizes[0] + 2048
+
+
+def test_killing_run_leaves_a_ledger_and_spares_the_program(heapledger, build, start, tmp_path):
+    child = start(heapledger.run_line(build(LEAKER), "wait"), stdin=subprocess.PIPE,
+                  env={"TMPDIR": tmp_path})
+    child.stdout.readline()
+    wait_until(lambda: "lose_block" in heapledger("report", "--all-sites", heapledger.ledger).out)
+    child.kill()
+    assert finish(child, "\n").out == "done\n"
+    assert total(sites_in(heapledger.processes(), "lose_block")) == LOST
+
+
+def test_a_device_or_pipe_is_written_not_replaced(heapledger, build, start, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    reader = start(["sh", "-c", "cat pipe > copy.ledger"])
+    assert heapledger.run(build(LEAKER), ledger="pipe").status == 0
+    finish(reader)
+    assert (tmp_path / "pipe").is_fifo()
+    assert total(sites_in(heapledger.processes("copy.ledger"), "lose_block")) == LOST
+
+
+def test_a_ledger_that_cannot_be_saved_still_gives_the_report(heapledger, build, tmp_path):
+    build(LEAKER)
+    (tmp_path / "out").mkdir()
+    result = heapledger.run("sh", "-c", "rm -r out; ./main", ledger="out/x.ledger", quiet=False)
+    assert result.status == 125 and "lose_block" in result.err and "out/x.ledger" in result.err
+
+
+def test_cut_damaged_and_newer_ledgers_are_named_as_such(heapledger, build):
+    heapledger.run(build(LEAKER))
+    whole = heapledger.ledger.read_bytes()
+    for content, status, words in [
+            (whole[:-5], 0, "cut short"),
+            (whole[:100] + bytes([whole[100] ^ 1]) + whole[101:], 2, "damaged"),
+            (whole[:8] + b"\x63" + whole[9:], 2, "newer heapledger")]:
+        heapledger.ledger.write_bytes(content)
+        result = heapledger("report", heapledger.ledger)
+        assert result.status == status and words in result.out + result.err
+
+
+def test_a_bare_preload_writes_a_file_for_each_process(heapledger, build, tmp_path):
+    program = build(LEAKER)
+    env = {"LD_PRELOAD": heapledger.library, "HEAPLEDGER_OUTPUT": "app.%p.ledger"}
+    assert execute([program, "exec", program], tmp_path, env).out == "done\n"
+    [ledger] = tmp_path.glob("app.*.ledger")
+    processes = heapledger.processes(ledger)
+    assert [process["end"]["how"] for process in processes] == ["exec", "exit"]
+    assert total(sites_in(processes, "lose_block")) == [2002, 2]
+
+
+def test_a_ledger_of_format_version_1_still_reads(heapledger):
+    processes = heapledger.processes(ROOT / "tests/ledgers/version-1.ledger")
+    assert [process["end"] for process in processes] == [
+        {"how": "exit", "status": 3}, {"how": "exit", "status": 0}]
+    assert total(sites_in(processes[:1], "lose_list"), "definitely_lost") == [48, 1]
+    assert total(sites_in(processes[:1], "lose_list"), "indirectly_lost") == [96, 2]
+    assert total(sites_in(processes[1:], "keep_table"), "still_reachable") == [4000, 1]
+    [finding] = processes[0]["findings"]
+    assert (finding["kind"], finding["size"], finding["offset"]) == ("overflow", 5, 5)
+    assert finding["allocated"][0]["function"] == "copy_name"
