@@ -1,0 +1,59 @@
+pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libdw libelf liblzma)
+find_package(Threads REQUIRED)
+
+add_library(heapledger_analysis STATIC
+  base/function_name.cpp
+  base/output.cpp
+  base/text.cpp
+  base/text_file.cpp
+  binary/binary.cpp
+  binary/elf_file.cpp
+  binary/function_table.cpp
+  binary/references.cpp
+  binary/source_lines.cpp
+  binary/string_search.cpp
+  profile/frames.cpp
+  profile/gates.cpp
+  profile/ownership.cpp
+  profile/profile.cpp
+  profile/summary.cpp
+  profile/suppressor.cpp
+  profile/trend.cpp
+  profile/verdict.cpp
+  report/binary_survey.cpp
+  report/finding_words.cpp
+  report/generated_suppressions.cpp
+  report/json_report.cpp
+  report/json_writer.cpp
+  report/junit.cpp
+  report/page.cpp
+  report/stack_text.cpp
+  report/text_parts.cpp
+  report/text_report.cpp
+  rules/scope_rules.cpp
+  rules/suppressions.cpp
+  symbols/annotate.cpp
+  symbols/embedded_libraries.cpp
+  symbols/library_extent.cpp
+  symbols/module_reader.cpp
+  symbols/names.cpp)
+target_link_libraries(heapledger_analysis
+  PUBLIC heapledger_ledger
+  PRIVATE absl::flat_hash_map absl::str_format PkgConfig::ELFUTILS PkgConfig::ZSTD Threads::Threads)
+# gcc 12 sees an overlap that cannot happen wherever a literal is put before a std::string.
+target_compile_options(heapledger_analysis PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+
+# Defines `function` of base/embedded_files.h, which returns the file's bytes.
+function(embed_file function path)
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/${function}.cpp)
+  # The hash makes the source change with the file, which compiler caches cannot see by themselves.
+  file(SHA256 ${path} hash)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  configure_file(base/embedded_file.cpp.in ${source} @ONLY)
+  target_sources(heapledger_analysis PRIVATE ${source})
+endfunction()
+
+embed_file(builtin_scopes_text ${CMAKE_CURRENT_SOURCE_DIR}/rules/builtin.scopes)
+install(FILES rules/builtin.scopes DESTINATION share/heapledger)
+
+add_subdirectory(cli)

@@ -8,6 +8,7 @@ product_packages=(
   libcli11-dev
   libdw-dev
   libelf-dev
+  liblzma-dev
   libmimalloc-dev
   libspdlog-dev
   libunwind-dev

@@ -5,7 +5,8 @@ add_executable(heapledger_command
   collect.cpp
   main.cpp
   report_command.cpp
-  run.cpp)
+  run.cpp
+  scopes_command.cpp)
 set_target_properties(heapledger_command PROPERTIES OUTPUT_NAME heapledger)
 set_source_files_properties(main.cpp PROPERTIES
   COMPILE_DEFINITIONS HEAPLEDGER_VERSION="${PROJECT_VERSION}")

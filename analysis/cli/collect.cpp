@@ -40,7 +40,7 @@ absl::StatusOr<std::vector<server::Address>> parse_addresses(std::vector<std::st
 }
 
 void store_names(ledger::Ledger& ledger, const server::KeptBinaries& binaries) {
-  SymbolOptions symbols;
+  analysis::SymbolOptions symbols;
   symbols.open_kept_binary = [&](const ledger::Module& module) { return binaries.open(module); };
   annotate(ledger, symbols);
 }

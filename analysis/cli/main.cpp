@@ -11,7 +11,6 @@
 #include "analysis/cli/collect.h"
 #include "analysis/cli/exit_status.h"
 #include "analysis/cli/help.h"
-#include "analysis/cli/report_command.h"
 #include "analysis/cli/run.h"
 #include "collector/wire/format.h"
 #include "collector/wire/options.h"
@@ -130,7 +129,7 @@ int dispatch(const Arguments& all) {
   app.require_subcommand(0, 1);
   int exit_code = 0;
   const CLI::App* run = add_run_command(app, all, exit_code);
-  add_report_command(app, exit_code);
+  add_analysis_commands(app, exit_code);
   add_collect_command(app, exit_code);
   app.footer(
       "Commands other than run exit with 2 for a bad call or unreadable input, and with 23\n"

@@ -1,0 +1,20 @@
+// The forms that a function's name takes.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace heapledger::analysis {
+
+// The demangled name, without the suffix of a compiler's clone (.isra.0, .cold).
+std::string demangle(std::string_view symbol);
+
+// A demangled name without return type, template arguments and parameters, as rules match it and
+// the text report shows it: "std::vector::_M_realloc_insert".
+std::string short_name(std::string_view demangled);
+
+// A short name without the inline namespaces that change between releases (__cxx11, lts_20230125)
+// and without what compilers spell differently, such as lambdas.
+std::string versionless_name(std::string_view name);
+
+}  // namespace heapledger::analysis

@@ -1,0 +1,37 @@
+// Finding a module's file and its debug information.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "analysis/binary/elf_file.h"
+#include "collector/ledger/ledger.h"
+
+namespace heapledger::analysis {
+
+struct SearchPath {
+  std::string sysroot;  // A copy of the recorded machine's root, tried before this machine's.
+  std::vector<std::string> debug_dirs;
+};
+
+// The files that describe one module. Each is null if it was not found.
+struct Binary {
+  std::unique_ptr<ElfFile> code;
+  std::unique_ptr<ElfFile> debug;       // A separate debug file.
+  std::unique_ptr<ElfFile> mini_debug;  // The symbols that .gnu_debugdata holds.
+  bool found_other_build = false;
+
+  [[nodiscard]] std::vector<SymbolTable> symbol_tables() const;
+  [[nodiscard]] ElfFile* file_with_dwarf() const;
+};
+
+// Uses only files that are the recorded build. `kept` is tried before any path.
+Binary open_binary(const ledger::Module& module, os::Descriptor kept, const SearchPath& search);
+
+// The debug file of that build ID, from a .build-id folder.
+std::unique_ptr<ElfFile> open_by_build_id(std::string_view build_id, const SearchPath& search);
+
+std::string hex_bytes(std::string_view bytes);
+
+}  // namespace heapledger::analysis

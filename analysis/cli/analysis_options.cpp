@@ -1,0 +1,249 @@
+#include "analysis/cli/analysis_options.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <charconv>
+#include <memory>
+#include <optional>
+
+#include "analysis/base/text.h"
+#include "analysis/base/text_file.h"
+#include "analysis/cli/report_command.h"
+#include "analysis/cli/scopes_command.h"
+#include "collector/wire/option_values.h"
+
+namespace heapledger::cli {
+namespace {
+
+using analysis::cat;
+
+// Declares options that take one value each time they are given.
+class OptionAdder {
+ public:
+  OptionAdder(CLI::App& command, std::string group) : command_(command), group_(std::move(group)) {}
+
+  // `take` returns whether the value is one of `values`.
+  void add(const std::string& flag, const std::string& values, const std::string& help,
+           const std::function<bool(const std::string&)>& take) const {
+    const auto take_all = [=](const CLI::results_t& given) {
+      for (const std::string& value : given) {
+        if (take(value)) continue;
+        throw CLI::ValidationError(
+            cat(flag, " takes ", values, ", not \"", analysis::printable(value), "\""));
+      }
+      return true;
+    };
+    command_.add_option(flag, take_all, help)
+        ->type_name(values)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+        ->group(group_);
+  }
+
+  void add_path(const std::string& flag, const std::string& kind, const std::string& help,
+                std::string& path) const {
+    add(flag, kind, help, [&path](const std::string& value) { return !(path = value).empty(); });
+  }
+
+  void add_flag(const std::string& flag, const std::string& help, bool& value) const {
+    command_
+        .add_flag_callback(
+            flag, [&value] { value = true; }, help)
+        ->group(group_);
+  }
+
+ private:
+  CLI::App& command_;
+  std::string group_;
+};
+
+std::optional<double> parse_decimal(std::string_view text) {
+  double value = 0;
+  const auto [end, error] =
+      std::from_chars(text.begin(), text.end(), value, std::chars_format::fixed);
+  if (error != std::errc() || end != text.end() || !(value >= 0 && value < 1e12))
+    return std::nullopt;
+  return value;
+}
+
+bool parse_moment(std::string_view text, analysis::MomentChoice& moment) {
+  if (wire::parse_choice(text, {"end", "peak"}, moment.kind)) return true;
+  const std::optional<double> seconds =
+      parse_decimal(text.substr(0, text.size() - (text.ends_with('s') ? 1 : 0)));
+  if (seconds)
+    moment = {analysis::MomentChoice::Kind::kTime, static_cast<uint64_t>(*seconds * 1e6)};
+  return seconds.has_value();
+}
+
+bool parse_gates(std::string_view list, analysis::Gates& gates) {
+  do {
+    size_t index = 0;
+    if (!wire::parse_choice(analysis::trimmed(wire::take_until(list, ',')),
+                            {"leak", "growth", "finding"}, index))
+      return false;
+    *std::array{&gates.leak, &gates.growth, &gates.finding}[index] = true;
+  } while (!list.empty());
+  return true;
+}
+
+// A later budget for a scope replaces an earlier one.
+bool parse_budgets(std::string_view list, std::vector<analysis::Budget>& budgets) {
+  do {
+    std::string_view size = wire::take_until(list, ',');
+    analysis::Budget budget = {std::string(analysis::trimmed(wire::take_until(size, '=')))};
+    if (budget.scope.empty() || !wire::parse_size(analysis::trimmed(size), budget.bytes))
+      return false;
+    std::erase_if(budgets,
+                  [&](const analysis::Budget& other) { return other.scope == budget.scope; });
+    budgets.push_back(budget);
+  } while (!list.empty());
+  return true;
+}
+
+void add_symbol_options(const OptionAdder& adder, AnalysisOptions& options) {
+  adder.add("--scopes", "FILE",
+            "more scope rules, which come before the built-in ones; may be repeated",
+            [&options](const std::string& path) {
+              const absl::StatusOr<std::string> text = analysis::read_text_file(path);
+              options.file_status.Update(text.ok() ? options.symbols.rules.add(*text, path)
+                                                   : text.status());
+              return true;
+            });
+  adder.add_path("--sysroot", "DIR",
+                 "a copy of the recorded machine's files, searched before this machine's",
+                 options.symbols.search.sysroot);
+  adder.add(
+      "--debug-dir", "DIR",
+      "a folder of debug files or unstripped binaries, by name or under .build-id; may be repeated",
+      [&options](const std::string& path) {
+        return !options.symbols.search.debug_dirs.emplace_back(path).empty();
+      });
+}
+
+void add_suppressions(const std::string& path, AnalysisOptions& options) {
+  std::vector<analysis::Suppression>& rules = options.profile.suppressions;
+  const absl::StatusOr<std::string> text = analysis::read_text_file(path);
+  options.file_status.Update(text.ok() ? analysis::parse_suppressions(*text, path, rules)
+                                       : text.status());
+  // Valgrind's entries may name calls that are inlined within libc.
+  options.symbols.system_lines |= std::ranges::any_of(
+      rules, [](const analysis::Suppression& rule) { return !rule.frames.empty(); });
+}
+
+absl::Status check_folder(const std::string& flag, const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return os::system_error(cat(flag, " ", path));
+  return S_ISDIR(status.st_mode) ? absl::OkStatus()
+                                 : os::system_error(cat(flag, " ", path), ENOTDIR);
+}
+
+absl::Status check_writable(const std::string& path) {
+  if (path.empty() || path == "-") return absl::OkStatus();
+  struct stat status {};
+  const bool exists = stat(path.c_str(), &status) == 0;
+  if (exists && S_ISDIR(status.st_mode)) return os::system_error("cannot write " + path, EISDIR);
+  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
+  return access((exists ? path : folder).c_str(), W_OK) == 0
+             ? absl::OkStatus()
+             : os::system_error("cannot write " + path);
+}
+
+void add_report_command(CLI::App& app, int& exit_code) {
+  CLI::App* command = app.add_subcommand("report", "Report on saved runs");
+  const auto options = std::make_shared<AnalysisOptions>();
+  const auto ledgers = std::make_shared<std::vector<std::string>>();
+  command->add_option("LEDGER", *ledgers, "ledger files, or folders of them")
+      ->type_name("")
+      ->required();
+  add_analysis_options(*command, *options);
+  command->callback([options, ledgers, &exit_code] { exit_code = report(*ledgers, *options); });
+}
+
+void add_scopes_command(CLI::App& app, int& exit_code) {
+  CLI::App* command =
+      app.add_subcommand("scopes", "Show which libraries are recognised inside a binary, and why");
+  const auto options = std::make_shared<AnalysisOptions>();
+  const auto binaries = std::make_shared<std::vector<std::string>>();
+  command
+      ->add_option("BINARY", *binaries,
+                   "executables or shared libraries; without any, the built-in rules are printed")
+      ->type_name("");
+  add_symbol_options(OptionAdder(*command, "Options"), *options);
+  command->callback(
+      [options, binaries, &exit_code] { exit_code = show_scopes(*binaries, *options); });
+}
+
+}  // namespace
+
+void add_analysis_options(CLI::App& command, AnalysisOptions& options) {
+  const OptionAdder adder(command, "Analysis");
+  adder.add("--format", "text|json|junit", "the form of the report",
+            [&options](const std::string& value) {
+              return wire::parse_choice(value, {"text", "json", "junit"}, options.format);
+            });
+  adder.add_path("--out", "FILE", "write the report there; - is stdout", options.out);
+  adder.add_flag("-q,--quiet", "write no report, except to --out", options.quiet);
+  adder.add(
+      "--at", "end|peak|SECONDS", "the moment from which outstanding bytes are taken",
+      [&options](const std::string& value) { return parse_moment(value, options.profile.at); });
+  adder.add("--scope", "NAME", "list only the sites that this scope owns; may be repeated",
+            [&options](const std::string& name) {
+              return !options.view.scopes.emplace_back(name).empty();
+            });
+  adder.add("--top", "N", "how many entries each list has at most",
+            [&options](const std::string& value) {
+              return wire::parse_number(value, 10, options.view.top.emplace());
+            });
+  adder.add_flag("--all-sites",
+                 "list every site by itself with its whole stack, also those that hold nothing",
+                 options.view.all_sites);
+  adder.add("--suppressions", "FILE",
+            "LeakSanitizer or Valgrind suppressions, and scope:NAME lines; may be repeated",
+            [&options](const std::string& path) {
+              add_suppressions(path, options);
+              return true;
+            });
+  adder.add_path(
+      "--generate-suppressions", "FILE",
+      "write rules for the leaks, growth and bad frees that are not suppressed yet; - is stdout",
+      options.generated_suppressions);
+  add_symbol_options(adder, options);
+  adder.add_flag("--system-lines",
+                 "also read lines and inlined calls within libc and libstdc++, which is slower",
+                 options.symbols.system_lines);
+  adder.add("--fail-on", "leak,growth,finding",
+            "exit with 23 if any of these remains after suppressions",
+            [&options](const std::string& value) { return parse_gates(value, options.gates); });
+  adder.add(
+      "--budget", "SCOPE=SIZE", "exit with 23 if the scope has more outstanding; may be repeated",
+      [&options](const std::string& value) { return parse_budgets(value, options.gates.budgets); });
+}
+
+void add_analysis_commands(CLI::App& app, int& exit_code) {
+  add_report_command(app, exit_code);
+  add_scopes_command(app, exit_code);
+}
+
+absl::Status check_analysis_options(const AnalysisOptions& options) {
+  absl::Status status = options.file_status;
+  const analysis::SearchPath& search = options.symbols.search;
+  if (!search.sysroot.empty()) status.Update(check_folder("--sysroot", search.sysroot));
+  for (const std::string& folder : search.debug_dirs)
+    status.Update(check_folder("--debug-dir", folder));
+  status.Update(check_writable(options.out));
+  status.Update(check_writable(options.generated_suppressions));
+  for (const analysis::Suppression& rule : options.profile.suppressions) {
+    if (options.generated_suppressions.empty() ||
+        !is_same_file(rule.file, options.generated_suppressions))
+      continue;
+    return absl::InvalidArgumentError(cat("--generate-suppressions would replace the rules in ",
+                                          rule.file, "; give it another file"));
+  }
+  return status;
+}
+
+}  // namespace heapledger::cli

@@ -1,0 +1,42 @@
+// The options that run, report and diff share, and the command line of the analysis commands.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <cstdint>
+#include <string>
+
+#include "analysis/profile/gates.h"
+#include "analysis/profile/summary.h"
+#include "analysis/symbols/annotate.h"
+
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+}
+
+namespace heapledger::cli {
+
+enum class Format : uint8_t { kText, kJson, kJunit };
+
+struct AnalysisOptions {
+  bool quiet = false;
+  Format format = Format::kText;
+  std::string out;
+  std::string generated_suppressions;
+  analysis::SymbolOptions symbols;
+  analysis::ProfileOptions profile;
+  analysis::View view;
+  analysis::Gates gates;
+  // Rule files may be pipes, so they are read once, while parsing. This is the first failure.
+  absl::Status file_status;
+};
+
+void add_analysis_options(CLI::App& command, AnalysisOptions& options);
+
+// Adds report and scopes.
+void add_analysis_commands(CLI::App& app, int& exit_code);
+
+// Whatever would otherwise fail only after the program has run.
+absl::Status check_analysis_options(const AnalysisOptions& options);
+
+}  // namespace heapledger::cli

@@ -1,0 +1,141 @@
+#include "analysis/cli/report_command.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <iterator>
+
+#include "analysis/base/text.h"
+#include "analysis/cli/exit_status.h"
+#include "analysis/report/report.h"
+#include "collector/ledger/ledger_file.h"
+
+namespace heapledger::cli {
+namespace {
+
+using analysis::cat;
+using analysis::Output;
+
+absl::Status write_to_path(const std::string& path, const Writer& write) {
+  if (path == "-") return write_to(STDOUT_FILENO, "stdout", write);
+  const os::Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  return file ? write_to(file.get(), path, write) : os::system_error("cannot write " + path);
+}
+
+absl::StatusOr<std::vector<std::string>> ledgers_in(const std::string& folder) {
+  std::vector<std::string> files;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error);
+       entry != std::filesystem::directory_iterator(); entry.increment(error)) {
+    if (entry->path().extension() == ".ledger") files.push_back(entry->path());
+  }
+  if (error) return os::system_error("cannot read " + folder, error.value());
+  if (files.empty()) return absl::NotFoundError(folder + " holds no file that ends in .ledger");
+  std::ranges::sort(files);
+  return files;
+}
+
+template <class T>
+void append(std::vector<T>& all, std::vector<T>& more) {
+  std::ranges::move(more, std::back_inserter(all));
+}
+
+}  // namespace
+
+bool is_same_file(const std::string& left, const std::string& right) {
+  std::error_code error;
+  return std::filesystem::is_regular_file(left, error) &&
+         std::filesystem::equivalent(left, right, error);
+}
+
+absl::Status write_to(int fd, const std::string& name, const Writer& write) {
+  const char* no_colour = std::getenv("NO_COLOR");
+  Output out(fd);
+  write(out, analysis::is_terminal(fd) && (no_colour == nullptr || *no_colour == '\0'));
+  return out.finish(name);
+}
+
+absl::Status deliver(const AnalysisOptions& options, int default_fd,
+                     std::span<const analysis::GateResult> gates, const Writer& write) {
+  absl::Status status;
+  const bool is_default = options.out.empty() && !options.quiet;
+  if (!options.out.empty()) status = write_to_path(options.out, write);
+  if (is_default) status = write_to(default_fd, "the report", write);
+  if (is_default && (options.format == Format::kText || default_fd == STDERR_FILENO)) return status;
+  for (const analysis::GateResult& gate : gates) {
+    if (!gate.passed && !options.quiet)
+      tell(analysis::printable(cat("gate failed: ", gate.name, ": ", gate.message)));
+  }
+  return status;
+}
+
+absl::StatusOr<ledger::Ledger> read_ledgers(const std::vector<std::string>& paths,
+                                            const AnalysisOptions& options) {
+  ledger::Ledger all;
+  for (const std::string& path : paths) {
+    std::error_code error;
+    const bool is_folder = std::filesystem::is_directory(path, error);
+    const absl::StatusOr<std::vector<std::string>> files =
+        is_folder ? ledgers_in(path) : std::vector{path};
+    if (!files.ok()) return files.status();
+    for (const std::string& file : *files) {
+      if (is_same_file(file, options.out) || is_same_file(file, options.generated_suppressions)) {
+        return absl::InvalidArgumentError(cat("the output would replace the ledger ", file));
+      }
+      absl::StatusOr<ledger::Ledger> one = ledger::read_ledger(file);
+      if (!one.ok()) return one.status();
+      append(all.processes, one->processes);
+      append(all.attachments, one->attachments);
+      append(all.warnings, one->warnings);
+    }
+  }
+  std::ranges::stable_sort(all.processes, {}, &ledger::Process::start_unix_us);
+  return all;
+}
+
+absl::StatusOr<bool> print_report(ledger::Ledger& ledger, const AnalysisOptions& options,
+                                  int default_fd) {
+  if (options.quiet && options.out.empty() && options.gates.empty() &&
+      options.generated_suppressions.empty())
+    return true;
+  const analysis::Profile profile(ledger, resolve_names(ledger, options.symbols),
+                                  options.symbols.rules, options.profile);
+  const analysis::Report report(profile, options.view, options.gates);
+  absl::Status status;
+  if (options.generated_suppressions != "-" || !options.out.empty() ||
+      default_fd != STDOUT_FILENO) {
+    status = deliver(options, default_fd, report.gates, [&](Output& out, bool colour) {
+      analysis::Page page(out, colour);
+      switch (options.format) {
+        case Format::kText:
+          return write_text(report, page);
+        case Format::kJson:
+          return write_json(report, out);
+        case Format::kJunit:
+          return write_junit(report, out);
+      }
+    });
+  }
+  if (!options.generated_suppressions.empty()) {
+    status.Update(write_to_path(options.generated_suppressions, [&](Output& out, bool /*colour*/) {
+      write_suppressions(report, out);
+    }));
+  }
+  if (!status.ok()) return status;
+  return all_passed(report.gates);
+}
+
+int report(const std::vector<std::string>& paths, const AnalysisOptions& options) {
+  if (const absl::Status status = check_analysis_options(options); !status.ok())
+    return fail(kExitBadCall, status);
+  absl::StatusOr<ledger::Ledger> ledger = read_ledgers(paths, options);
+  if (!ledger.ok()) return fail(kExitBadCall, ledger.status());
+  const absl::StatusOr<bool> gates_passed = print_report(*ledger, options, STDOUT_FILENO);
+  if (!gates_passed.ok()) return fail(kExitBadCall, gates_passed.status());
+  return *gates_passed ? EXIT_SUCCESS : kExitGateFailed;
+}
+
+}  // namespace heapledger::cli

@@ -1,0 +1,248 @@
+#include "analysis/profile/frames.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "analysis/base/function_name.h"
+#include "analysis/base/parallel.h"
+#include "analysis/base/text.h"
+#include "collector/ledger/stack.h"
+
+namespace heapledger::analysis {
+
+class FrameTable::Builder {
+ public:
+  Builder(FrameTable& table, const ScopeRules& rules) : table_(table), rules_(rules) {
+    for (const char* name : {"app", "system", "unknown"}) scope_named(name);
+  }
+
+  void build() {
+    std::vector<std::vector<CodeModule*>> modules;
+    for (const ledger::Process& process : table_.ledger_.processes) {
+      std::vector<CodeModule*>& by_number = modules.emplace_back();
+      for (const ledger::Module& file : process.modules) by_number.push_back(&module_for(file));
+    }
+    describe_functions();
+    for (size_t index = 0; index < modules.size(); ++index) {
+      std::vector<Span>& spans = table_.spans_.emplace_back();
+      for (const wire::Location& location : table_.ledger_.processes[index].locations) {
+        spans.push_back(span_for(*modules[index][location.module], location.offset));
+      }
+    }
+    for (const auto& [frame, twin] : twins_)
+      table_.frames_[frame].otherwise = &table_.frames_[twin];
+  }
+
+ private:
+  struct SourceVerdict {
+    bool is_plumbing = false;
+    const ScopeRule* rule = nullptr;
+  };
+
+  ScopeId scope_named(const std::string& name) {
+    const auto [entry, is_new] = scope_ids_.try_emplace(name, table_.scopes_.size());
+    if (is_new) {
+      const auto rule = std::ranges::find(rules_.scopes, name, &ScopeRule::name);
+      table_.scopes_.push_back(
+          {name, rule == rules_.scopes.end() ? ScopeRole::kLibrary : rule->role});
+    }
+    return entry->second;
+  }
+
+  CodeModule& module_for(const ledger::Module& file) {
+    const std::string key = module_key(file);
+    const auto [entry, is_new] = table_.modules_.try_emplace(key);
+    CodeModule& module = entry->second;
+    if (!is_new) return module;
+    module.file = &file;
+    module.names = &table_.names_[key];
+    module.identity = wire::module_identity(file.build_id, file.path);
+    const auto is_in = [&](const Patterns& patterns) {
+      return matches_module(patterns, file.soname, file.path);
+    };
+    if (file.path.empty() && file.role == wire::ModuleRole::kLibrary) return module;
+    if (rules_.is_system_module(file.soname, file.path)) {
+      module.scope = kSystemScope;
+      module.role = is_in(rules_.system.loaders) ? FrameRole::kLoader : FrameRole::kSystem;
+      return module;
+    }
+    module.role = is_in(rules_.plumbing.modules) ? FrameRole::kPlumbing : FrameRole::kOwner;
+    if (const ScopeRule* rule = rules_.find_module(file.soname, file.path)) {
+      module.scope = scope_named(rule->name);
+    } else if (file.role == wire::ModuleRole::kExecutable) {
+      module.scope = kAppScope;
+    } else {
+      module.scope = scope_named(library_name(file.soname, file.path));
+    }
+    return module;
+  }
+
+  // Demangling is most of the work of building the table.
+  void describe_functions() {
+    std::vector<Function*> pending;
+    for (auto& [key, module] : table_.modules_) {
+      module.functions.resize(module.names->strings.size());
+      for (const AddressNames& address : module.names->addresses) {
+        for (const NamedCall& call : address.calls) {
+          Function& function = module.functions[call.symbol];
+          if (call.symbol == 0 || !function.symbol.empty()) continue;
+          function.symbol = module.names->strings[call.symbol];
+          pending.push_back(&function);
+        }
+      }
+    }
+    constexpr size_t kBatch = 512;
+    parallel_for((pending.size() + kBatch - 1) / kBatch, [&](size_t batch) {
+      const size_t end = std::min(pending.size(), (batch + 1) * kBatch);
+      for (size_t index = batch * kBatch; index < end; ++index) describe(*pending[index]);
+    });
+  }
+
+  void describe(Function& function) const {
+    function.demangled = demangle(function.symbol);
+    function.name = short_name(function.demangled);
+    if (function.name.empty()) function.name = function.demangled;
+    function.rule = rules_.find(&ScopeRule::symbols, function.name);
+    function.is_invoker = matches_any(rules_.plumbing.invokers, function.name);
+    function.is_plumbing = matches_any(rules_.plumbing.symbols, function.name);
+    function.is_keeper = matches_any(rules_.system.keepers, function.name);
+  }
+
+  Span span_for(const CodeModule& module, uint64_t offset) {
+    static const AddressNames nameless;
+    static const std::vector<NamedCall> unknown_call(1);
+    if (module.file->role == wire::ModuleRole::kInterposer) return {};
+    std::vector<Frame>& frames = table_.frames_;
+    const auto [entry, is_new] = spans_.try_emplace({&module, offset});
+    if (!is_new) return entry->second;
+
+    const AddressNames* address = module.names->find(offset);
+    if (address == nullptr) address = &nameless;
+    const std::vector<NamedCall>& calls = address->calls.empty() ? unknown_call : address->calls;
+    const Span span = {static_cast<uint32_t>(frames.size()), static_cast<uint32_t>(calls.size())};
+    for (const NamedCall& call : calls) {
+      Frame& frame = frames.emplace_back();
+      frame.index = frames.size() - 1;
+      frame.inlined = &call != &calls.back();
+      frame.line = call.line;
+      frame.offset = offset;
+      frame.module = &module;
+      frame.function = &module.functions[call.symbol];
+      frame.address = address;
+      frame.file = module.names->strings[call.file];
+      attribute(frame, calls.size() > 1);
+    }
+    for (uint32_t index = span.first; index < span.first + span.count; ++index) {
+      if (frames[index].evidence != Evidence::kCalled) continue;
+      Frame twin = frames[index];
+      twin.index = frames.size();
+      assign(twin, module.scope, Evidence::kModule);
+      twins_.emplace_back(index, twin.index);
+      frames.push_back(twin);
+    }
+    return entry->second = span;
+  }
+
+  void assign(Frame& frame, ScopeId scope, Evidence evidence) const {
+    frame.scope = scope;
+    frame.evidence = scope == frame.module->scope ? Evidence::kModule : evidence;
+    frame.role =
+        table_.scopes_[scope].role == ScopeRole::kHelper ? FrameRole::kHelper : FrameRole::kOwner;
+  }
+
+  void attribute(Frame& frame, bool shows_inlined_calls) {
+    const CodeModule& module = *frame.module;
+    const Function& function = *frame.function;
+    frame.scope = module.scope;
+    frame.role = module.role;
+    if (module.role != FrameRole::kOwner) return;
+    const SourceVerdict source = verdict_on(frame.file);
+    const bool may_hide_a_lambda =
+        function.is_invoker && !shows_inlined_calls && frame.file.empty();
+    if (!may_hide_a_lambda && (function.is_plumbing || source.is_plumbing)) {
+      frame.role = FrameRole::kPlumbing;
+    } else if (!may_hide_a_lambda && function.rule != nullptr && is_credible(function, module)) {
+      assign(frame, scope_named(function.rule->name), Evidence::kSymbol);
+    } else if (source.rule != nullptr) {
+      assign(frame, scope_named(source.rule->name), Evidence::kSourcePath);
+    } else if (const StringId embedded = frame.address->embedded_scope; embedded != 0) {
+      assign(frame, scope_named(module.names->strings[embedded]), frame.address->evidence);
+    } else {
+      assign(frame, module.scope, Evidence::kModule);
+    }
+  }
+
+  // Anyone may call a C function hwloc_something, so where the rule has markers the library must
+  // have been found in the module.
+  static bool is_credible(const Function& function, const CodeModule& module) {
+    return function.rule->markers.empty() || function.name.find("::") != std::string::npos ||
+           std::ranges::any_of(module.names->embedded, [&](const EmbeddedName& embedded) {
+             return module.names->strings[embedded.scope] == function.rule->name;
+           });
+  }
+
+  SourceVerdict verdict_on(std::string_view file) {
+    if (file.empty()) return {};
+    const auto [entry, is_new] = sources_.try_emplace(file.data());
+    if (is_new) {
+      entry->second = {matches_any(rules_.plumbing.sources, file),
+                       rules_.find(&ScopeRule::sources, file)};
+    }
+    return entry->second;
+  }
+
+  FrameTable& table_;
+  const ScopeRules& rules_;
+  absl::flat_hash_map<std::string, ScopeId> scope_ids_;
+  absl::flat_hash_map<std::pair<const CodeModule*, uint64_t>, Span> spans_;
+  absl::flat_hash_map<const void*, SourceVerdict> sources_;
+  std::vector<std::pair<uint32_t, uint32_t>> twins_;
+};
+
+FrameTable::FrameTable(const ledger::Ledger& ledger, Names names, const ScopeRules& rules)
+    : ledger_(ledger), names_(std::move(names)) {
+  Builder(*this, rules).build();
+}
+
+void FrameTable::expand(size_t process, uint32_t node, Stack& stack) const {
+  stack.clear();
+  for (const uint32_t location : ledger::Stack(ledger_.processes[process], node)) {
+    const Span span = spans_[process][location];
+    for (uint32_t call = 0; call < span.count; ++call) stack.push_back(&frames_[span.first + call]);
+  }
+  ScopeId caller = kUnknownScope;
+  for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
+    if ((*frame)->evidence == Evidence::kCalled && (*frame)->scope != caller) {
+      *frame = (*frame)->otherwise;
+    }
+    if ((*frame)->is_listed()) caller = (*frame)->scope;
+  }
+}
+
+Stack FrameTable::stack(size_t process, uint32_t node) const {
+  Stack frames;
+  expand(process, node, frames);
+  return frames;
+}
+
+std::string_view evidence_name(Evidence evidence) {
+  constexpr std::array<std::string_view, static_cast<size_t>(Evidence::kCount)> kNames = {
+      "module", "symbol", "source path", "strings", "neighbourhood", "neighbourhood"};
+  return kNames[static_cast<size_t>(evidence)];
+}
+
+std::string frame_title(const Frame& frame) {
+  if (!frame.function->name.empty()) return frame.function->name;
+  if (frame.role == FrameRole::kGenerated) return "(generated code)";
+  return cat(base_name(frame.module->file->path), "+0x", hex(frame.offset));
+}
+
+std::string frame_place(const Frame& frame) {
+  if (frame.file.empty()) return std::string(base_name(frame.module->file->path));
+  return cat(base_name(frame.file), frame.line == 0 ? "" : cat(":", frame.line));
+}
+
+}  // namespace heapledger::analysis

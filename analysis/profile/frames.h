@@ -1,0 +1,119 @@
+// The frames of a ledger's stacks, with their names and scopes. All processes share one table.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/rules/scope_rules.h"
+#include "analysis/symbols/names.h"
+#include "collector/ledger/ledger.h"
+
+namespace heapledger::analysis {
+
+using ScopeId = uint32_t;
+inline constexpr ScopeId kAppScope = 0;
+inline constexpr ScopeId kSystemScope = 1;
+inline constexpr ScopeId kUnknownScope = 2;  // No frame says whose the bytes are.
+
+struct Scope {
+  std::string name;
+  ScopeRole role = ScopeRole::kLibrary;
+};
+
+struct Function {
+  std::string_view symbol;  // Mangled. All three are empty for a nameless function.
+  std::string demangled;
+  std::string name;                 // See short_name.
+  const ScopeRule* rule = nullptr;  // Whose `symbol` pattern matches.
+  bool is_plumbing = false;
+  bool is_invoker = false;
+  bool is_keeper = false;
+};
+
+enum class FrameRole : uint8_t {
+  kOwner,      // May own bytes.
+  kHelper,     // Owns them only if nobody else called it.
+  kPlumbing,   // A std:: template or a wrapper of malloc, in any module.
+  kSystem,     // In libc or libstdc++.
+  kLoader,     // In the dynamic loader.
+  kGenerated,  // In no module.
+};
+
+struct CodeModule {
+  const ledger::Module* file = nullptr;
+  const ModuleNames* names = nullptr;
+  uint64_t identity = 0;  // wire::module_identity
+  ScopeId scope = kUnknownScope;
+  FrameRole role = FrameRole::kGenerated;
+  std::vector<Function> functions;  // By StringId.
+};
+
+struct Frame {
+  uint32_t index = 0;  // Below FrameTable::size, for tables that are kept by frame.
+  ScopeId scope = kUnknownScope;
+  FrameRole role = FrameRole::kGenerated;
+  Evidence evidence = Evidence::kModule;
+  bool inlined = false;
+  uint32_t line = 0;
+  uint64_t offset = 0;
+  const CodeModule* module = nullptr;  // Generated code has one too, with an empty path.
+  const Function* function = nullptr;
+  const AddressNames* address = nullptr;
+  std::string_view file;
+  // With Evidence::kCalled: the same frame in its module's scope, for when others call it.
+  const Frame* otherwise = nullptr;
+
+  [[nodiscard]] bool is_listed() const { return role <= FrameRole::kHelper; }
+  [[nodiscard]] std::string_view probable_name() const {
+    return module->names->strings[address->probable_name];
+  }
+};
+
+// From the innermost frame. Inlined calls are frames of their own; the interposer's are left out.
+using Stack = std::vector<const Frame*>;
+
+// The ledger and the rules must outlive it.
+class FrameTable {
+ public:
+  FrameTable(const ledger::Ledger& ledger, Names names, const ScopeRules& rules);
+  FrameTable(const FrameTable&) = delete;
+  FrameTable& operator=(const FrameTable&) = delete;
+
+  // Replaces the content of `stack`. `process` is an index into the ledger's processes.
+  void expand(size_t process, uint32_t node, Stack& stack) const;
+  [[nodiscard]] Stack stack(size_t process, uint32_t node) const;
+
+  [[nodiscard]] size_t size() const { return frames_.size(); }
+  [[nodiscard]] const std::vector<Scope>& scopes() const { return scopes_; }
+  // By module_key.
+  [[nodiscard]] const std::map<std::string, CodeModule>& modules() const { return modules_; }
+
+ private:
+  struct Span {
+    uint32_t first = 0;
+    uint32_t count = 0;
+  };
+  class Builder;
+
+  const ledger::Ledger& ledger_;
+  Names names_;
+  std::vector<Scope> scopes_;
+  std::map<std::string, CodeModule> modules_;
+  std::vector<Frame> frames_;
+  std::vector<std::vector<Span>> spans_;  // For each process, by location.
+};
+
+// "module", "symbol", "source path", "strings" or "neighbourhood".
+std::string_view evidence_name(Evidence evidence);
+
+// The short name, or "libx.so+0x1f0" for a nameless frame.
+std::string frame_title(const Frame& frame);
+
+// "file.c:12", or the module's name.
+std::string frame_place(const Frame& frame);
+
+}  // namespace heapledger::analysis

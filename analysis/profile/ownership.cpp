@@ -1,0 +1,80 @@
+#include "analysis/profile/ownership.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "collector/wire/site_id.h"
+
+namespace heapledger::analysis {
+namespace {
+
+Owner owner_at(const Stack& stack, size_t position) {
+  return {stack[position]->scope, position, is_inferred(stack[position]->evidence)};
+}
+
+}  // namespace
+
+Owner owner_of_bytes(const Stack& stack) {
+  std::optional<size_t> helper;  // These two are the outermost so far.
+  std::optional<size_t> plumbing;
+  bool has_system = false;
+  for (size_t position = 0; position < stack.size(); ++position) {
+    const Frame& frame = *stack[position];
+    if (frame.role == FrameRole::kOwner) return owner_at(stack, position);
+    // What the loader calls is a library setting itself up, whoever caused it to be loaded.
+    if (frame.role == FrameRole::kLoader && (helper || plumbing)) break;
+    if (frame.role == FrameRole::kHelper) {
+      helper = position;
+    } else if (frame.role == FrameRole::kLoader || (frame.function->is_keeper && !helper)) {
+      return {kSystemScope, position};
+    } else if (frame.role == FrameRole::kPlumbing) {
+      plumbing = position;
+    }
+    has_system |= frame.role == FrameRole::kSystem;
+  }
+  if (helper || plumbing) return owner_at(stack, helper ? *helper : *plumbing);
+  return {has_system ? kSystemScope : kUnknownScope};
+}
+
+Owner owner_of_code(const Stack& stack) {
+  const auto listed = std::ranges::find_if(stack, &Frame::is_listed);
+  return listed == stack.end() ? owner_of_bytes(stack) : owner_at(stack, listed - stack.begin());
+}
+
+void find_chain(const Stack& stack, const Owner& owner, Chain& chain) {
+  chain.assign(1, owner.scope);
+  for (size_t position = owner.frame; position < stack.size(); ++position) {
+    const Frame& frame = *stack[position];
+    if (frame.is_listed() && frame.scope != chain.back()) chain.push_back(frame.scope);
+  }
+}
+
+const Frame* user_frame(const Stack& stack) {
+  const auto found = std::ranges::find_if(
+      stack, [](const Frame* frame) { return frame->is_listed() && frame->scope == kAppScope; });
+  return found == stack.end() ? nullptr : *found;
+}
+
+size_t entry_position(const Stack& stack, const Owner& owner) {
+  size_t entry = owner.frame;
+  for (size_t position = entry; position < stack.size(); ++position) {
+    const Frame& frame = *stack[position];
+    if (frame.role == FrameRole::kLoader ||
+        (frame.role == FrameRole::kOwner && frame.scope != owner.scope))
+      break;
+    if (frame.is_listed() && frame.scope == owner.scope) entry = position;
+  }
+  return entry;
+}
+
+uint64_t stack_id(const Stack& stack, wire::Entry entry) {
+  wire::SiteId id(entry);
+  for (const Frame* frame : stack) {
+    if (!frame->inlined && frame->role != FrameRole::kGenerated) {
+      id.add_frame(frame->module->identity, frame->offset);
+    }
+  }
+  return id.value();
+}
+
+}  // namespace heapledger::analysis

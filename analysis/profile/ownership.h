@@ -1,0 +1,37 @@
+// Whose a stack is. docs/scopes.md gives the rules in words.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "analysis/profile/frames.h"
+
+namespace heapledger::analysis {
+
+struct Owner {
+  ScopeId scope = kUnknownScope;
+  size_t frame = 0;  // The position in the stack that decided it.
+  bool inferred = false;
+};
+
+// Who owns the bytes that the stack allocated.
+Owner owner_of_bytes(const Stack& stack);
+
+// Whose code was running, for a stack that frees or touches memory.
+Owner owner_of_code(const Stack& stack);
+
+// The scopes from the owner outwards, with adjacent repeats merged.
+using Chain = std::vector<ScopeId>;
+void find_chain(const Stack& stack, const Owner& owner, Chain& chain);
+
+// The innermost frame of the program's own code, or null.
+const Frame* user_frame(const Stack& stack);
+
+// The outermost frame of the owner's code before another scope's: the call that entered it.
+size_t entry_position(const Stack& stack, const Owner& owner);
+
+// wire::SiteId of the stack.
+uint64_t stack_id(const Stack& stack, wire::Entry entry);
+
+}  // namespace heapledger::analysis

@@ -1,0 +1,239 @@
+#include "analysis/profile/profile.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/strings/match.h>
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "analysis/base/text.h"
+#include "analysis/profile/suppressor.h"
+
+namespace heapledger::analysis {
+namespace {
+
+// Adds up timelines, in time that follows their lengths.
+class TimelineSum {
+ public:
+  void add(std::span<const ledger::Sample> timeline) {
+    if (timeline.empty()) return;
+    changes_.resize(std::max<size_t>(changes_.size(), timeline.back().moment + 1));
+    Amount before;
+    for (const auto& [moment, now] : timeline) {
+      changes_[moment] += {now.bytes - before.bytes, now.blocks - before.blocks};
+      before = now;
+    }
+  }
+
+  [[nodiscard]] std::vector<ledger::Sample> samples() const {
+    std::vector<ledger::Sample> timeline;
+    Amount now;
+    for (uint32_t moment = 0; moment < changes_.size(); ++moment) {
+      if (changes_[moment] != Amount()) timeline.push_back({moment, now += changes_[moment]});
+    }
+    return timeline;
+  }
+
+ private:
+  std::vector<Amount> changes_;  // Modulo 2^64.
+};
+
+constexpr size_t kNoMoment = SIZE_MAX;  // Before the process started, or after it ended.
+
+Usage usage_of(const ledger::Site& site, const ProcessProfile& process) {
+  Usage usage;
+  usage.allocated = site.allocated;
+  if (!process.moment) {
+    usage.outstanding = site.outstanding;
+  } else if (*process.moment != kNoMoment) {
+    const auto after =
+        std::ranges::upper_bound(site.timeline, *process.moment, {}, &ledger::Sample::moment);
+    if (after != site.timeline.begin()) usage.outstanding = after[-1].outstanding;
+  }
+  if (process.record->scan) {
+    usage.classes = {site.classes.definitely_lost, site.classes.indirectly_lost,
+                     site.classes.possibly_lost, site.classes.still_reachable};
+  }
+  return usage;
+}
+
+bool holds_more(const Usage& left, const Usage& right) {
+  return std::tie(left.outstanding.bytes, left.outstanding.blocks, left.allocated.bytes) >
+         std::tie(right.outstanding.bytes, right.outstanding.blocks, right.allocated.bytes);
+}
+
+void add_totals(ProcessProfile& process) {
+  std::map<std::pair<ScopeId, Heap>, std::pair<ScopeTotal, TimelineSum>> scopes;
+  for (const Site& site : process.sites) {
+    if (site.heap == Heap::kMalloc) process.totals += site;
+    auto& [total, timeline] = scopes[{site.scope, site.heap}];
+    total += site;
+    total.inferred |= site.inferred;
+    timeline.add(site.timeline);
+    if (site.outstanding.blocks == 0) continue;
+    for (auto scope = site.chain->begin(); scope != site.chain->end(); ++scope) {
+      if (std::find(site.chain->begin(), scope, *scope) != scope) continue;
+      scopes[{*scope, site.heap}].first.inclusive += site.outstanding;
+    }
+  }
+  for (auto& [key, sums] : scopes) {
+    ScopeTotal& total = process.scopes.emplace_back(std::move(sums.first));
+    std::tie(total.scope, total.heap) = key;
+    total.timeline = sums.second.samples();
+    total.growth = find_growth(total.timeline, process.record->moments, total.allocated);
+  }
+  std::ranges::stable_sort(process.scopes, holds_more);
+}
+
+}  // namespace
+
+Usage& Usage::operator+=(const Usage& other) {
+  allocated += other.allocated;
+  outstanding += other.outstanding;
+  suppressed += other.suppressed;
+  for (size_t index = 0; index < classes.size(); ++index) classes[index] += other.classes[index];
+  return *this;
+}
+
+Amount Usage::in_classes(uint8_t set) const {
+  Amount sum;
+  for (size_t index = 0; index < classes.size(); ++index) {
+    if ((set >> index & 1) != 0) sum += classes[index];
+  }
+  return sum;
+}
+
+std::string_view finding_name(wire::FindingKind kind) {
+  constexpr std::array<std::string_view, static_cast<size_t>(wire::FindingKind::kCount)> kNames = {
+      "overflow",     "underflow",       "use_after_free", "double_free",
+      "invalid_free", "mismatched_free", "crash"};
+  return kNames[static_cast<size_t>(kind)];
+}
+
+Profile::Profile(const ledger::Ledger& ledger, Names names, const ScopeRules& rules,
+                 const ProfileOptions& options)
+    : ledger_(ledger), at_(options.at), frames_(ledger, std::move(names), rules) {
+  find_roots();
+  Suppressor suppressor(options.suppressions, frames_);
+  absl::flat_hash_map<uint64_t, int> repeats;  // Two snapshots of a process have the same stream.
+  for (const ledger::Process& record : ledger.processes) {
+    ProcessProfile& process = processes_.emplace_back();
+    process.record = &record;
+    process.index = processes_.size() - 1;
+    const int repeat = ++repeats[record.stream];
+    process.key = hex(record.stream, 16) + (repeat == 1 ? "" : cat("-", repeat));
+    process.moment = choose_moment(process);
+    add_sites(process);
+    add_findings(process);
+    suppressor.apply(process);
+    add_totals(process);
+  }
+  uses_ = suppressor.uses();
+}
+
+std::optional<ScopeId> Profile::find_scope(std::string_view name) const {
+  for (ScopeId scope = 0; scope < frames_.scopes().size(); ++scope) {
+    if (absl::EqualsIgnoreCase(scope_name(scope), std::string(name))) return scope;
+  }
+  return std::nullopt;
+}
+
+void Profile::find_roots() {
+  absl::flat_hash_map<uint32_t, size_t> latest;  // By pid.
+  for (const ledger::Process& process : ledger_.processes) {
+    const size_t index = roots_.size();
+    auto parent = latest.find(process.pid);
+    if (parent == latest.end() || ledger_.processes[parent->second].ending != wire::Ending::kExec) {
+      parent = latest.find(process.parent_pid);
+    }
+    roots_.push_back(parent == latest.end() ? index : roots_[parent->second]);
+    latest[process.pid] = index;
+  }
+}
+
+std::optional<size_t> Profile::choose_moment(const ProcessProfile& process) const {
+  const std::vector<ledger::Moment>& moments = process.record->moments;
+  if (at_.kind == MomentChoice::Kind::kEnd || moments.empty()) return std::nullopt;
+  if (at_.kind == MomentChoice::Kind::kPeak) {
+    const auto bytes = [](const ledger::Moment& moment) { return moment.outstanding.bytes; };
+    return std::ranges::max_element(moments, {}, bytes) - moments.begin();
+  }
+  const ledger::Process& root = root_of(process);
+  const uint64_t start =
+      std::max(process.record->start_unix_us, root.start_unix_us) - root.start_unix_us;
+  if (at_.time_us < start) return kNoMoment;
+  const auto after =
+      std::ranges::upper_bound(moments, at_.time_us - start, {}, &ledger::Moment::time_us);
+  // A time after the whole run means its end; but a child or an image that had ended held nothing.
+  const bool is_part =
+      process.record->pid != root.pid || process.record->ending == wire::Ending::kExec;
+  if (after == moments.begin() || (after == moments.end() && is_part)) return kNoMoment;
+  return after - moments.begin() - 1;
+}
+
+void Profile::add_sites(ProcessProfile& process) {
+  const ledger::Process& record = *process.record;
+  std::vector<Site>& sites = process.sites;
+  sites.reserve(record.sites.size());
+  absl::flat_hash_map<uint64_t, uint32_t> positions;
+  positions.reserve(record.sites.size());
+  absl::flat_hash_map<uint32_t, TimelineSum> joined;
+  Stack stack;
+  Chain chain;
+  for (const ledger::Site& recorded : record.sites) {
+    if (recorded.allocated.blocks == 0 && recorded.outstanding.blocks == 0) continue;
+    frames_.expand(process.index, recorded.where.stack, stack);
+    const uint64_t id = stack_id(stack, recorded.where.entry);
+    const Usage usage = usage_of(recorded, process);
+    const auto [position, is_new] = positions.try_emplace(id, sites.size());
+    Site& site = is_new ? sites.emplace_back() : sites[position->second];
+    if (is_new || holds_more(usage, site)) site.where = recorded.where;
+    site += usage;
+    if (site.timeline.empty()) {
+      site.timeline = recorded.timeline;
+    } else if (!recorded.timeline.empty()) {
+      const auto [sum, is_first] = joined.try_emplace(position->second);
+      if (is_first) sum->second.add(site.timeline);
+      sum->second.add(recorded.timeline);
+    }
+    if (!is_new) continue;
+    const Owner owner = owner_of_bytes(stack);
+    find_chain(stack, owner, chain);
+    site.id = id;
+    site.heap = wire::is_mapping(recorded.where.entry) ? Heap::kMmap : Heap::kMalloc;
+    site.scope = owner.scope;
+    site.inferred = owner.inferred;
+    site.chain = &*chains_.insert(chain).first;
+  }
+  for (const auto& [position, sum] : joined) {
+    sites[position].timeline = joined_timelines_.emplace_back(sum.samples());
+  }
+  for (Site& site : sites) site.growth = find_growth(site.timeline, record.moments, site.allocated);
+  std::ranges::sort(sites, [](const Site& left, const Site& right) {
+    return holds_more(left, right) || (!holds_more(right, left) && left.id < right.id);
+  });
+}
+
+void Profile::add_findings(ProcessProfile& process) const {
+  absl::flat_hash_map<std::pair<wire::FindingKind, uint64_t>, size_t> positions;
+  for (const ledger::Finding& record : process.record->findings) {
+    const wire::Finding& facts = record.facts;
+    const Stack frames =
+        stack(process, facts.has_block ? facts.allocated.stack : facts.accessed_stack);
+    const uint64_t site = stack_id(frames, facts.allocated.entry);
+    const auto [position, is_new] =
+        positions.try_emplace({facts.kind, site}, process.findings.size());
+    Finding& finding =
+        is_new ? process.findings.emplace_back() : process.findings[position->second];
+    if (is_new || (finding.record->facts.accessed_stack == 0 && facts.accessed_stack != 0)) {
+      finding.record = &record;
+    }
+    finding.count += facts.count;
+    finding.site = site;
+    finding.scope = (facts.has_block ? owner_of_bytes(frames) : owner_of_code(frames)).scope;
+  }
+}
+
+}  // namespace heapledger::analysis

@@ -1,0 +1,77 @@
+// A profile boiled down for a person: totals over all processes, and sites grouped by cause.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/profile/profile.h"
+
+namespace heapledger::analysis {
+
+// How much of a profile to list.
+struct View {
+  std::vector<std::string> scopes;  // Only sites that these own; empty for all.
+  std::optional<size_t> top;
+  bool all_sites = false;
+};
+
+// Whether each scope's sites are listed, by ScopeId.
+std::vector<bool> listed_scopes(const Profile& profile, const View& view);
+
+// In order of urgency. kFreed is for sites that hold nothing, which only View::all_sites lists.
+enum class Concern : uint8_t { kGrowing, kLost, kPossiblyLost, kKept, kFreed };
+
+// The sites of one scope that the same line of the user's code led to, in any process.
+struct Cause {
+  Concern concern = Concern::kKept;
+  Heap heap = Heap::kMalloc;
+  ScopeId scope = kUnknownScope;
+  Amount amount;  // If it is growing, the most that it held.
+  Usage usage;    // Only the classes that are not suppressed.
+  uint64_t bytes_per_second = 0;
+  size_t site_count = 0;
+  size_t process_count = 0;
+  const Frame* user = nullptr;  // May be on the stack that created the thread.
+  bool is_start_up = false;     // The loader called it, before main.
+  // The site that holds the most.
+  const ProcessProfile* process = nullptr;
+  const Site* site = nullptr;
+};
+
+struct ScopeRow : Usage {
+  ScopeId scope = kUnknownScope;
+  Heap heap = Heap::kMalloc;
+  bool inferred = false;
+  Amount inclusive;
+  // These leave out what is suppressed.
+  Amount lost;
+  Amount possibly_lost;
+  uint64_t bytes_per_second = 0;
+};
+
+// The same finding in any number of processes.
+struct FindingGroup {
+  const ProcessProfile* process = nullptr;  // The one that knows most about it.
+  const Finding* finding = nullptr;
+  uint64_t count = 0;
+  size_t process_count = 0;
+};
+
+struct Summary {
+  std::vector<ScopeRow> scopes;        // From the most bytes outstanding.
+  std::vector<Cause> causes;           // By concern, then from the largest.
+  std::vector<FindingGroup> findings;  // Without the suppressed ones.
+};
+
+Summary summarize(const Profile& profile, const View& view);
+
+// "hwloc", "hwloc (inferred)", "TBB (mmap heap)"
+std::string owner_label(const Profile& profile, ScopeId scope, Heap heap, bool inferred);
+
+// "main (main.c:12)"
+std::string frame_label(const Frame& frame);
+
+}  // namespace heapledger::analysis

@@ -1,0 +1,251 @@
+#include "analysis/profile/suppressor.h"
+
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+#include <map>
+#include <string>
+
+#include "analysis/base/text.h"
+
+namespace heapledger::analysis {
+namespace {
+
+using Kind = FramePattern::Kind;
+
+// glibc has several names for a function, and tools choose differently among them.
+std::string_view without_alias_prefix(std::string_view name) {
+  for (const std::string_view prefix : {"__GI_", "__libc_", "_IO_new_", "_IO_", "__"}) {
+    if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
+  }
+  return name;
+}
+
+bool matches_function(std::string_view glob, const Frame& frame) {
+  const Function& function = *frame.function;
+  if (function.symbol.empty()) return glob_match(glob, "???");
+  if (glob_match(glob, function.symbol)) return true;
+  if (frame.inlined) {
+    // Valgrind knows an inlined function only by its unqualified name.
+    const std::string_view name =
+        std::string_view(function.name).substr(function.name.rfind(':') + 1);
+    return glob == "UnknownInlinedFun" || glob_match(glob.substr(0, glob.find('<')), name);
+  }
+  if (frame.scope != kSystemScope) return false;
+  return glob == "(below main)"
+             ? function.symbol.starts_with("__libc_start")
+             : glob_match(without_alias_prefix(glob), without_alias_prefix(function.symbol));
+}
+
+// Valgrind has the file's real path. The ledger may have the link that the loader opened, and /lib
+// is often a link to /usr/lib.
+bool matches_object(std::string_view glob, const ledger::Module& module) {
+  if (module.path.empty()) return glob_match(glob, "???");
+  const std::string_view name = base_name(module.path);
+  const std::string_view wanted = base_name(glob);
+  if (name.find(".so") != std::string_view::npos && wanted.starts_with(name) &&
+      wanted.substr(name.size()).starts_with('.')) {
+    glob.remove_suffix(wanted.size() - name.size());
+  }
+  if (glob_match(glob, module.path)) return true;
+  const auto without_usr = [](std::string_view path) {
+    return path.substr(path.starts_with("/usr/lib") ? 4 : 0);
+  };
+  return glob_match(without_usr(glob), without_usr(module.path));
+}
+
+bool matches_frame(const FramePattern& pattern, const Frame& frame) {
+  if (pattern.kind == Kind::kFunction) return matches_function(pattern.glob, frame);
+  if (pattern.kind == Kind::kSource) {
+    return glob_match(pattern.glob, frame.file.empty() ? "???" : base_name(frame.file)) &&
+           (pattern.line == 0 || pattern.line == frame.line);
+  }
+  return matches_object(pattern.glob, *frame.module->file);
+}
+
+bool matches_allocator(const FramePattern& pattern, wire::Entry entry) {
+  if (pattern.kind == Kind::kObject) {
+    return pattern.glob.find("vgpreload") != std::string::npos || glob_match(pattern.glob, "/");
+  }
+  if (pattern.kind == Kind::kSource) return glob_match(pattern.glob, "vg_replace_malloc.c");
+  return std::ranges::any_of(allocator_symbols(entry),
+                             [&](std::string_view name) { return glob_match(pattern.glob, name); });
+}
+
+// Whether the patterns match the start of the stack, which the allocator's frame precedes. Inlined
+// frames may be left out, as they are when Valgrind runs without debug information.
+bool matches_stack(std::span<const FramePattern> patterns, wire::Entry entry, const Stack& stack) {
+  // Where the next pattern may apply. 0 is the allocator, and i + 1 is stack[i].
+  std::vector<size_t> positions = {0};
+  std::vector<size_t> next;
+  for (const FramePattern& pattern : patterns) {
+    next.clear();
+    if (pattern.kind == Kind::kAnyFrames) {
+      for (size_t at = positions.front(); at <= stack.size() + 1; ++at) next.push_back(at);
+      positions.swap(next);
+      continue;
+    }
+    size_t untried = 1;
+    for (const size_t position : positions) {
+      // Valgrind may show posix_memalign and realloc as two frames: one of its own calls another.
+      const bool is_second = position == 1 && pattern.glob == allocator_symbols(entry)[0];
+      if (next.empty() && (is_second || (position == 0 && matches_allocator(pattern, entry)))) {
+        next.push_back(1);
+      }
+      for (size_t at = std::max(position, untried); position != 0 && at <= stack.size(); ++at) {
+        if (at > position && !stack[at - 2]->inlined) break;
+        if (matches_frame(pattern, *stack[at - 1])) next.push_back(at + 1);
+        untried = at + 1;
+      }
+    }
+    if (next.empty()) return false;
+    positions.swap(next);
+  }
+  return true;
+}
+
+bool mentions(std::string_view glob, const Frame& frame) {
+  return std::ranges::any_of(
+      std::initializer_list<std::string_view>{frame.module->file->path, frame.function->demangled,
+                                              frame.file},
+      [&](std::string_view text) {
+        return !text.empty() && glob_match(glob, text, QuestionMark::kLiteral);
+      });
+}
+
+// The classes in which the site has anything to suppress. Bytes that no scan has classified, and
+// those that were freed before it, count as reachable.
+uint8_t live_classes(const ProcessProfile& process, const Site& site) {
+  uint8_t classes = 0;
+  for (size_t index = 0; index < site.classes.size(); ++index) {
+    if (site.classes[index].blocks != 0) classes |= 1 << index;
+  }
+  const bool is_unclassified = !process.is_classified(site.heap) && site.outstanding.blocks != 0;
+  if (site.growth.trend == Trend::kGrowing)
+    classes |= (classes & kSurelyLost) != 0 ? kDefinite : kReachable;
+  return is_unclassified ? classes | kReachable : classes;
+}
+
+}  // namespace
+
+std::span<const std::string_view> allocator_symbols(wire::Entry entry) {
+  using wire::Entry;
+  static const std::map<Entry, std::vector<std::string_view>> symbols = {
+      {Entry::kUnknown, {"malloc"}},
+      {Entry::kMalloc, {"malloc"}},
+      {Entry::kCalloc, {"calloc"}},
+      {Entry::kRealloc, {"realloc", "reallocarray", "malloc"}},
+      {Entry::kMemalign, {"memalign"}},
+      {Entry::kPosixMemalign, {"posix_memalign", "memalign"}},
+      {Entry::kAlignedAlloc, {"aligned_alloc", "memalign"}},
+      {Entry::kValloc, {"valloc", "pvalloc", "memalign"}},
+      {Entry::kNew,
+       {"_Znwm", "_ZnwmRKSt9nothrow_t", "_ZnwmSt11align_val_t",
+        "_ZnwmSt11align_val_tRKSt9nothrow_t"}},
+      {Entry::kNewArray,
+       {"_Znam", "_ZnamRKSt9nothrow_t", "_ZnamSt11align_val_t",
+        "_ZnamSt11align_val_tRKSt9nothrow_t"}},
+      {Entry::kMmap, {"mmap", "mmap64"}},
+      {Entry::kMremap, {"mremap"}},
+      {Entry::kFree, {"free"}},
+      {Entry::kDelete, {"_ZdlPv", "_ZdlPvm", "_ZdlPvSt11align_val_t", "_ZdlPvmSt11align_val_t"}},
+      {Entry::kDeleteArray,
+       {"_ZdaPv", "_ZdaPvm", "_ZdaPvSt11align_val_t", "_ZdaPvmSt11align_val_t"}}};
+  return symbols.at(entry);
+}
+
+Suppressor::Suppressor(std::span<const Suppression> rules, const FrameTable& frames)
+    : rules_(rules), frames_(frames), verdicts_(rules.size()) {
+  for (const Suppression& rule : rules) uses_.emplace_back().rule = &rule;
+}
+
+void Suppressor::apply(ProcessProfile& process) {
+  if (rules_.empty()) return;
+  for (Site& site : process.sites) apply_to_site(process, site);
+  suppress_orphans(process);
+  for (Finding& finding : process.findings) {
+    const wire::Finding& facts = finding.record->facts;
+    if (!is_bad_free(facts)) continue;
+    frames_.expand(process.index, facts.accessed_stack, stack_);
+    for (size_t rule = 0; rule < rules_.size() && finding.suppression == nullptr; ++rule) {
+      if (rules_[rule].kind == Suppression::Kind::kFreeStack &&
+          matches(rule, facts.released_by, finding.scope)) {
+        finding.suppression = &rules_[rule];
+        uses_[rule].findings += finding.count;
+      }
+    }
+  }
+}
+
+void Suppressor::apply_to_site(const ProcessProfile& process, Site& site) {
+  const uint8_t live = live_classes(process, site);
+  if (live == 0) return;
+  frames_.expand(process.index, site.where.stack, stack_);
+  for (size_t rule = 0; rule < rules_.size(); ++rule) {
+    const uint8_t classes = live & rules_[rule].classes & ~site.suppressed_classes;
+    if (classes != 0 && rules_[rule].kind != Suppression::Kind::kFreeStack &&
+        matches(rule, site.where.entry, site.scope)) {
+      suppress(process, site, rule, classes);
+    }
+  }
+}
+
+void Suppressor::suppress(const ProcessProfile& process, Site& site, size_t rule, uint8_t classes) {
+  Amount amount;
+  if (process.is_classified(site.heap)) {
+    amount = site.in_classes(classes);
+  } else if ((classes & kReachable) != 0) {
+    amount = site.outstanding;
+  }
+  if (site.suppression != &rules_[rule]) ++uses_[rule].sites;
+  uses_[rule].amount += amount;
+  site.suppressed += amount;
+  site.suppressed_classes |= classes;
+  if (site.suppression == nullptr) site.suppression = &rules_[rule];
+}
+
+// A rule for a lost block also covers what only that block points to. The ledger does not say what
+// points to what; but once every definitely lost block is suppressed, all the rest hang from those.
+void Suppressor::suppress_orphans(ProcessProfile& process) {
+  const Suppression* rule = nullptr;
+  for (const Site& site : process.sites) {
+    if (site.in_classes(kDefinite).blocks == 0) continue;
+    if ((site.suppressed_classes & kDefinite) == 0) {
+      if (site.scope == kSystemScope) continue;
+      return;
+    }
+    if (rule == nullptr) rule = site.suppression;
+  }
+  if (rule == nullptr) return;
+  for (Site& site : process.sites) {
+    if (site.in_classes(kIndirect & ~site.suppressed_classes).blocks == 0) continue;
+    const bool grows = site.growth.trend == Trend::kGrowing;
+    suppress(process, site, rule - rules_.data(),
+             (grows ? kSurelyLost : kIndirect) & ~site.suppressed_classes);
+  }
+}
+
+bool Suppressor::matches(size_t rule, wire::Entry entry, ScopeId scope) {
+  const Suppression& suppression = rules_[rule];
+  if (suppression.kind == Suppression::Kind::kScope) {
+    return glob_match(absl::AsciiStrToLower(suppression.glob),
+                      absl::AsciiStrToLower(frames_.scopes()[scope].name));
+  }
+  if (suppression.kind != Suppression::Kind::kAnyFrame)
+    return matches_stack(suppression.frames, entry, stack_);
+  // LeakSanitizer's stacks start with the allocator too.
+  const std::string_view allocator = entry == wire::Entry::kNew ? "operator new(unsigned long)"
+                                     : entry == wire::Entry::kNewArray
+                                         ? "operator new[](unsigned long)"
+                                         : allocator_symbols(entry)[0];
+  if (glob_match(suppression.glob, allocator, QuestionMark::kLiteral)) return true;
+  std::vector<uint8_t>& verdicts = verdicts_[rule];
+  verdicts.resize(frames_.size());
+  return std::ranges::any_of(stack_, [&](const Frame* frame) {
+    uint8_t& verdict = verdicts[frame->index];
+    if (verdict == 0) verdict = mentions(suppression.glob, *frame) ? 2 : 1;
+    return verdict == 2;
+  });
+}
+
+}  // namespace heapledger::analysis

@@ -1,0 +1,153 @@
+#include "analysis/profile/trend.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <vector>
+
+namespace heapledger::analysis {
+namespace {
+
+constexpr uint64_t kShortestRunUs = 250'000;
+constexpr size_t kFewestMoments = 8;
+constexpr size_t kFewestRises = 5;
+constexpr double kShortestGrowthUs = 200'000;
+constexpr double kShortestGrowthShare = 0.25;  // Of the run.
+constexpr double kTeardownShare = 0.3;  // The end of the run, in which freeing proves nothing.
+constexpr double kLongestPause = 0.25;  // After the last rise, as a share of the time it rose.
+constexpr double kSlowestEnd = 0.4;     // The last quarter's rise over the second quarter's.
+
+struct Point {
+  double time = 0;
+  double bytes = 0;
+};
+
+// The bytes that are never given back: each point is the least that is outstanding from then on.
+// Churn on top of a leak does not disturb it, and churn alone does not raise it.
+std::vector<Point> floor_of(std::span<const ledger::Sample> samples,
+                            std::span<const ledger::Moment> moments) {
+  std::vector<Point> rises;
+  for (const ledger::Sample& sample : samples) {
+    Point point = {static_cast<double>(moments[sample.moment].time_us),
+                   static_cast<double>(sample.outstanding.bytes)};
+    for (; !rises.empty() && rises.back().bytes >= point.bytes; rises.pop_back()) {
+      point.time = rises.back().time;
+    }
+    rises.push_back(point);
+  }
+  if (rises.front().bytes == 0) rises.erase(rises.begin());
+  return rises;
+}
+
+double deepest_fall(std::span<const ledger::Sample> samples) {
+  uint64_t highest = 0;
+  uint64_t deepest = 0;
+  for (const ledger::Sample& sample : samples) {
+    highest = std::max(highest, sample.outstanding.bytes);
+    deepest = std::max(deepest, highest - sample.outstanding.bytes);
+  }
+  return static_cast<double>(deepest);
+}
+
+// Straight lines between the rises, so that a vector that doubles counts as growing evenly.
+double interpolated(const std::vector<Point>& rises, double time) {
+  const auto after = std::ranges::upper_bound(rises, time, {}, &Point::time);
+  if (after == rises.end()) return rises.back().bytes;
+  const Point before = after[-1];
+  return before.bytes +
+         (after->bytes - before.bytes) * (time - before.time) / (after->time - before.time);
+}
+
+// `rising` ends with the highest sample, whose level was held until `held_until`.
+Growth judge_rises(std::span<const ledger::Sample> rising, std::span<const ledger::Moment> moments,
+                   double held_until) {
+  const std::vector<Point> rises = floor_of(rising, moments);
+  if (rises.size() < kFewestRises) return {Trend::kSteady};
+  const Point last = rises.back();
+  const Point previous = rises.end()[-2];
+  const double span = last.time - rises.front().time;
+  const double step = last.time - previous.time;
+
+  const bool doubles =
+      last.bytes >= 1.4 * previous.bytes && previous.bytes >= 1.4 * rises.end()[-3].bytes;
+  const double pause = held_until - last.time;
+  if (pause > std::max(kLongestPause * span, (doubles ? 2.2 : 1.0) * std::min(step, 0.6 * span))) {
+    return {Trend::kSteady};
+  }
+  const auto run = static_cast<double>(moments.back().time_us);
+  if (span + pause < std::max(kShortestGrowthUs, kShortestGrowthShare * run))
+    return {Trend::kUnknown};
+
+  // The first quarter is warm-up.
+  std::array<double, 4> ends{};
+  for (size_t quarter = 0; quarter < ends.size(); ++quarter) {
+    ends[quarter] =
+        interpolated(rises, rises.front().time + span * static_cast<double>(quarter + 1) / 4);
+  }
+  const double gained = ends[3] - ends[0];
+  const auto late_rises = std::ranges::count_if(
+      rises, [&](const Point& rise) { return rise.time > rises.front().time + span / 4; });
+  double longest_step = 0;
+  for (size_t index = 1; index < rises.size(); ++index) {
+    longest_step = std::max(longest_step, rises[index].time - rises[index - 1].time);
+  }
+  const bool is_even =
+      doubles ? longest_step <= 0.7 * span : longest_step <= 0.4 * span && late_rises >= 4;
+  if (!is_even || gained <= 2 * deepest_fall(rising) ||
+      ends[3] - ends[2] < kSlowestEnd * (ends[1] - ends[0])) {
+    return {Trend::kSteady};
+  }
+  return {Trend::kGrowing,
+          std::max<uint64_t>(1, static_cast<uint64_t>(gained / (0.75 * span) * 1e6))};
+}
+
+}  // namespace
+
+std::string_view trend_name(Trend trend) {
+  constexpr std::array<std::string_view, 4> kNames = {"unknown", "steady", "one_off", "growing"};
+  return kNames[static_cast<size_t>(trend)];
+}
+
+bool is_long_enough_for_trends(std::span<const ledger::Moment> moments) {
+  return moments.size() >= kFewestMoments && moments.back().time_us >= kShortestRunUs;
+}
+
+Growth find_growth(std::span<const ledger::Sample> timeline,
+                   std::span<const ledger::Moment> moments, const wire::Amount& allocated) {
+  Growth growth;
+  size_t top = 0;  // The first of the highest samples.
+  for (size_t index = 0; index < timeline.size(); ++index) {
+    if (timeline[index].outstanding.bytes <= growth.peak.bytes) continue;
+    top = index;
+    growth.peak = timeline[index].outstanding;
+  }
+  if (!is_long_enough_for_trends(moments)) return growth;
+  growth.trend = Trend::kSteady;
+  if (growth.peak.bytes == 0) return growth;
+
+  const auto time_of = [&](size_t index) {
+    return static_cast<double>(index < timeline.size() ? moments[timeline[index].moment].time_us
+                                                       : moments.back().time_us);
+  };
+  size_t release = timeline.size();
+  while (timeline[release - 1].outstanding.bytes * 2 < growth.peak.bytes) --release;
+  const double run = time_of(timeline.size());
+  if (time_of(release) < (1 - kTeardownShare) * run) return growth;
+
+  const Growth judged = top + 1 < kFewestRises
+                            ? Growth{Trend::kSteady}
+                            : judge_rises(timeline.first(top + 1), moments, time_of(release));
+  growth.trend = judged.trend;
+  growth.bytes_per_second = judged.bytes_per_second;
+  const bool was_made_at_once = top == 0 || time_of(top) - time_of(0) <= kShortestGrowthShare * run;
+  const bool is_kept =
+      release == timeline.size() || time_of(release) - time_of(top) >= kTeardownShare * run;
+  // Filling a vector or a table frees a few blocks on the way.
+  const bool is_replaced = allocated.bytes > 4 * growth.peak.bytes;
+  if (growth.trend == Trend::kSteady && was_made_at_once && is_kept && !is_replaced) {
+    growth.trend = Trend::kOneOff;
+  }
+  return growth;
+}
+
+}  // namespace heapledger::analysis

@@ -1,0 +1,203 @@
+#include <algorithm>
+#include <array>
+
+#include "analysis/base/text.h"
+#include "analysis/binary/binary.h"
+#include "analysis/report/finding_words.h"
+#include "analysis/report/json_writer.h"
+#include "analysis/report/report.h"
+
+namespace heapledger::analysis {
+namespace {
+
+template <class Enum>
+std::string_view name_of(
+    Enum value, const std::array<std::string_view, static_cast<size_t>(Enum::kCount)>& names) {
+  return names[static_cast<size_t>(value)];
+}
+
+class JsonReport {
+ public:
+  JsonReport(const Report& report, Output& out)
+      : report_(report),
+        profile_(report.profile),
+        json_(out),
+        parts_(json_, profile_),
+        listed_(listed_scopes(profile_, report.view)) {}
+
+  void write() {
+    json_.object([&] {
+      json_.field("schema", 1);
+      json_.field("verdict", report_.verdict.text);
+      json_.field("complete", gaps_in(profile_).empty());
+      json_.field("notes", report_.verdict.notes);
+      json_.field("gates", report_.gates);
+      json_.key("suppressions").array(profile_.suppression_uses(), [&](const SuppressionUse& use) {
+        write(use);
+      });
+      json_.key("processes").array(profile_.processes(), [&](const ProcessProfile& process) {
+        write(process);
+      });
+    });
+  }
+
+ private:
+  void write(const SuppressionUse& use) {
+    json_.object([&] {
+      json_.field("name", use.rule->name);
+      json_.field("file", use.rule->file);
+      json_.field("line", use.rule->line);
+      json_.field("used", use.sites + use.findings != 0);
+      json_.field("suppressed", use.amount);
+      json_.field("sites", use.sites);
+      json_.field("findings", use.findings);
+    });
+  }
+
+  void write(const ProcessProfile& process) {
+    const ledger::Process& record = *process.record;
+    json_.object([&] {
+      json_.field("key", process.key);
+      json_.field("pid", record.pid);
+      json_.field("parent_pid", record.parent_pid);
+      json_.field("command", record.command);
+      json_.field("mode", name_of(record.mode, {"full", "track", "sample"}));
+      json_.optional_field("allocator", record.allocator);
+      json_.field("start_unix_us", record.start_unix_us);
+      json_.field("duration_us", record.moments.empty() ? 0 : record.moments.back().time_us);
+      json_.key("end").object([&] {
+        json_.field("how", name_of(record.ending, {"running", "exit", "signal", "exec", "lost"}));
+        json_.field("status", record.status);
+        if (record.ending == wire::Ending::kExec)
+          json_.optional_field("program", record.next_program);
+      });
+      json_.key("notes").array(record.notes, [&](const ledger::Note& note) {
+        json_.object([&] {
+          json_.field("kind",
+                      name_of(note.kind, {"other", "blind_spot", "no_scan", "guard_limit"}));
+          json_.field("text", note.text);
+        });
+      });
+      json_.key("totals").object([&] {
+        write_usage(process.totals, process.is_classified(Heap::kMalloc));
+        json_.field("peak", record.peak);
+      });
+      if (record.memory) write_memory(process);
+      json_.key("modules").array(std::span(record.modules).subspan(1),
+                                 [&](const ledger::Module& module) { write(module); });
+      json_.key("scopes").array(process.scopes,
+                                [&](const ScopeTotal& scope) { write(process, scope); });
+      json_.key("sites").array(listed_sites(process),
+                               [&](const Site* site) { write(process, *site); });
+      json_.key("findings").array(process.findings, [&](const Finding& finding) {
+        json_.object([&] { parts_.finding_fields(process, finding); });
+      });
+    });
+  }
+
+  void write_memory(const ProcessProfile& process) {
+    const wire::Memory& memory = *process.record->memory;
+    const std::vector<ledger::Moment>& moments = process.record->moments;
+    const uint64_t blocks = moments.empty() ? 0 : moments.back().outstanding.bytes;
+    const uint64_t explained =
+        memory.file_bytes + memory.mapping_bytes + memory.tool_bytes + blocks;
+    json_.key("memory").object([&] {
+      json_.field("resident_bytes", memory.resident_bytes);
+      json_.field("file_bytes", memory.file_bytes);
+      json_.field("mmap_heap_bytes", memory.mapping_bytes);
+      json_.field("tool_bytes", memory.tool_bytes);
+      json_.field("malloc_heap_bytes", blocks);
+      json_.field("other_bytes",
+                  memory.resident_bytes - std::min(explained, memory.resident_bytes));
+    });
+  }
+
+  void write(const ledger::Module& file) {
+    if (file.role == wire::ModuleRole::kInterposer) return;
+    const CodeModule& module = profile_.frames().modules().at(module_key(file));
+    const ModuleNames& names = *module.names;
+    json_.object([&] {
+      json_.field("path", file.path);
+      json_.optional_field("build_id", hex_bytes(file.build_id));
+      json_.field("scope", profile_.scope_name(module.scope));
+      json_.optional_field("file", names.addresses.empty()
+                                       ? ""
+                                       : name_of(names.state, {"missing", "other_build",
+                                                               "debug_file_only", "read"}));
+      json_.key("embedded").array(names.embedded, [&](const EmbeddedName& embedded) {
+        json_.object([&] {
+          json_.field("scope", names.strings[embedded.scope]);
+          json_.optional_field("version", names.strings[embedded.version]);
+        });
+      });
+    });
+  }
+
+  void write_usage(const Usage& usage, bool is_classified) {
+    json_.field("allocated", usage.allocated);
+    json_.field("outstanding", usage.outstanding);
+    for (size_t index = 0; is_classified && index < kClassNames.size(); ++index) {
+      json_.field(kClassNames[index], usage.classes[index]);
+    }
+    if (!profile_.suppression_uses().empty()) json_.field("suppressed", usage.suppressed);
+  }
+
+  void write_growth(const Growth& growth) {
+    json_.field("trend", trend_name(growth.trend));
+    if (growth.trend == Trend::kGrowing) json_.field("bytes_per_second", growth.bytes_per_second);
+    json_.field("peak", growth.peak);
+  }
+
+  void write(const ProcessProfile& process, const ScopeTotal& scope) {
+    json_.object([&] {
+      json_.field("name", profile_.scope_name(scope.scope));
+      json_.field("heap", heap_name(scope.heap));
+      json_.field("inferred", scope.inferred);
+      write_usage(scope, process.is_classified(scope.heap));
+      json_.field("inclusive", scope.inclusive);
+      write_growth(scope.growth);
+    });
+  }
+
+  [[nodiscard]] std::vector<const Site*> listed_sites(const ProcessProfile& process) const {
+    std::vector<const Site*> sites;
+    for (const Site& site : process.sites) {
+      const bool matters = site.outstanding.blocks != 0 || site.growth.trend == Trend::kGrowing;
+      if ((matters || report_.view.all_sites) && listed_[site.scope]) sites.push_back(&site);
+    }
+    sites.resize(std::min(sites.size(), report_.view.top.value_or(SIZE_MAX)));
+    return sites;
+  }
+
+  void write(const ProcessProfile& process, const Site& site) {
+    json_.object([&] {
+      json_.field("id", hex(site.id, 16));
+      json_.field("heap", heap_name(site.heap));
+      json_.field("allocated_with", entry_name(site.where.entry));
+      json_.field("scope", profile_.scope_name(site.scope));
+      json_.field("inferred", site.inferred);
+      parts_.chain(*site.chain);
+      write_usage(site, process.is_classified(site.heap));
+      if (site.suppression != nullptr) json_.field("suppressed_by", site.suppression->name);
+      write_growth(site.growth);
+      parts_.stack("frames", process, site.where.stack);
+      if (site.where.thread_origin != 0)
+        parts_.stack("thread_created", process, site.where.thread_origin);
+    });
+  }
+
+  const Report& report_;
+  const Profile& profile_;
+  JsonWriter json_;
+  ProfileJson parts_;
+  std::vector<bool> listed_;
+};
+
+}  // namespace
+
+void write_json(const Report& report, Output& out) {
+  JsonReport(report, out).write();
+  out << "\n";
+}
+
+}  // namespace heapledger::analysis

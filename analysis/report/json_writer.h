@@ -1,0 +1,91 @@
+// Streaming JSON. A report can be far larger than memory would allow as a tree.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/base/output.h"
+#include "analysis/profile/gates.h"
+#include "analysis/profile/profile.h"
+
+namespace heapledger::analysis {
+
+// A JSON string for any bytes: what is not UTF-8 becomes U+FFFD. It holds no control character,
+// and nothing that could end an HTML script element.
+std::string json_string(std::string_view text);
+
+class JsonWriter {
+ public:
+  explicit JsonWriter(Output& out) : out_(out) {}
+
+  JsonWriter& key(std::string_view name);
+  // `text` is valid JSON.
+  void raw(std::string_view text);
+
+  void value(std::string_view text) { raw(json_string(text)); }
+  void value(std::integral auto number) {
+    if constexpr (std::is_same_v<decltype(number), bool>) {
+      raw(number ? "true" : "false");
+    } else {
+      raw(std::to_string(number));
+    }
+  }
+  void value(const Amount& amount);
+  void value(std::span<const std::string> texts);
+  void value(std::span<const GateResult> gates);
+
+  template <class Value>
+  void field(std::string_view name, const Value& content) {
+    key(name).value(content);
+  }
+  // Empty text becomes null.
+  void optional_field(std::string_view name, std::string_view text);
+
+  void object(auto&& write_fields) {
+    open("{");
+    write_fields();
+    close("}");
+  }
+  // One item a line, which keeps a large file usable with text tools.
+  void array(const auto& items, auto&& write_item) {
+    open("[");
+    for (const auto& item : items) {
+      starts_line_ = true;
+      write_item(item);
+    }
+    starts_line_ = false;
+    close("]");
+  }
+  void open(std::string_view bracket);
+  void close(std::string_view bracket);
+
+ private:
+  Output& out_;
+  bool needs_comma_ = false;
+  bool starts_line_ = false;
+};
+
+// Writes the parts of a profile that a report and a diff both hold.
+class ProfileJson {
+ public:
+  ProfileJson(JsonWriter& json, const Profile& profile)
+      : json_(json), profile_(profile), frames_(profile.frames().size()) {}
+
+  void stack(std::string_view name, const ProcessProfile& process, uint32_t node);
+  void chain(const Chain& scopes);
+  void finding_fields(const ProcessProfile& process, const Finding& finding);
+
+ private:
+  [[nodiscard]] std::string render(const Frame& frame) const;
+
+  JsonWriter& json_;
+  const Profile& profile_;
+  std::vector<std::string> frames_;  // Each is rendered once.
+  Stack stack_;
+};
+
+}  // namespace heapledger::analysis

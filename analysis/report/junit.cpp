@@ -1,0 +1,90 @@
+#include "analysis/report/junit.h"
+
+#include <absl/strings/str_replace.h>
+
+#include <algorithm>
+
+#include "analysis/base/text.h"
+#include "analysis/report/report.h"
+#include "analysis/report/text_parts.h"
+#include "collector/wire/option_values.h"
+
+namespace heapledger::analysis {
+namespace {
+
+constexpr size_t kMostDetails = 20;
+
+void explain_failure(const Report& report, const GateResult& gate, Page& page) {
+  size_t room = report.view.top.value_or(kMostDetails);
+  if (gate.kind == GateKind::kFinding) {
+    const std::span findings(report.summary.findings);
+    for (const FindingGroup& group : findings.first(std::min(room, findings.size()))) {
+      write_finding(page, report.profile, group, Detail::kFolded);
+    }
+    return;
+  }
+  for (const Cause& cause : report.summary.causes) {
+    const bool is_relevant =
+        gate.kind == GateKind::kGrowth ? cause.concern == Concern::kGrowing
+        : gate.kind == GateKind::kLeak
+            ? cause.concern <= Concern::kLost && cause.usage.in_classes(kSurelyLost).blocks != 0
+            : cause.scope == report.profile.find_scope(gate.scope);
+    if (!is_relevant || room == 0) continue;
+    write_cause(page, report.profile, cause, Detail::kFolded);
+    --room;
+  }
+}
+
+}  // namespace
+
+std::string markup_text(std::string_view text) {
+  std::string safe;
+  while (!text.empty()) {
+    safe += printable(wire::take_until(text, '\n'));
+    if (!text.empty()) safe += "\n";
+  }
+  return absl::StrReplaceAll(safe,
+                             {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
+}
+
+void write_junit_suite(const std::string& suite, const Verdict& verdict,
+                       std::span<const GateResult> gates,
+                       const std::function<void(const GateResult&, Page&)>& explain, Output& out) {
+  const std::string counts =
+      cat(" tests=\"", gates.size(), "\" failures=\"",
+          std::ranges::count(gates, false, &GateResult::passed), "\" errors=\"0\">\n");
+  const std::string name = markup_text(suite);
+  out << "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"heapledger\"" << counts;
+  out << "  <testsuite name=\"" << name << "\"" << counts;
+  for (const GateResult& gate : gates) {
+    out << "    <testcase classname=\"" << name << "\" name=\"" << markup_text(gate.name)
+        << "\">\n";
+    if (gate.passed) {
+      out << "      <system-out>" << markup_text(gate.message) << "</system-out>\n";
+    } else {
+      Output details;
+      Page page(details, false);
+      explain(gate, page);
+      out << "      <failure message=\"" << markup_text(gate.message) << "\">"
+          << markup_text(details.text()) << "</failure>\n";
+    }
+    out << "    </testcase>\n";
+  }
+  out << "    <system-out>" << markup_text(verdict.text);
+  for (const std::string& note : verdict.notes) out << "\n" << markup_text(note);
+  out << "</system-out>\n  </testsuite>\n</testsuites>\n";
+}
+
+void write_junit(const Report& report, Output& out) {
+  const Profile& profile = report.profile;
+  const std::vector<GateResult> gates =
+      report.gates.empty() ? check_gates({true, true, true, {}}, profile, report.summary)
+                           : report.gates;
+  const std::string program =
+      profile.processes().empty() ? "" : "." + program_name(profile.ledger().processes[0]);
+  write_junit_suite(
+      "heapledger" + program, report.verdict, gates,
+      [&](const GateResult& gate, Page& page) { explain_failure(report, gate, page); }, out);
+}
+
+}  // namespace heapledger::analysis

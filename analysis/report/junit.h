@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+
+#include "analysis/base/output.h"
+#include "analysis/profile/gates.h"
+#include "analysis/profile/verdict.h"
+#include "analysis/report/page.h"
+
+namespace heapledger::analysis {
+
+// One test case for each gate. `explain` writes what lies behind a failed one.
+void write_junit_suite(const std::string& suite, const Verdict& verdict,
+                       std::span<const GateResult> gates,
+                       const std::function<void(const GateResult&, Page&)>& explain, Output& out);
+
+// Text for an XML or HTML element or attribute. Control characters other than line ends are spelt
+// out.
+std::string markup_text(std::string_view text);
+
+}  // namespace heapledger::analysis

@@ -1,0 +1,154 @@
+#include "analysis/report/stack_text.h"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "analysis/base/text.h"
+
+namespace heapledger::analysis {
+namespace {
+
+constexpr size_t kTitleWidth = 56;
+constexpr std::string_view kIndent = "      ";
+
+class StackWriter {
+ public:
+  StackWriter(Page& page, const Profile& profile, const Stack& stack, const Owner& owner)
+      : page_(page),
+        profile_(profile),
+        stack_(stack),
+        owner_(owner),
+        user_(user_frame(stack)),
+        shown_(stack.size()) {}
+
+  void write(Detail detail) {
+    choose_frames(detail);
+    size_t gap_start = 0;
+    for (size_t position = 0; position < stack_.size(); ++position) {
+      if (!shown_[position]) continue;
+      if (gap_start != 0 && detail != Detail::kWhole) write_gap(gap_start, position);
+      write_frame(position, detail);
+      gap_start = position + 1;
+    }
+  }
+
+ private:
+  // Shows the listed frame at or after `position` and the next ones, `count` in all.
+  void show_from(size_t position, size_t count) {
+    for (; position < stack_.size() && count > 0; ++position) {
+      if (!stack_[position]->is_listed()) continue;
+      shown_[position] = true;
+      --count;
+    }
+  }
+
+  void choose_frames(Detail detail) {
+    if (detail == Detail::kWhole) {
+      shown_.flip();
+      return;
+    }
+    const size_t user = std::ranges::find(stack_, user_) - stack_.begin();
+    const bool is_brief = detail == Detail::kBrief;
+    shown_[owner_.frame] = true;
+    show_from(user, is_brief ? 1 : 3);
+    if (is_brief) return;
+    // What the owner called says what kind of block it is: strdup, std::vector::push_back.
+    if (owner_.frame > 0) shown_[owner_.frame - 1] = true;
+    show_from(owner_.frame, 3);
+    // The calls by which one scope entered the next: the innermost two, and the user's.
+    size_t crossings = 0;
+    size_t previous = owner_.frame;
+    for (size_t position = previous + 1; position <= user && position < stack_.size(); ++position) {
+      if (stack_[position]->role != FrameRole::kOwner) continue;
+      const bool crosses = stack_[position]->scope != stack_[previous]->scope;
+      if (crosses && (++crossings <= 2 || position == user))
+        shown_[previous] = shown_[position] = true;
+      previous = position;
+    }
+    if (user_ == nullptr) shown_[previous] = true;
+    // A name says more than an address, so each nameless run also shows the first name after it.
+    const auto named = std::find_if(
+        stack_.begin() + static_cast<ptrdiff_t>(owner_.frame), stack_.end(),
+        [](const Frame* frame) { return frame->is_listed() && !frame->function->name.empty(); });
+    if (named != stack_.end()) shown_[named - stack_.begin()] = true;
+  }
+
+  void write_gap(size_t begin, size_t end) {
+    std::vector<size_t> listed;
+    std::vector<std::string> scopes;
+    for (size_t position = begin; position < end; ++position) {
+      if (!stack_[position]->is_listed()) continue;
+      listed.push_back(position);
+      const std::string& name = profile_.scope_name(stack_[position]->scope);
+      if (std::ranges::find(scopes, name) == scopes.end()) scopes.push_back(name);
+    }
+    if (listed.size() == 1) write_frame(listed[0], Detail::kFolded);
+    if (listed.size() <= 1) return;
+    page_.line({{truncated(cat(kIndent, "... ", listed.size(), " frames in ", join_words(scopes)),
+                           Page::kWidth),
+                 Style::kDim}});
+  }
+
+  void write_frame(size_t position, Detail detail) {
+    const Frame& frame = *stack_[position];
+    std::string title = frame_title(frame);
+    std::string place =
+        frame.function->name.empty() && frame.file.empty() ? "" : frame_place(frame);
+    if (!frame.probable_name().empty()) place = cat("probably ", frame.probable_name());
+    if (frame.is_listed() && frame.scope != frame.module->scope && frame.file.empty()) {
+      place += cat(place.empty() ? "" : " ", "[", profile_.scope_name(frame.scope),
+                   is_inferred(frame.evidence) ? ", inferred]" : "]");
+    }
+    if (detail == Detail::kWhole && frame.inlined) place += " (inlined)";
+    if (detail != Detail::kWhole)
+      title = shortened(
+          title, std::max(kTitleWidth, Page::kWidth - 8 - std::min<size_t>(place.size(), 40)));
+    const bool is_user = &frame == user_ && !marked_user_;
+    marked_user_ |= is_user;
+    const Style style = is_user ? Style::kUser : frame.is_listed() ? Style::kPlain : Style::kDim;
+    page_.line({{is_user ? "    > " : std::string(kIndent), style},
+                {place.empty() ? title : padded(title, kTitleWidth) + "  ", style},
+                {place, is_user ? style : Style::kDim}});
+  }
+
+  // The end of a long name says the most.
+  static std::string shortened(const std::string& title, size_t width) {
+    if (title.size() <= width) return title;
+    const size_t part = title.find("::", title.size() - width + 3);
+    return part == std::string::npos ? truncated(title, width) : "..." + title.substr(part);
+  }
+
+  Page& page_;
+  const Profile& profile_;
+  const Stack& stack_;
+  Owner owner_;
+  const Frame* user_;
+  bool marked_user_ = false;
+  std::vector<bool> shown_;
+};
+
+}  // namespace
+
+void write_stack(Page& page, const Profile& profile, const Stack& stack, const Owner& owner,
+                 Detail detail) {
+  if (stack.empty()) {
+    page.line({{cat(kIndent, "(no stack was recorded)"), Style::kDim}});
+  } else {
+    StackWriter(page, profile, stack, owner).write(detail);
+  }
+}
+
+void write_thread_origin(Page& page, const Profile& profile, const ProcessProfile& process,
+                         const wire::Site& site, Detail detail) {
+  const Stack origin = profile.stack(process, site.thread_origin);
+  if (origin.empty()) return;
+  const Owner creator = owner_of_code(origin);
+  const bool is_users_own =
+      creator.scope == kAppScope && user_frame(profile.stack(process, site.stack)) != nullptr;
+  if (is_users_own && detail != Detail::kWhole) return;
+  page.line({cat("    on a thread that ", profile.scope_name(creator.scope), " created at")});
+  write_stack(page, profile, origin, creator, detail == Detail::kWhole ? detail : Detail::kBrief);
+}
+
+}  // namespace heapledger::analysis

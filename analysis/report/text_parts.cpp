@@ -1,0 +1,174 @@
+#include "analysis/report/text_parts.h"
+
+#include <algorithm>
+
+#include "analysis/base/text.h"
+#include "analysis/report/finding_words.h"
+
+namespace heapledger::analysis {
+namespace {
+
+// ", in 3 processes", or which one where there are several.
+std::string whereabouts(const Profile& profile, const ProcessProfile& process,
+                        size_t process_count) {
+  if (profile.processes().size() == 1) return "";
+  if (process_count > 1) {
+    return cat(", in ", program_name(*process.record), " and ",
+               counted(process_count - 1, "other process"));
+  }
+  return cat(", in ", program_name(*process.record), " (pid ", process.record->pid, ")");
+}
+
+std::string dump(const std::string& bytes) {
+  std::string numbers;
+  std::string letters;
+  for (const char byte : bytes.substr(0, 16)) {
+    numbers += hex(static_cast<uint8_t>(byte), 2) + " ";
+    letters += byte >= ' ' && byte <= '~' ? byte : '.';
+  }
+  return cat(numbers, " |", letters, "|");
+}
+
+void write_victims(Page& page, const Profile& profile, const FindingGroup& group, Detail detail) {
+  const ledger::Finding& record = *group.finding->record;
+  const size_t count = std::max<size_t>(record.facts.victim_count, record.victims.size());
+  if (count == 0) return;
+  page.line(
+      {cat("    It ran into ", counted(count, "other block"), record.victims.empty() ? "" : ":")});
+  const size_t listed =
+      std::min<size_t>(record.victims.size(), detail == Detail::kWhole ? SIZE_MAX : 3);
+  for (const wire::Victim& victim : std::span(record.victims).first(listed)) {
+    const Stack stack = profile.stack(*group.process, victim.allocated_stack);
+    const Owner owner = owner_of_bytes(stack);
+    page.line({cat("      at offset ", victim.distance, ", ",
+                   stack.empty()
+                       ? "one whose header it destroyed"
+                       : cat(counted(victim.size, "byte"), " of ", profile.scope_name(owner.scope),
+                             " from ", frame_label(*stack[owner.frame])))});
+  }
+  if (listed != 0 && listed < count)
+    page.line({{cat("      ... and ", count - listed, " more"), Style::kDim}});
+}
+
+// What else there is to say about a cause's bytes.
+std::string qualities(const Cause& cause) {
+  const Amount lost = cause.usage.in_classes(kSurelyLost);
+  const Amount indirect = cause.usage.in_classes(kIndirect);
+  if (cause.concern == Concern::kGrowing) {
+    if (lost.blocks != 0) return cat("; ", format_bytes(lost.bytes), " of it lost");
+    const bool was_freed =
+        cause.site->timeline.back().outstanding.bytes * 2 < cause.site->growth.peak.bytes;
+    return was_freed ? "; freed only at the end" : "";
+  }
+  if (cause.concern == Concern::kLost && indirect.blocks != 0) {
+    return indirect == lost ? "; held only by other lost blocks"
+                            : cat("; ", format_bytes(indirect.bytes), " of it indirectly");
+  }
+  return cause.is_start_up ? "; from before main" : "";
+}
+
+}  // namespace
+
+void write_verdict(Page& page, const Verdict& verdict) {
+  const Style style = verdict.health == Health::kBad     ? Style::kBad
+                      : verdict.health == Health::kClean ? Style::kGood
+                                                         : Style::kWarning;
+  page.paragraph("heapledger: ", {verdict.text, style});
+}
+
+void write_notes(Page& page, std::span<const std::string> notes) {
+  constexpr size_t kMostNotes = 8;
+  for (const std::string& note : notes.first(std::min(notes.size(), kMostNotes)))
+    page.paragraph("Note: ", note);
+  if (notes.size() > kMostNotes)
+    page.line({cat("--format json has ", counted(notes.size() - kMostNotes, "more note"), ".")});
+}
+
+void write_gates(Page& page, std::span<const GateResult> gates) {
+  if (!gates.empty()) page.heading({"Gates", Style::kBold});
+  for (const GateResult& gate : gates) {
+    page.line({gate.passed ? Text("  passed  ", Style::kGood) : Text("  FAILED  ", Style::kBad),
+               cat(gate.name, ": ", gate.message)});
+  }
+}
+
+void write_finding(Page& page, const Profile& profile, const FindingGroup& group, Detail detail) {
+  const ledger::Finding& record = *group.finding->record;
+  const wire::Finding& facts = record.facts;
+  page.paragraph("  ", {finding_headline(record), Style::kBad});
+  const std::string_view noticed = noticed_phrase(facts);
+  page.paragraph(
+      "    ",
+      cat(noticed.empty() ? "It happened" : cat("Noticed ", noticed, ","), " ",
+          format_seconds(facts.time_us), " into the run",
+          whereabouts(profile, *group.process, group.process_count),
+          group.count > 1 ? cat("; ", format_count(group.count), " times in all") : "", "."));
+  if (!record.damaged_bytes.empty())
+    page.line({"    The damage starts with ", dump(record.damaged_bytes)});
+  for (const FindingStack& part : finding_stacks(facts)) {
+    const bool is_aside = part.key == "noticed_in";
+    if (is_aside && facts.accessed_stack != 0 && detail != Detail::kWhole) continue;
+    const Stack stack = profile.stack(*group.process, part.node);
+    const Owner owner = part.allocates ? owner_of_bytes(stack) : owner_of_code(stack);
+    page.line({cat("    ", part.label, " "),
+               {owner_label(profile, owner.scope, Heap::kMalloc, owner.inferred), Style::kBold},
+               part.allocates ? cat(" with ", entry_name(facts.allocated.entry)) : ""});
+    write_stack(page, profile, stack, owner,
+                is_aside && detail != Detail::kWhole ? Detail::kBrief : detail);
+    if (part.allocates) write_thread_origin(page, profile, *group.process, facts.allocated, detail);
+  }
+  write_victims(page, profile, group, detail);
+  const std::string command = guard_command(profile, *group.process, *group.finding);
+  if (command.empty()) return;
+  page.line(
+      {"    To stop at the instruction that did it, run again with --pinpoint, or guard this "
+       "site:"});
+  page.line({"      ", {command, Style::kBold}});
+}
+
+std::string cause_headline(const Profile& profile, const Cause& cause) {
+  const std::string amount =
+      cat(format_bytes(cause.amount.bytes), " in ", counted(cause.amount.blocks, "block"));
+  return cat(owner_label(profile, cause.scope, cause.heap, cause.site->inferred), ": ",
+             cause.concern == Concern::kGrowing
+                 ? cat(format_bytes(cause.bytes_per_second), "/s, up to ")
+                 : "",
+             amount);
+}
+
+void write_cause(Page& page, const Profile& profile, const Cause& cause, Detail detail) {
+  const Site& site = *cause.site;
+  std::string rest = cause.site_count > cause.process_count
+                         ? cat(" from ", counted(cause.site_count, "site"))
+                         : "";
+  rest += whereabouts(profile, *cause.process, cause.process_count) + qualities(cause);
+  if (detail == Detail::kWhole)
+    rest += cat("; site ", hex(site.id, 16), ", ", trend_name(site.growth.trend));
+  page.line({"  ", {cause_headline(profile, cause), Style::kBold}, rest});
+  const Stack stack = profile.stack(*cause.process, site.where.stack);
+  write_stack(page, profile, stack, owner_of_bytes(stack), detail);
+  if (detail != Detail::kBrief || user_frame(stack) == nullptr) {
+    write_thread_origin(page, profile, *cause.process, site.where, detail);
+  }
+}
+
+std::string run_description(const Profile& profile) {
+  if (profile.processes().empty()) return "";
+  const ledger::Process& first = profile.ledger().processes.front();
+  const ledger::Process* last_image = &first;
+  uint64_t duration_us = 0;
+  size_t others = 0;
+  for (const ledger::Process& process : profile.ledger().processes) {
+    if (process.pid != first.pid) {
+      ++others;
+    } else if (last_image == &process || last_image->ending == wire::Ending::kExec) {
+      last_image = &process;
+      duration_us += process.moments.empty() ? 0 : process.moments.back().time_us;
+    }
+  }
+  return cat(truncated(shell_command(first.command), 120), " ", ending_phrase(*last_image),
+             duration_us == 0 ? "" : " after " + format_seconds(duration_us),
+             others == 0 ? "" : cat(", with ", counted(others, "other process")));
+}
+
+}  // namespace heapledger::analysis

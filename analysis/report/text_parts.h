@@ -1,0 +1,26 @@
+// The passages that the text forms of a report and of a diff share, and that JUnit quotes.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "analysis/profile/gates.h"
+#include "analysis/profile/verdict.h"
+#include "analysis/report/page.h"
+#include "analysis/report/stack_text.h"
+
+namespace heapledger::analysis {
+
+void write_verdict(Page& page, const Verdict& verdict);
+void write_notes(Page& page, std::span<const std::string> notes);
+void write_gates(Page& page, std::span<const GateResult> gates);
+void write_finding(Page& page, const Profile& profile, const FindingGroup& group, Detail detail);
+void write_cause(Page& page, const Profile& profile, const Cause& cause, Detail detail);
+
+// "3,760 B in 40 blocks, owned by hwloc"
+std::string cause_headline(const Profile& profile, const Cause& cause);
+
+// "./main 10: exited with 0 after 40 ms"
+std::string run_description(const Profile& profile);
+
+}  // namespace heapledger::analysis

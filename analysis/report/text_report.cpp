@@ -1,0 +1,284 @@
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "analysis/base/text.h"
+#include "analysis/report/report.h"
+#include "analysis/report/text_parts.h"
+
+namespace heapledger::analysis {
+namespace {
+
+std::string bytes_or_nothing(const Amount& amount) {
+  return amount.blocks == 0 ? "" : format_bytes(amount.bytes);
+}
+
+class TextReport {
+ public:
+  TextReport(const Report& report, Page& page)
+      : report_(report), profile_(report.profile), page_(page) {}
+
+  void write() {
+    write_verdict(page_, report_.verdict);
+    write_run();
+    write_notes(page_, report_.verdict.notes);
+    write_findings();
+    write_scopes();
+    write_programs();
+    write_causes(Concern::kGrowing, {"Growing", Style::kBad}, 3);
+    write_causes(Concern::kLost, {"Lost", Style::kBad}, 4);
+    write_causes(Concern::kPossiblyLost,
+                 {"Possibly lost: only pointers into their middle remain", Style::kWarning}, 2);
+    write_causes(Concern::kKept, {kept_title(), Style::kBold},
+                 report_.verdict.health == Health::kBad ? 2 : 4);
+    write_causes(Concern::kFreed, {"Allocated and freed again", Style::kBold}, 0);
+    write_resident_memory();
+    write_suppression_uses();
+    write_gates(page_, report_.gates);
+  }
+
+ private:
+  [[nodiscard]] size_t limit(size_t usual) const {
+    return report_.view.top.value_or(report_.view.all_sites        ? SIZE_MAX
+                                     : report_.view.scopes.empty() ? usual
+                                                                   : 10);
+  }
+  [[nodiscard]] Detail detail(Detail usual) const {
+    if (report_.view.all_sites) return Detail::kWhole;
+    return report_.view.scopes.empty() ? usual : Detail::kFolded;
+  }
+
+  [[nodiscard]] std::string moment_phrase() const {
+    const MomentChoice& at = profile_.at();
+    if (at.kind == MomentChoice::Kind::kEnd) return "at the end";
+    if (at.kind == MomentChoice::Kind::kTime) return "at " + format_seconds(at.time_us);
+    const ProcessProfile& first = profile_.processes().front();
+    if (profile_.processes().size() > 1 || !first.moment) return "at each process's peak";
+    return cat("at the peak, ", format_seconds(first.record->moments[*first.moment].time_us),
+               " into the run");
+  }
+
+  [[nodiscard]] std::string kept_title() const {
+    const bool is_classified =
+        std::ranges::all_of(profile_.processes(), [](const ProcessProfile& process) {
+          return process.is_classified(Heap::kMalloc) ||
+                 process.record->ending == wire::Ending::kExec;
+        });
+    return is_classified && profile_.at().kind == MomentChoice::Kind::kEnd
+               ? "Kept until the end, and not lost"
+               : "Outstanding " + moment_phrase();
+  }
+
+  void write_run() {
+    if (profile_.processes().empty()) return;
+    uint64_t allocations = 0;
+    uint64_t peak = 0;
+    bool has_trends = false;
+    for (const ProcessProfile& process : profile_.processes()) {
+      allocations += process.totals.allocated.blocks;
+      peak = std::max(peak, process.record->peak.bytes);
+      has_trends |= is_long_enough_for_trends(process.record->moments);
+    }
+    std::string text = run_description(profile_);
+    if (allocations != 0) {
+      text += cat(". ", counted(allocations, "allocation"), ", peak heap ", format_bytes(peak),
+                  has_trends ? "" : "; too short to tell growth");
+    }
+    page_.paragraph("", {text + ".", Style::kDim});
+  }
+
+  void write_findings() {
+    const std::vector<FindingGroup>& findings = report_.summary.findings;
+    const size_t shown = std::min(findings.size(), limit(4));
+    for (size_t index = 0; index < findings.size(); ++index) {
+      // The crash comes last, and nobody wants it left out.
+      const bool is_crash =
+          findings[index].finding->record->facts.kind == wire::FindingKind::kCrash;
+      if (index >= shown && !(is_crash && index + 1 == findings.size())) continue;
+      page_.line();
+      write_finding(page_, profile_, findings[index], detail(Detail::kFolded));
+    }
+    if (shown < findings.size()) {
+      page_.heading({cat("  There are ", format_count(findings.size()),
+                         " findings in all; --top N shows more."),
+                     Style::kDim});
+    }
+  }
+
+  void write_scopes() {
+    const size_t most =
+        report_.view.all_sites ? SIZE_MAX : std::max<size_t>(10, report_.view.top.value_or(0));
+    std::vector<Row> rows = {{"Scope", "Outstanding", "Blocks", "Lost", "Possibly lost", "Growth",
+                              "Suppressed", "Allocated"}};
+    ScopeRow others;
+    size_t other_count = 0;
+    bool has_inferred = false;
+    for (const ScopeRow& row : report_.summary.scopes) {
+      if (row.allocated.blocks == 0) continue;
+      if (rows.size() > most && row.lost.blocks == 0 && row.bytes_per_second == 0) {
+        others += row;
+        others.possibly_lost += row.possibly_lost;
+        ++other_count;
+        continue;
+      }
+      has_inferred |= row.inferred;
+      rows.push_back(scope_row(truncated(owner_label(profile_, row.scope, row.heap, false), 40) +
+                                   (row.inferred ? " *" : ""),
+                               row));
+    }
+    if (other_count != 0) rows.push_back(scope_row(counted(other_count, "other"), others));
+    if (rows.size() == 1) return;
+    page_.line();
+    if (profile_.at().kind != MomentChoice::Kind::kEnd)
+      page_.line({cat("Outstanding ", moment_phrase(), "; lost at the end.")});
+    page_.table(rows);
+    if (has_inferred) {
+      page_.line(
+          {{"* Inferred from the code round it; `heapledger scopes FILE` shows the evidence.",
+            Style::kDim}});
+    }
+  }
+
+  static Row scope_row(const std::string& name, const ScopeRow& row) {
+    return {name,
+            format_bytes(row.outstanding.bytes),
+            format_count(row.outstanding.blocks),
+            {bytes_or_nothing(row.lost), row.lost.blocks == 0 ? Style::kPlain : Style::kBad},
+            bytes_or_nothing(row.possibly_lost),
+            row.bytes_per_second == 0
+                ? Text("")
+                : Text(format_bytes(row.bytes_per_second) + "/s", Style::kBad),
+            bytes_or_nothing(row.suppressed),
+            format_bytes(row.allocated.bytes)};
+  }
+
+  void write_programs() {
+    struct Program {
+      std::string name;
+      size_t processes = 0;
+      uint64_t peak = 0;
+      Amount outstanding;
+      Amount lost;
+    };
+    std::map<std::string, Program> by_name;
+    for (const ProcessProfile& process : profile_.processes()) {
+      const std::string name = program_name(*process.record);
+      Program& program = by_name[name];
+      program.name = name;
+      ++program.processes;
+      program.peak = std::max(program.peak, process.record->peak.bytes);
+      program.outstanding += process.totals.outstanding;
+      for (const Site& site : process.sites) program.lost += site.counted(kSurelyLost);
+    }
+    if (by_name.size() < 2) return;
+    std::vector<Program> programs;
+    programs.reserve(by_name.size());
+    for (const auto& [name, program] : by_name) programs.push_back(program);
+    std::ranges::stable_sort(programs, std::greater(), [](const Program& program) {
+      return std::pair(program.lost.bytes, program.peak);
+    });
+    const size_t shown = std::min(programs.size(), limit(6));
+    std::vector<Row> rows = {{"Program", "Processes", "Outstanding", "Lost", "Highest peak"}};
+    for (const Program& program : std::span(programs).first(shown)) {
+      rows.push_back({truncated(program.name, 40), format_count(program.processes),
+                      format_bytes(program.outstanding.bytes), bytes_or_nothing(program.lost),
+                      format_bytes(program.peak)});
+    }
+    page_.line();
+    page_.table(rows);
+    if (shown < programs.size())
+      page_.line(
+          {{cat("... and ", counted(programs.size() - shown, "more program")), Style::kDim}});
+  }
+
+  void write_causes(Concern concern, const Text& title, size_t usual_count) {
+    const bool wants_system = report_.view.all_sites || !report_.view.scopes.empty();
+    const bool is_urgent = concern == Concern::kGrowing || concern == Concern::kLost;
+    size_t shown = 0;
+    size_t hidden = 0;
+    uint64_t hidden_bytes = 0;
+    for (const Cause& cause :
+         std::ranges::equal_range(report_.summary.causes, concern, {}, &Cause::concern)) {
+      if (cause.scope == kSystemScope && !wants_system) continue;
+      if (shown == 0 && hidden == 0) page_.heading(title);
+      if (shown < limit(usual_count)) {
+        write_cause(page_, profile_, cause, detail(is_urgent ? Detail::kFolded : Detail::kBrief));
+        ++shown;
+      } else {
+        ++hidden;
+        hidden_bytes += cause.amount.bytes;
+      }
+    }
+    if (hidden == 0) return;
+    page_.line({{cat("  ... and ", format_bytes(hidden_bytes), " from ",
+                     counted(hidden, "other place"), " (--top N, --scope NAME, --all-sites)"),
+                 Style::kDim}});
+  }
+
+  // Of the largest process.
+  void write_resident_memory() {
+    const auto resident = [](const ProcessProfile& process) {
+      return process.record->memory ? process.record->memory->resident_bytes : 0;
+    };
+    const auto largest = std::ranges::max_element(profile_.processes(), {}, resident);
+    if (largest == profile_.processes().end() || resident(*largest) == 0 || largest->moment) return;
+    const wire::Memory& memory = *largest->record->memory;
+    uint64_t rest = memory.resident_bytes;
+    std::vector<std::string> parts;
+    const auto take = [&](uint64_t bytes, std::string_view what) {
+      if (bytes != 0) parts.push_back(cat(format_bytes(std::min(bytes, rest)), " ", what));
+      rest -= std::min(bytes, rest);
+    };
+    take(memory.file_bytes, "code and mapped files");
+    take(memory.mapping_bytes, "mmap heap");
+    take(memory.tool_bytes, "heapledger's own");
+    const uint64_t blocks = largest->totals.outstanding.bytes;
+    take(blocks, blocks > rest ? "malloc heap (the rest of it is not resident)" : "malloc heap");
+    take(rest, "besides (the allocator's free memory, thread stacks and libraries' variables)");
+    const std::string whose =
+        profile_.processes().size() == 1
+            ? ""
+            : cat(" of ", program_name(*largest->record), " (pid ", largest->record->pid, ")");
+    page_.line();
+    page_.paragraph("", {cat("Resident memory", whose, " at the end was ",
+                             format_bytes(memory.resident_bytes), ": ", join_words(parts), "."),
+                         Style::kDim});
+  }
+
+  void write_suppression_uses() {
+    const std::vector<SuppressionUse>& uses = profile_.suppression_uses();
+    if (uses.empty()) return;
+    page_.heading({"Suppressions", Style::kBold});
+    std::vector<std::string> unused;
+    for (const SuppressionUse& use : uses) {
+      const std::string rule = cat(truncated(use.rule->name, 60), " (", base_name(use.rule->file),
+                                   ":", use.rule->line, ")");
+      if (use.findings != 0) {
+        page_.line({cat("  ", counted(use.findings, "bad free"), ": ", rule)});
+      } else if (use.sites != 0) {
+        page_.line(
+            {cat("  ", format_bytes(use.amount.bytes), " in ", counted(use.amount.blocks, "block"),
+                 " from ", counted(use.sites, "site"), ": ", rule)});
+      } else {
+        unused.push_back(rule);
+      }
+    }
+    const size_t shown = std::min(unused.size(), limit(8));
+    for (const std::string& rule : std::span(unused).first(shown))
+      page_.line({{"  unused: " + rule, Style::kDim}});
+    if (shown < unused.size())
+      page_.line(
+          {{cat("  ... and ", counted(unused.size() - shown, "more unused rule"), " (--top N)"),
+            Style::kDim}});
+  }
+
+  const Report& report_;
+  const Profile& profile_;
+  Page& page_;
+};
+
+}  // namespace
+
+void write_text(const Report& report, Page& page) { TextReport(report, page).write(); }
+
+}  // namespace heapledger::analysis

@@ -1,0 +1,213 @@
+#include "analysis/rules/scope_rules.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "analysis/base/embedded_files.h"
+#include "analysis/base/text.h"
+#include "analysis/base/text_file.h"
+#include "collector/wire/option_values.h"
+
+namespace heapledger::analysis {
+namespace {
+
+constexpr size_t kNone = std::string_view::npos;
+
+std::string quoted(std::string_view text) { return "\"" + truncated(text, 60) + "\""; }
+
+std::string_view unquoted(std::string_view text) {
+  const bool has_quotes =
+      text.size() >= 2 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0];
+  return has_quotes ? text.substr(1, text.size() - 2) : text;
+}
+
+// Reads one file into `rules`. Its functions return the cause of an error, or nothing.
+class RuleParser {
+ public:
+  explicit RuleParser(ScopeRules& rules) : rules_(rules) {}
+
+  std::string parse(std::string_view line) {
+    if (line[0] == '[')
+      return open_section(trimmed(line.substr(0, line.find('#', line.find(']')))));
+    const size_t equals = line.find('=');
+    if (equals == kNone) return "expected [SCOPE] or KEY = PATTERN, found " + quoted(line);
+    if (keys_.empty()) return "a rule must come after a [SCOPE] line";
+    const std::string key = absl::AsciiStrToLower(std::string(trimmed(line.substr(0, equals))));
+    const std::string_view value = trimmed(line.substr(equals + 1));
+    if (value.empty()) return quoted(key) + " has no value";
+    if (key == "role" && scope_ != nullptr) {
+      const bool known = wire::parse_choice(absl::AsciiStrToLower(std::string(unquoted(value))),
+                                            {"library", "helper", "scheduler"}, scope_->role);
+      return known ? "" : "role is library, helper or scheduler, not " + quoted(value);
+    }
+    const auto found = std::ranges::find(keys_, key, &Key::name);
+    if (found == keys_.end()) return unknown_key(key);
+    return found->is_list ? add_list(value, *found->patterns) : add_text(value, *found->patterns);
+  }
+
+ private:
+  struct Key {
+    std::string name;
+    Patterns* patterns;
+    bool is_list = true;
+  };
+
+  std::string open_section(std::string_view line) {
+    if (line.back() != ']') return "a scope's name must end with ]";
+    const std::string name(trimmed(line.substr(1, line.size() - 2)));
+    if (name.empty()) return "a scope needs a name";
+    scope_ = nullptr;
+    if (absl::EqualsIgnoreCase(name, "system")) {
+      keys_ = {{"module", &rules_.system.modules},
+               {"loader", &rules_.system.loaders},
+               {"keeper", &rules_.system.keepers}};
+    } else if (absl::EqualsIgnoreCase(name, "plumbing")) {
+      keys_ = {{"module", &rules_.plumbing.modules},
+               {"symbol", &rules_.plumbing.symbols},
+               {"source", &rules_.plumbing.sources},
+               {"invoker", &rules_.plumbing.invokers}};
+    } else {
+      scope_ = &promote(name);
+      keys_ = {{"module", &scope_->modules},        {"symbol", &scope_->symbols},
+               {"source", &scope_->sources},        {"string", &scope_->strings, false},
+               {"marker", &scope_->markers, false}, {"version", &scope_->versions, false}};
+    }
+    return "";
+  }
+
+  // Puts the scope after this file's earlier ones and before all others.
+  ScopeRule& promote(const std::string& name) {
+    std::vector<ScopeRule>& scopes = rules_.scopes;
+    auto found = std::ranges::find_if(
+        scopes, [&](const ScopeRule& scope) { return absl::EqualsIgnoreCase(scope.name, name); });
+    if (found == scopes.end()) {
+      scopes.emplace_back().name = name;
+      found = scopes.end() - 1;
+    }
+    if (found < scopes.begin() + own_scopes_) return *found;
+    std::rotate(scopes.begin() + own_scopes_, found, found + 1);
+    return scopes[own_scopes_++];
+  }
+
+  [[nodiscard]] std::string unknown_key(const std::string& key) const {
+    std::vector<std::string> names(keys_.size());
+    std::ranges::transform(keys_, names.begin(), &Key::name);
+    if (scope_ != nullptr) names.emplace_back("role");
+    return "unknown key " + quoted(key) + "; this section takes " + join_words(names);
+  }
+
+  static std::string add_list(std::string_view value, Patterns& patterns) {
+    while (!value.empty() && value[0] != '#') {
+      const size_t length = std::min(value.find_first_of(" \t,"), value.size());
+      const std::string_view pattern = unquoted(value.substr(0, length));
+      if (!pattern.empty()) patterns.emplace_back(pattern);
+      value.remove_prefix(std::max<size_t>(length, 1));
+    }
+    return "";
+  }
+
+  static std::string add_text(std::string_view value, Patterns& patterns) {
+    value = unquoted(value);
+    if (longest_literal(value).size() < kMinLiteralBytes) {
+      return quoted(value) + " is too vague: it needs " + std::to_string(kMinLiteralBytes) +
+             " characters in a row that are not wildcards";
+    }
+    patterns.emplace_back(value);
+    return "";
+  }
+
+  ScopeRules& rules_;
+  ScopeRule* scope_ = nullptr;
+  std::vector<Key> keys_;  // Of the current section.
+  ptrdiff_t own_scopes_ = 0;
+};
+
+}  // namespace
+
+bool matches_any(const Patterns& patterns, std::string_view text) {
+  return !text.empty() && std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    const char first = pattern[0];
+    return (first == text[0] || first == '*' || first == '?') && glob_match(pattern, text);
+  });
+}
+
+std::string_view longest_literal(std::string_view pattern) {
+  std::string_view longest;
+  while (!pattern.empty()) {
+    const size_t length = std::min(pattern.find_first_of("*?"), pattern.size());
+    if (length > longest.size()) longest = pattern.substr(0, length);
+    pattern.remove_prefix(std::min(length + 1, pattern.size()));
+  }
+  return longest;
+}
+
+const ScopeRules& ScopeRules::builtin() {
+  static const ScopeRules rules = [] {
+    ScopeRules parsed;
+    parsed.add(builtin_scopes_text(), "builtin.scopes").IgnoreError();  // A test checks it.
+    return parsed;
+  }();
+  return rules;
+}
+
+absl::Status ScopeRules::add(std::string_view text, std::string_view file) {
+  RuleParser parser(*this);
+  for (const Line& line : meaningful_lines(text)) {
+    const std::string cause = parser.parse(line.text);
+    if (!cause.empty()) return line_error(file, line, cause);
+  }
+  return absl::OkStatus();
+}
+
+const ScopeRule* ScopeRules::find(Patterns ScopeRule::*kind, std::string_view text) const {
+  for (const ScopeRule& scope : scopes) {
+    if (matches_any(scope.*kind, text)) return &scope;
+  }
+  return nullptr;
+}
+
+const ScopeRule* ScopeRules::find_module(std::string_view soname, std::string_view path) const {
+  for (const ScopeRule& scope : scopes) {
+    if (matches_module(scope.modules, soname, path)) return &scope;
+  }
+  return nullptr;
+}
+
+bool ScopeRules::is_system_module(std::string_view soname, std::string_view path) const {
+  return matches_module(system.modules, soname, path) ||
+         matches_module(system.loaders, soname, path);
+}
+
+uint64_t ScopeRules::evidence_digest() const {
+  uint64_t digest = 1;
+  for (const ScopeRule& scope : scopes) {
+    for (const Patterns* patterns :
+         {&scope.modules, &scope.symbols, &scope.strings, &scope.markers, &scope.versions}) {
+      digest = stable_hash(scope.name, digest);
+      for (const std::string& pattern : *patterns) digest = stable_hash(pattern, digest);
+    }
+  }
+  return digest;
+}
+
+bool matches_module(const Patterns& patterns, std::string_view soname, std::string_view path) {
+  return matches_any(patterns, soname) || matches_any(patterns, base_name(path)) ||
+         std::ranges::any_of(patterns, [&](const std::string& pattern) {
+           return pattern.find('/') != kNone && glob_match(pattern, path);
+         });
+}
+
+std::string library_name(std::string_view soname, std::string_view path) {
+  std::string_view name = base_name(soname.empty() ? path : soname);
+  name = name.substr(0, std::min(name.find(".so."), name.find(".cpython-")));
+  if (name.ends_with(".so")) name.remove_suffix(3);
+  // libLLVM-14, libglib-2.0
+  const size_t dash = name.find_last_not_of("0123456789.");
+  if (dash != kNone && dash != 0 && name[dash] == '-') name = name.substr(0, dash);
+  return name.empty() ? "unknown" : std::string(name);
+}
+
+}  // namespace heapledger::analysis

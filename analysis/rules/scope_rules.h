@@ -1,0 +1,79 @@
+// The rules that say which library a frame belongs to. docs/scopes.md describes the file.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace heapledger::analysis {
+
+using Patterns = std::vector<std::string>;
+
+bool matches_any(const Patterns& patterns, std::string_view text);
+
+// The longest part of a pattern that has no wildcard.
+std::string_view longest_literal(std::string_view pattern);
+
+// A `string` or `marker` pattern has a literal part of at least this length.
+inline constexpr size_t kMinLiteralBytes = 4;
+
+enum class ScopeRole : uint8_t {
+  kLibrary,
+  kHelper,     // What it allocates belongs to its caller.
+  kScheduler,  // Runs others' work on any thread, so the frames outside it vary from run to run.
+};
+
+struct ScopeRule {
+  std::string name;
+  ScopeRole role = ScopeRole::kLibrary;
+  Patterns modules;   // Sonames and file names.
+  Patterns symbols;   // Short names of functions.
+  Patterns sources;   // Paths of source files.
+  Patterns strings;   // Text that the library's functions refer to.
+  Patterns markers;   // Text that only the library itself holds. Also counts among `strings`.
+  Patterns versions;  // Text that holds the version, or that is used next to it.
+};
+
+struct SystemRules {
+  Patterns modules;
+  Patterns loaders;
+  Patterns keepers;  // Functions under which the system allocates for itself.
+};
+
+struct PlumbingRules {
+  Patterns modules;
+  Patterns symbols;
+  Patterns sources;
+  Patterns invokers;  // Templates into which the compiler inlines their user's code.
+};
+
+struct ScopeRules {
+  // The rules that heapledger ships with.
+  static const ScopeRules& builtin();
+
+  // Adds the sections of a rules file. They take precedence over those already here, and one with
+  // a known name extends that scope. `file` names the text in errors.
+  absl::Status add(std::string_view text, std::string_view file);
+
+  // The first scope whose patterns of that kind match, or null.
+  [[nodiscard]] const ScopeRule* find(Patterns ScopeRule::*kind, std::string_view text) const;
+  [[nodiscard]] const ScopeRule* find_module(std::string_view soname, std::string_view path) const;
+  [[nodiscard]] bool is_system_module(std::string_view soname, std::string_view path) const;
+
+  // Changes whenever the search for embedded libraries could give another result.
+  [[nodiscard]] uint64_t evidence_digest() const;
+
+  std::vector<ScopeRule> scopes;
+  SystemRules system;
+  PlumbingRules plumbing;
+};
+
+bool matches_module(const Patterns& patterns, std::string_view soname, std::string_view path);
+
+// What a library without a rule is called: its soname less the version, such as "libpng16".
+std::string library_name(std::string_view soname, std::string_view path);
+
+}  // namespace heapledger::analysis

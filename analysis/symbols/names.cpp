@@ -1,0 +1,179 @@
+#include "analysis/symbols/names.h"
+
+#include <algorithm>
+#include <optional>
+#include <span>
+
+#include "analysis/base/text.h"
+#include "collector/wire/codec.h"
+
+// The attachment is a run of values in the encoding of wire/codec.h. A list is its length and its
+// items.
+//
+//   names  = version list(key ModuleNames list(string) list(EmbeddedName) list(address))
+//   address = AddressNames list(NamedCall)
+namespace heapledger::analysis {
+namespace {
+
+constexpr std::string_view kAttachmentName = "names";
+constexpr uint32_t kVersion = 1;
+
+template <class T>
+void put(std::string& out, const T& value) {
+  const size_t start = out.size();
+  out.resize(start + wire::encoded_bound(value));
+  auto* data = reinterpret_cast<uint8_t*>(out.data());
+  out.resize(wire::encode(value, data + start) - data);
+}
+
+void put(std::string& out, const std::string& text) { put(out, std::string_view(text)); }
+
+template <class T>
+void put(std::string& out, const std::vector<T>& list) {
+  put(out, list.size());
+  for (const T& item : list) {
+    put(out, item);
+    if constexpr (std::is_same_v<T, AddressNames>) put(out, item.calls);
+  }
+}
+
+using Bytes = std::span<const uint8_t>;
+
+template <class T>
+bool take(Bytes& in, T& value) {
+  return wire::decode(in, value);
+}
+
+bool take(Bytes& in, std::string& text) {
+  std::string_view view;
+  if (!wire::decode(in, view)) return false;
+  text = view;
+  return true;
+}
+
+template <class T>
+bool take(Bytes& in, std::vector<T>& list) {
+  size_t count = 0;
+  if (!take(in, count)) return false;
+  for (list.clear(); list.size() < count;) {
+    T& item = list.emplace_back();
+    if (!take(in, item)) return false;
+    if constexpr (std::is_same_v<T, AddressNames>) {
+      if (!take(in, item.calls)) return false;
+    }
+  }
+  return true;
+}
+
+// Calls `visit` with every string number of an address.
+void for_each_string(auto& address, auto&& visit) {
+  visit(address.probable_name);
+  visit(address.embedded_scope);
+  for (auto& call : address.calls) {
+    visit(call.symbol);
+    visit(call.file);
+  }
+}
+
+bool is_consistent(const ModuleNames& module) {
+  StringId highest = 0;
+  const auto note = [&](StringId id) { highest = std::max(highest, id); };
+  for (const AddressNames& address : module.addresses) for_each_string(address, note);
+  for (const EmbeddedName& embedded : module.embedded)
+    note(std::max(embedded.scope, embedded.version));
+  return highest < module.strings.size() && module.strings[0].empty() &&
+         std::ranges::is_sorted(module.addresses, {}, &AddressNames::offset);
+}
+
+std::optional<Names> take_names(Bytes in) {
+  Names names;
+  size_t count = 0;
+  if (!take(in, count)) return std::nullopt;
+  for (; count > 0; --count) {
+    std::string key;
+    ModuleNames module;
+    if (!take(in, key) || !take(in, module) || !take(in, module.strings) ||
+        !take(in, module.embedded) || !take(in, module.addresses) || !is_consistent(module)) {
+      return std::nullopt;
+    }
+    names[key] = std::move(module);
+  }
+  return names;
+}
+
+// Adds the addresses that only `other` has.
+void merge(ModuleNames& module, ModuleNames other) {
+  if (other.state > module.state) std::swap(module, other);
+  const auto shift = static_cast<StringId>(module.strings.size());
+  module.strings.insert(module.strings.end(), other.strings.begin(), other.strings.end());
+  std::erase_if(other.addresses, [&](const AddressNames& address) {
+    return module.find(address.offset) != nullptr;
+  });
+  for (AddressNames& address : other.addresses) {
+    for_each_string(address, [&](StringId& id) { id += id == 0 ? 0 : shift; });
+    module.addresses.push_back(std::move(address));
+  }
+  std::ranges::sort(module.addresses, {}, &AddressNames::offset);
+  for (const EmbeddedName& embedded : other.embedded) {
+    module.embedded.push_back({embedded.scope + shift, embedded.version + shift});
+  }
+  module.state = other.state;
+  module.sought_lines = module.sought_lines && other.sought_lines;
+  if (module.rules_digest != other.rules_digest) module.rules_digest = 0;
+}
+
+}  // namespace
+
+const AddressNames* ModuleNames::find(uint64_t offset) const {
+  const auto found = std::ranges::lower_bound(addresses, offset, {}, &AddressNames::offset);
+  return found != addresses.end() && found->offset == offset ? &*found : nullptr;
+}
+
+std::string module_key(const ledger::Module& module) {
+  return cat(module.file_bytes, " ", module.modified_ns, " ", module.build_id.size(), " ",
+             module.build_id, module.path);
+}
+
+Names load_names(ledger::Ledger& ledger) {
+  Names all;
+  for (const ledger::Attachment& attachment : ledger.attachments) {
+    if (attachment.name != kAttachmentName) continue;
+    Bytes in(reinterpret_cast<const uint8_t*>(attachment.bytes.data()), attachment.bytes.size());
+    uint32_t version = 0;
+    std::optional<Names> names;
+    if (take(in, version) && version == kVersion) names = take_names(in);
+    if (!names) {
+      ledger.warnings.push_back(cat("the function names in the ledger are ",
+                                    version > kVersion ? "from a newer heapledger" : "damaged",
+                                    ", so they were sought in the binaries again"));
+      continue;
+    }
+    for (auto& [key, module] : *names) {
+      if (const auto known = all.find(key); known != all.end()) {
+        merge(known->second, std::move(module));
+      } else {
+        all[key] = std::move(module);
+      }
+    }
+  }
+  return all;
+}
+
+void store_names(const Names& names, ledger::Ledger& ledger) {
+  std::string out;
+  put(out, kVersion);
+  put(out, names.size());
+  for (const auto& [key, module] : names) {
+    put(out, key);
+    put(out, module);
+    put(out, module.strings);
+    put(out, module.embedded);
+    put(out, module.addresses);
+  }
+  std::erase_if(ledger.attachments, [](const ledger::Attachment& attachment) {
+    return attachment.name == kAttachmentName;
+  });
+  ledger.attachments.push_back({std::string(kAttachmentName), std::move(out)});
+}
+
+}  // namespace heapledger::analysis
