@@ -15,7 +15,7 @@ target_link_libraries(heapledger_ledger PUBLIC absl::statusor absl::strings PRIV
 
 find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libdw libelf)
+pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw libelf)
 
 add_library(heapledger_server STATIC
   os/elf_facts.cpp
@@ -29,7 +29,7 @@ add_library(heapledger_server STATIC
   server/server.cpp)
 target_link_libraries(heapledger_server
   PUBLIC heapledger_ledger
-  PRIVATE spdlog::spdlog PkgConfig::ELFUTILS Threads::Threads)
+  PRIVATE spdlog::spdlog PkgConfig::LIBDW Threads::Threads)
 
 add_library(heapledger_supervisor STATIC
   supervisor/child.cpp

@@ -141,7 +141,9 @@ int save_and_report(RunResult& result, LedgerOutput& output, const AnalysisOptio
   const absl::StatusOr<bool> gates_passed = print_report(ledger, analysis, STDERR_FILENO);
   status.Update(gates_passed.status());
   if (analysis.quiet && !result.account.why_unrecorded.empty()) tell(result.account.why_unrecorded);
-  if (!analysis.quiet && was_saved) tell("the ledger is " + output.path());
+  // A report for a machine has stderr to itself.
+  const bool may_add_a_line = analysis.format == Format::kText || !analysis.out.empty();
+  if (!analysis.quiet && was_saved && may_add_a_line) tell("the ledger is " + output.path());
   if (!status.ok()) return fail(kExitRunFailed, status);
   return result.exit_status == 0 && !*gates_passed ? kExitGateFailed : result.exit_status;
 }
@@ -153,6 +155,11 @@ int run_program(RunOptions& options) {
   if (!recording.ok()) return fail(kExitRunFailed, recording.status());
   if (const absl::Status status = check_analysis_options(options.analysis); !status.ok()) {
     return fail(kExitRunFailed, status);
+  }
+
+  if (!recording->output.empty() && recording->output == options.analysis.out) {
+    return fail(kExitRunFailed,
+                absl::InvalidArgumentError("the report (--out) would replace the ledger (-o)"));
   }
 
   Supervisor supervisor;

@@ -1,4 +1,5 @@
 """`heapledger run`: exit statuses, options, what the program inherits, and its children."""
+import json
 import os
 import resource
 import shutil
@@ -26,6 +27,12 @@ def test_reports_on_stderr_and_names_the_ledger_after_the_program(heapledger, le
     assert ledger.stat().st_mode & 0o777 == 0o600
     assert process["command"] == ["./main", "exit", "7", "--help", "--", "-x"]
     assert process["end"] == {"how": "exit", "status": 7}
+
+
+def test_json_has_its_stream_to_itself(heapledger):
+    for stream, options in (("err", []), ("out", ["--out", "/dev/stdout"])):
+        result = heapledger.run("true", options=["--format=json", *options], quiet=False)
+        assert json.loads(getattr(result, stream))["schema"] == 1
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
@@ -74,6 +81,7 @@ def test_searches_path_and_runs_plain_scripts_like_a_shell(heapledger, tmp_path)
     (["--linger=-1"], {}, "--linger"),
     (["-o", "missing/x.ledger"], {}, "missing/x.ledger"),
     (["-o", "."], {}, "Is a directory"),
+    (["-o", "same", "--out", "same"], {}, "would replace the ledger"),
     (["--suppressions", "missing.supp"], {}, "missing.supp"),
 ])
 def test_own_failures_come_before_the_program_runs(heapledger, words, env, cause):
