@@ -1,0 +1,46 @@
+# libheapledger.so. It needs nothing but libc at load time, so it is compiled without exceptions and
+# linked as C. mimalloc and libunwind are mapped at run time; only their headers are needed here.
+pkg_check_modules(LIBUNWIND REQUIRED libunwind-generic)
+find_path(MIMALLOC_INCLUDE_DIR mimalloc.h REQUIRED)
+
+set(folders /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE} /usr/lib64 /usr/lib /usr/local/lib)
+list(JOIN folders ":" folders)
+
+add_library(heapledger_interposer_options INTERFACE)
+target_compile_options(heapledger_interposer_options INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions;-fno-rtti;-fno-threadsafe-statics;-Wno-ignored-attributes>"
+  -fasynchronous-unwind-tables -fno-stack-protector -U_FORTIFY_SOURCE -fno-plt
+  # Some wrappers must leave no frame, whatever the build type.
+  -O2)
+target_compile_definitions(heapledger_interposer_options INTERFACE
+  HEAPLEDGER_LIBRARY_FOLDERS="${folders}"
+  HEAPLEDGER_LIBUNWIND_FILE="libunwind-${CMAKE_SYSTEM_PROCESSOR}.so.8")
+target_include_directories(heapledger_interposer_options SYSTEM INTERFACE
+  ${LIBUNWIND_INCLUDE_DIRS} ${MIMALLOC_INCLUDE_DIR})
+
+function(add_interposer_layer name)
+  add_library(${name} OBJECT ${ARGN})
+  target_link_libraries(${name} PRIVATE heapledger_interposer_options)
+  set_target_properties(${name} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+endfunction()
+
+# From the bottom up. A folder includes only those before it; process/events.h is the way back up.
+file(GLOB unwinding CONFIGURE_DEPENDS
+  platform/*.cpp platform/${CMAKE_SYSTEM_PROCESSOR}/*.cpp platform/${CMAKE_SYSTEM_PROCESSOR}/*.S
+  elf/*.cpp process/*.cpp stack/*.cpp)
+file(GLOB recording CONFIGURE_DEPENDS heap/*.cpp faults/*.cpp tracking/*.cpp scan/*.cpp transport/*.cpp)
+file(GLOB wrapping CONFIGURE_DEPENDS lifecycle/*.cpp entry/*.cpp)
+add_interposer_layer(heapledger_unwinding ${unwinding})
+add_interposer_layer(heapledger_recording ${recording})
+add_interposer_layer(heapledger_wrapping ${wrapping})
+target_compile_options(heapledger_wrapping PRIVATE
+  -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-realloc -fno-builtin-free -fsized-deallocation)
+
+add_library(heapledger_interposer SHARED $<TARGET_OBJECTS:heapledger_unwinding>
+  $<TARGET_OBJECTS:heapledger_recording> $<TARGET_OBJECTS:heapledger_wrapping>)
+set_target_properties(heapledger_interposer PROPERTIES OUTPUT_NAME heapledger LINKER_LANGUAGE C)
+target_link_options(heapledger_interposer PRIVATE
+  -static-libgcc -nodefaultlibs LINKER:-z,defs,-z,now,-z,nodelete,-Bsymbolic,--as-needed)
+target_link_libraries(heapledger_interposer PRIVATE c gcc)
+install(TARGETS heapledger_interposer LIBRARY DESTINATION lib)

@@ -27,6 +27,7 @@ enum class RecordType : uint32_t {
   kVictim = 13,
   kNote = 14,
   kEnd = 15,
+  kSpawn = 16,
 };
 
 // Every enum in a record ends with kCount, by which the decoder checks its range.
@@ -310,6 +311,15 @@ struct Note {
   std::string_view text;
 
   static bool fields(auto& self, auto&& visit) { return visit(self.kind, self.text); }
+};
+
+// A program that the process has started through vfork or posix_spawn, sent once for each. Such a
+// child sends no End, so this is how the collector learns of one that cannot be recorded.
+struct Spawn {
+  static constexpr RecordType kType = RecordType::kSpawn;
+  std::string_view program;  // Absolute, unless it was a bare name to look up in PATH.
+
+  static bool fields(auto& self, auto&& visit) { return visit(self.program); }
 };
 
 enum class Ending : uint8_t { kRunning, kExit, kSignal, kExec, kLost, kCount };

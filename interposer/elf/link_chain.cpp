@@ -1,0 +1,103 @@
+#include "interposer/elf/link_chain.h"
+
+#include <sys/auxv.h>
+
+#include "interposer/platform/safe_memory.h"
+
+namespace heapledger::elf {
+namespace {
+
+// dlopen allocates before it adds to the list, so the first call here comes before any has.
+const link_map* last_initial_object() {
+  static constinit std::atomic<const link_map*> last = nullptr;
+  if (last.load(std::memory_order_relaxed) == nullptr) {
+    for_each_object([](const link_map& map) {
+      if (map.l_next == nullptr) last = &map;
+    });
+  }
+  return last;
+}
+
+// Looks on one side of the interposer.
+const link_map* first_definer(std::string_view name, bool after_interposer) {
+  const link_map* found = nullptr;
+  bool passed_interposer = false;
+  for_each_initial_object([&](const link_map& map) {
+    if (is_interposer(map)) {
+      passed_interposer = true;
+    } else if (found == nullptr && passed_interposer == after_interposer &&
+               Object(map).definition(name) != nullptr) {
+      found = &map;
+    }
+  });
+  return found;
+}
+
+}  // namespace
+
+void for_each_object(FunctionRef<void(const link_map&)> visit) {
+  for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) visit(*map);
+}
+
+void for_each_initial_object(FunctionRef<void(const link_map&)> visit) {
+  const link_map* last = last_initial_object();
+  for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) {
+    visit(*map);
+    if (map == last) break;
+  }
+}
+
+bool is_executable(const link_map& map) { return &map == _r_debug.r_map; }
+bool is_interposer(const link_map& map) { return map.l_ld == _DYNAMIC; }
+
+const link_map& interposer() {
+  const link_map* map = _r_debug.r_map;
+  while (!is_interposer(*map)) map = map->l_next;
+  return *map;
+}
+
+const link_map* libc() {
+  constexpr std::string_view kOnlyInLibc = "gnu_get_libc_version";
+  static constinit std::atomic<const link_map*> known = nullptr;
+  if (known == nullptr) known = next_definer(kOnlyInLibc);
+  if (known == nullptr) known = earlier_definer(kOnlyInLibc);
+  return known;
+}
+
+std::span<const Elf64_Phdr> segments_of(const link_map& map) {
+  const auto describes_map = [&](std::span<const Elf64_Phdr> segments) {
+    for (const Elf64_Phdr& segment : segments) {
+      if (segment.p_type == PT_DYNAMIC) return map.l_addr + segment.p_vaddr == address_of(map.l_ld);
+    }
+    return false;
+  };
+  if (is_executable(map)) {
+    const std::span segments(pointer_to<const Elf64_Phdr>(getauxval(AT_PHDR)), getauxval(AT_PHNUM));
+    if (describes_map(segments)) return segments;
+  }
+  if (const auto segments = segments_at(map.l_addr); describes_map(segments)) return segments;
+  // Linked at an address of its own, or with a moved table. The loader's private fields follow the
+  // public ones, and among them are l_phdr, l_entry and l_phnum in a row.
+  constexpr size_t kWordsToSearch = 128;
+  const auto* word = reinterpret_cast<const uintptr_t*>(&map);
+  for (size_t i = 0; i < kWordsToSearch && is_readable(address_of(&word[i + 2])); ++i) {
+    const std::span segments(pointer_to<const Elf64_Phdr>(word[i]), word[i + 2] & 0xffff);
+    if (word[i] % alignof(Elf64_Phdr) == 0 && !segments.empty() && segments.size() <= 64 &&
+        is_readable(word[i]) && is_readable(word[i] + segments.size_bytes() - 1) &&
+        describes_map(segments)) {
+      return segments;
+    }
+  }
+  return {};
+}
+
+const link_map* next_definer(std::string_view name) { return first_definer(name, true); }
+const link_map* earlier_definer(std::string_view name) { return first_definer(name, false); }
+
+uintptr_t next_address(std::string_view name) {
+  const link_map* map = next_definer(name);
+  if (map == nullptr) map = libc();  // Which comes first if we were not preloaded.
+  return map == nullptr ? 0 : Object(*map).address_of_symbol(name);
+}
+
+}  // namespace heapledger::elf

@@ -1,0 +1,65 @@
+// The objects that the loader has mapped, in the order in which it searches them.
+#pragma once
+
+#include <link.h>
+
+#include <atomic>
+#include <span>
+#include <string_view>
+
+#include "interposer/elf/object.h"
+#include "interposer/platform/function_ref.h"
+
+namespace heapledger::elf {
+
+// Those of the program's start, which are never unloaded. Safe on any thread at any time.
+void for_each_initial_object(FunctionRef<void(const link_map&)> visit);
+
+// All of them. Only while the list cannot change: at start-up, or when called by dlopen.
+void for_each_object(FunctionRef<void(const link_map&)> visit);
+
+bool is_executable(const link_map& map);
+bool is_interposer(const link_map& map);
+const link_map& interposer();
+const link_map* libc();
+
+// Empty if they cannot be found.
+std::span<const Elf64_Phdr> segments_of(const link_map& map);
+
+// The initial object whose definition the interposer hides, as RTLD_NEXT would find it, or null.
+const link_map* next_definer(std::string_view name);
+// The initial object whose definition hides the interposer's, or null.
+const link_map* earlier_definer(std::string_view name);
+
+uintptr_t next_address(std::string_view name);
+
+// The function that one of ours stands in for, looked up on first use. Null if there is none.
+template <class Function>
+class Next {
+ public:
+  explicit constexpr Next(std::string_view name) : name_(name) {}
+
+  Function* get() {
+    uintptr_t address = address_.load(std::memory_order_relaxed);
+    if (address == 0) [[unlikely]] {
+      address = next_address(name_);
+      address_.store(address, std::memory_order_relaxed);
+    }
+    return reinterpret_cast<Function*>(address);
+  }
+
+  auto operator()(auto... argument) { return get()(argument...); }
+
+ private:
+  std::string_view name_;
+  std::atomic<uintptr_t> address_ = 0;
+};
+
+}  // namespace heapledger::elf
+
+// The next definition of a function that a header has declared.
+#define HEAPLEDGER_NEXT(name)                                                    \
+  ([]() -> auto& {                                                               \
+    static constinit ::heapledger::elf::Next<decltype(::name)> looked_up{#name}; \
+    return looked_up;                                                            \
+  }())

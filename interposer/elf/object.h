@@ -1,0 +1,77 @@
+// The dynamic section of an ELF object in memory. Looking symbols up here, rather than with dlsym,
+// takes no lock, allocates nothing, leaves dlerror alone and works before any constructor has run.
+#pragma once
+
+#include <elf.h>
+#include <link.h>
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "interposer/platform/function_ref.h"
+#include "interposer/platform/kernel.h"
+
+namespace heapledger::elf {
+
+class Object {
+ public:
+  Object() = default;
+  Object(uintptr_t bias, const Elf64_Dyn* dynamic);
+  explicit Object(const link_map& map) : Object(map.l_addr, map.l_ld) {}
+
+  [[nodiscard]] uintptr_t bias() const { return bias_; }
+  [[nodiscard]] std::string_view soname() const { return soname_; }
+  [[nodiscard]] std::span<const uintptr_t> constructors() const { return constructors_; }
+  bool operator==(const Object& other) const { return symbols_ == other.symbols_; }
+
+  // The default version of a symbol that this object defines, or null.
+  [[nodiscard]] const Elf64_Sym* definition(std::string_view name) const;
+  // Its address as the file gave it, with an indirect function resolved; 0 if there is none.
+  [[nodiscard]] uintptr_t address_of_symbol(std::string_view name) const;
+  [[nodiscard]] Range extent_of_symbol(std::string_view name) const;
+
+  [[nodiscard]] const Elf64_Sym& symbol_of(const Elf64_Rela& relocation) const {
+    return symbols_[ELF64_R_SYM(relocation.r_info)];
+  }
+  [[nodiscard]] std::string_view name_of(const Elf64_Sym& symbol) const {
+    return strings_ + symbol.st_name;
+  }
+
+  void for_each_relocation(FunctionRef<void(const Elf64_Rela&)> visit) const;
+
+  // Visits the words in which the loader stores the addresses of named symbols.
+  void for_each_binding(FunctionRef<void(const char* name, uintptr_t& slot)> visit) const;
+
+ private:
+  [[nodiscard]] bool defines(uint32_t index, std::string_view name) const;
+
+  uintptr_t bias_ = 0;
+  const Elf64_Sym* symbols_ = nullptr;
+  const char* strings_ = nullptr;
+  const uint16_t* versions_ = nullptr;
+  const uint32_t* gnu_hash_ = nullptr;
+  const uint32_t* sysv_hash_ = nullptr;
+  std::array<std::span<const Elf64_Rela>, 2> relocations_;
+  size_t relative_count_ = 0;  // So many of the first relocations name no symbol.
+  std::span<const uintptr_t> constructors_;
+  std::string_view soname_;
+};
+
+// Call before changing a symbol's value, so that address_of_symbol still finds the original.
+void remember_original(const Elf64_Sym& symbol);
+
+// The program headers behind an ELF header in memory; empty if there is none at that address.
+std::span<const Elf64_Phdr> segments_at(uintptr_t header_address);
+
+// The addresses that the loadable segments span, before the bias is added.
+Range loaded_extent(std::span<const Elf64_Phdr> segments);
+
+inline int protection_of(const Elf64_Phdr& segment) {
+  return ((segment.p_flags & PF_R) != 0 ? PROT_READ : 0) |
+         ((segment.p_flags & PF_W) != 0 ? PROT_WRITE : 0) |
+         ((segment.p_flags & PF_X) != 0 ? PROT_EXEC : 0);
+}
+
+}  // namespace heapledger::elf

@@ -1,0 +1,127 @@
+#include "interposer/elf/private_library.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "collector/wire/option_values.h"
+#include "interposer/elf/link_chain.h"
+#include "interposer/platform/file.h"
+#include "interposer/platform/text.h"
+
+namespace heapledger::elf {
+namespace {
+
+// The table is copied because the first mapping of the file is replaced segment by segment.
+struct Headers {
+  Elf64_Ehdr file;
+  std::array<Elf64_Phdr, 16> table;
+};
+
+bool map_segment(const File& file, const Elf64_Phdr& segment, uintptr_t bias) {
+  const uintptr_t start = align_down(bias + segment.p_vaddr, page_size());
+  const uintptr_t file_end = bias + segment.p_vaddr + segment.p_filesz;
+  const uintptr_t mapped_end = align_up(file_end, page_size());
+  const uintptr_t end = align_up(bias + segment.p_vaddr + segment.p_memsz, page_size());
+  if (kernel(SYS_mmap, start, mapped_end - start, protection_of(segment), MAP_PRIVATE | MAP_FIXED,
+             file.descriptor(), align_down(segment.p_offset, page_size())) < 0) {
+    return false;
+  }
+  if (segment.p_memsz == segment.p_filesz) return true;
+  if ((segment.p_flags & PF_W) == 0) return false;
+  std::memset(pointer_to(file_end), 0, mapped_end - file_end);
+  return kernel(SYS_mprotect, mapped_end, end - mapped_end, protection_of(segment)) == 0;
+}
+
+// False if the library needs something that only the real loader can do.
+bool relocate(const Object& object, std::span<const Import> imports, uintptr_t thread_offset) {
+  const Object system_library(*libc());
+  const auto resolve = [&](const Elf64_Sym& symbol) -> uintptr_t {
+    if (symbol.st_shndx != SHN_UNDEF) return object.bias() + symbol.st_value;
+    const auto given = std::ranges::find(imports, object.name_of(symbol), &Import::name);
+    return given != imports.end() ? given->address
+                                  : system_library.address_of_symbol(object.name_of(symbol));
+  };
+  bool understood = true;
+  object.for_each_relocation([&](const Elf64_Rela& relocation) {
+    uintptr_t& word = *pointer_to<uintptr_t>(object.bias() + relocation.r_offset);
+    const auto addend = static_cast<uintptr_t>(relocation.r_addend);
+    switch (ELF64_R_TYPE(relocation.r_info)) {
+      case arch::kRelocationRelative:
+        word = object.bias() + addend;
+        break;
+      case arch::kRelocationAbsolute:
+      case arch::kRelocationData:
+      case arch::kRelocationCall:
+        word = resolve(object.symbol_of(relocation)) + addend;
+        break;
+      case arch::kRelocationTlsOffset:
+        word = thread_offset + object.symbol_of(relocation).st_value + addend;
+        break;
+      case arch::kRelocationTlsModule:
+        understood &= std::ranges::count(imports, "__tls_get_addr", &Import::name) != 0;
+        break;
+      default:
+        understood = false;
+    }
+  });
+  return understood;
+}
+
+bool has_packed_relocations(const Elf64_Dyn* dynamic) {
+  constexpr Elf64_Sxword kPackedRelocations = 36;  // DT_RELR
+  while (dynamic->d_tag != DT_NULL && dynamic->d_tag != kPackedRelocations) ++dynamic;
+  return dynamic->d_tag != DT_NULL;
+}
+
+std::optional<PrivateLibrary> load(const File& file, std::span<const Import> imports,
+                                   std::span<std::byte> thread_storage) {
+  Headers headers{};
+  if (kernel(SYS_pread64, file.descriptor(), &headers, sizeof headers, 0) != sizeof headers ||
+      std::memcmp(headers.file.e_ident, ELFMAG, SELFMAG) != 0 || headers.file.e_type != ET_DYN ||
+      headers.file.e_machine != arch::kElfMachine || headers.file.e_phoff != sizeof headers.file ||
+      headers.file.e_phnum > headers.table.size()) {
+    return std::nullopt;
+  }
+  const std::span segments(headers.table.data(), headers.file.e_phnum);
+  const size_t bytes = loaded_extent(segments).end;
+  const uintptr_t bias = map_anonymous(bytes, PROT_NONE);
+  if (bias == 0) return std::nullopt;
+
+  PrivateLibrary library;
+  library.extent = {bias, bias + bytes};
+  const Elf64_Dyn* dynamic = nullptr;
+  bool usable = true;
+  for (const Elf64_Phdr& segment : segments) {
+    if (segment.p_type == PT_LOAD) usable &= map_segment(file, segment, bias);
+    if (segment.p_type == PT_DYNAMIC) dynamic = pointer_to<Elf64_Dyn>(bias + segment.p_vaddr);
+    if (segment.p_type == PT_TLS) {
+      library.thread_image = {pointer_to<std::byte>(bias + segment.p_vaddr), segment.p_filesz};
+      usable &= segment.p_memsz <= thread_storage.size();
+    }
+  }
+  if (usable && dynamic != nullptr && !has_packed_relocations(dynamic)) {
+    library.object = Object(bias, dynamic);
+    const uintptr_t thread_offset = address_of(thread_storage.data()) - arch::thread_pointer();
+    if (relocate(library.object, imports, thread_offset)) return library;
+  }
+  kernel(SYS_munmap, bias, bytes);
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<PrivateLibrary> load_private_library(std::string_view file_name,
+                                                   std::span<const Import> imports,
+                                                   std::span<std::byte> thread_storage) {
+  std::string_view folders = HEAPLEDGER_LIBRARY_FOLDERS;
+  while (!folders.empty() && libc() != nullptr) {
+    Text<256> path;
+    path << wire::take_until(folders, ':') << "/" << file_name;
+    if (const File file(path.c_str()); file) {
+      if (auto library = load(file, imports, thread_storage)) return library;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace heapledger::elf

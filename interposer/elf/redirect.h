@@ -1,0 +1,26 @@
+// Changing what a loaded object's symbols resolve to, by editing its tables in memory.
+#pragma once
+
+#include <link.h>
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace heapledger::elf {
+
+struct Redirection {
+  std::string_view name;
+  uintptr_t target = 0;  // 0 hides the symbol, so that look-ups pass on to the next object.
+};
+
+// Makes all later look-ups that reach `definer` find the targets. That includes look-ups which
+// skip the interposer: RTLD_DEEPBIND, RTLD_NEXT, and dlsym on a handle. Names that `definer` does
+// not define are left out.
+void redirect_lookups(const link_map& definer, std::span<const Redirection> redirections);
+
+// Moves the bindings that the loader has already made to those symbols, in every object. Only while
+// the list of objects cannot change.
+void redirect_bindings(const link_map& definer, std::span<const Redirection> redirections);
+
+}  // namespace heapledger::elf

@@ -1,0 +1,91 @@
+#include "interposer/entry/calls.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "interposer/process/notes.h"
+#include "interposer/tracking/resize.h"
+
+namespace heapledger::calls {
+namespace {
+
+using program_allocator::call;
+using program_allocator::next;
+
+// An untracked block may lie where one of ours once did, and must not be taken for a double free.
+void* untracked(void* block) {
+  if (shadow::state(address_of(block)) == shadow::State::kReleased) {
+    shadow::change(address_of(block), shadow::State::kReleased, shadow::State::kNone);
+  }
+  return block;
+}
+
+void* resize_outside_gate(void* pointer, const Request& request) {
+  const auto old_size = tracking::size_of(address_of(pointer));
+  if (!old_size) return untracked(call(next().realloc, pointer, request.size));
+  void* block = allocate_untracked(request);
+  if (block == nullptr) return nullptr;
+  std::memcpy(block, pointer, std::min(request.size, *old_size));
+  tracking::release_unchecked(address_of(pointer));
+  return block;
+}
+
+}  // namespace
+
+void* allocate_untracked(const Request& request) {
+  void* block = nullptr;
+  if (request.alignment > block::kAlignment) {
+    block = call(next().memalign, request.alignment, request.size);
+    if (block != nullptr && request.zeroed) std::memset(block, 0, request.size);
+  } else {
+    block = request.zeroed ? call(next().calloc, size_t{1}, request.size)
+                           : call(next().malloc, request.size);
+  }
+  // Nothing turned the call away, so it was our own memory that ran out.
+  const Thread* thread = tls.thread;
+  if (block != nullptr && !Gate::is_shut() && !tls.is_setting_up &&
+      (thread == nullptr || !thread->is_busy) &&
+      !program_allocator::has_untracked_blocks.exchange(true)) {
+    notes::add(wire::NoteKind::kBlindSpot,
+               "Some blocks could not be tracked, because memory was short.");
+  }
+  return untracked(block);
+}
+
+void* allocate(const Request& request, const arch::Frame& caller) {
+  void* block = try_allocate(request, caller);
+  return block != nullptr ? block : allocate_untracked(request);
+}
+
+void release(void* pointer, Release how, const arch::Frame& caller) {
+  if (!try_release(pointer, how, caller)) call(next().free, pointer);
+}
+
+void* resize(void* pointer, const Request& request, const arch::Frame& caller) {
+  if (pointer == nullptr) return allocate(request, caller);
+  const Gate gate;
+  if (!gate) return resize_outside_gate(pointer, request);
+  using Outcome = tracking::Resized::Outcome;
+  const auto result = tracking::resize(gate.thread(), address_of(pointer), request, caller);
+  if (result.outcome == Outcome::kUntracked) {
+    return untracked(call(next().realloc, pointer, request.size));
+  }
+  if (result.outcome == Outcome::kNoMemory) errno = ENOMEM;
+  return result.block;
+}
+
+size_t usable_size(void* pointer) {
+  if (pointer == nullptr) return 0;
+  const Gate gate;
+  // Exactly what was asked for, since the rear canary starts there.
+  if (const auto size = tracking::size_of(address_of(pointer))) return *size;
+  const shadow::State state = shadow::state(address_of(pointer));
+  if (shadow::is_quarantined(state) || state == shadow::State::kRetired) return 0;
+  return call(next().usable_size, pointer);
+}
+
+size_t valid_alignment(size_t alignment) {
+  return alignment > SIZE_MAX / 2 + 1 ? 0 : std::bit_ceil(std::max(alignment, block::kAlignment));
+}
+
+}  // namespace heapledger::calls

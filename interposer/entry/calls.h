@@ -1,0 +1,42 @@
+// What all allocation functions have in common. Each takes `caller` from arch::caller(), in the
+// function that the program called.
+#pragma once
+
+#include <cstddef>
+
+#include "interposer/heap/program_allocator.h"
+#include "interposer/lifecycle/gate.h"
+#include "interposer/tracking/allocate.h"
+#include "interposer/tracking/release.h"
+
+namespace heapledger::calls {
+
+using tracking::Request;
+
+// Null if the call must go to the function that the program would have called.
+[[gnu::always_inline]] inline void* try_allocate(const Request& request,
+                                                 const arch::Frame& caller) {
+  const Gate gate;
+  return gate ? tracking::allocate(gate.thread(), request, caller) : nullptr;
+}
+
+// False if the call must go to the function that the program would have called.
+[[gnu::always_inline]] inline bool try_release(void* pointer, Release how,
+                                               const arch::Frame& caller) {
+  if (pointer == nullptr) return true;
+  const Gate gate;
+  return gate ? tracking::release(gate.thread(), address_of(pointer), how, caller)
+              : tracking::release_unchecked(address_of(pointer));
+}
+
+// These turn to the program's allocator themselves.
+void* allocate(const Request& request, const arch::Frame& caller);
+void* allocate_untracked(const Request& request);
+void release(void* pointer, Release how, const arch::Frame& caller);
+void* resize(void* pointer, const Request& request, const arch::Frame& caller);
+size_t usable_size(void* pointer);
+
+// Rounds up to what a Request needs; 0 if nothing is that large.
+size_t valid_alignment(size_t alignment);
+
+}  // namespace heapledger::calls

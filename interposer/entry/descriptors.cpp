@@ -1,0 +1,111 @@
+#include "interposer/entry/descriptors.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdarg>
+
+#include "interposer/elf/link_chain.h"
+#include "interposer/entry/export.h"
+#include "interposer/lifecycle/gate.h"
+#include "interposer/transport/hidden_descriptor.h"
+
+namespace heapledger {
+namespace descriptors {
+namespace {
+
+// A child of vfork has its own descriptors but the parent's memory, and is about to exec anyway.
+HiddenDescriptor* holder_of(int descriptor) {
+  for (HiddenDescriptor* candidate : {&hidden::stream, &hidden::process_status}) {
+    if (descriptor >= 0 && candidate->number() == descriptor && !Gate::is_shut() &&
+        !is_vfork_child() && candidate->checked() == descriptor) {
+      return candidate;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+bool is_hidden(int descriptor) { return holder_of(descriptor) != nullptr; }
+
+void vacate(int descriptor) {
+  HiddenDescriptor* holder = holder_of(descriptor);
+  if (holder == nullptr) return;
+  const SignalBlock blocked;
+  const Locked locked(incarnation().stream_lock);
+  holder->move_away();
+}
+
+int close_around(unsigned first, unsigned last, FunctionRef<int(unsigned, unsigned)> close) {
+  if (first > last) return close(first, last);
+  std::array ours = {hidden::stream.number(), hidden::process_status.number()};
+  std::ranges::sort(ours);
+  for (const int descriptor : ours) {
+    const auto number = static_cast<unsigned>(descriptor);
+    if (number < first || number > last || !is_hidden(descriptor)) continue;
+    if (first < number && close(first, number - 1) != 0) return -1;
+    first = number + 1;
+  }
+  return first <= last ? close(first, last) : 0;
+}
+
+}  // namespace descriptors
+
+namespace {
+
+int not_open() {
+  errno = EBADF;
+  return -1;
+}
+
+}  // namespace
+
+HEAPLEDGER_EXPORT int close(int descriptor) {
+  return descriptors::is_hidden(descriptor) ? not_open() : HEAPLEDGER_NEXT(close)(descriptor);
+}
+
+HEAPLEDGER_EXPORT int close_range(unsigned first, unsigned last, int flags) noexcept {
+  return descriptors::close_around(first, last, [&](unsigned from, unsigned to) {
+    return HEAPLEDGER_NEXT(close_range)(from, to, flags);
+  });
+}
+
+HEAPLEDGER_EXPORT void closefrom(int first) noexcept {
+  descriptors::close_around(static_cast<unsigned>(std::max(first, 0)), INT_MAX,
+                            [](unsigned from, unsigned to) {
+                              if (to == INT_MAX) {
+                                HEAPLEDGER_NEXT(closefrom)(static_cast<int>(from));
+                              } else if (kernel(SYS_close_range, from, to, 0) != 0) {
+                                for (; from <= to; ++from) kernel(SYS_close, from);
+                              }
+                              return 0;
+                            });
+}
+
+HEAPLEDGER_EXPORT int dup2(int from, int to) noexcept {
+  if (descriptors::is_hidden(from)) return not_open();
+  descriptors::vacate(to);
+  return HEAPLEDGER_NEXT(dup2)(from, to);
+}
+
+HEAPLEDGER_EXPORT int dup3(int from, int to, int flags) noexcept {
+  if (descriptors::is_hidden(from)) return not_open();
+  descriptors::vacate(to);
+  return HEAPLEDGER_NEXT(dup3)(from, to, flags);
+}
+
+// Programs ask this way which descriptors are open, and shells whether to save one.
+HEAPLEDGER_EXPORT int fcntl(int descriptor, int command, ...) {
+  va_list rest;
+  va_start(rest, command);
+  void* argument = va_arg(rest, void*);
+  va_end(rest);
+  if (descriptors::is_hidden(descriptor)) return not_open();
+  return HEAPLEDGER_NEXT(fcntl)(descriptor, command, argument);
+}
+
+HEAPLEDGER_EXPORT [[gnu::alias("fcntl")]] int fcntl64(int descriptor, int command, ...);
+
+}  // namespace heapledger

@@ -1,0 +1,132 @@
+// The mmap heap: anonymous memory that the program maps itself.
+#include "interposer/heap/mappings.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdarg>
+
+#include "interposer/elf/link_chain.h"
+#include "interposer/entry/export.h"
+#include "interposer/heap/program_allocator.h"
+#include "interposer/heap/sites.h"
+#include "interposer/lifecycle/gate.h"
+#include "interposer/stack/modules.h"
+#include "interposer/tracking/release.h"
+
+namespace heapledger {
+namespace {
+
+using mappings::Mapping;
+using mappings::Owner;
+
+Range pages_of(const void* start, size_t bytes) {
+  return {address_of(start), address_of(start) + align_up(bytes, page_size())};
+}
+
+void record(Mapping mapping, wire::Entry entry, const arch::Frame& caller) {
+  const bool is_allocators = tls.in_program_allocator || program_allocator::has_code_at(caller.pc);
+  if (is_allocators) mapping.owner = Owner::kProgramAllocator;
+  const Gate gate;
+  if (Gate::is_shut()) return;
+  if (gate && mapping.owner == Owner::kProgram) {
+    mapping.site = sites::at(gate.thread().unwinder, caller, entry, gate.thread().origin).number();
+  }
+  mappings::add(gate ? &gate.thread().counters : nullptr, mapping);
+}
+
+// Before the kernel is asked, since another thread may then map the same addresses at once.
+void forget(Range range) {
+  const Gate gate;
+  if (!Gate::is_shut()) mappings::remove(gate ? &gate.thread().counters : nullptr, range);
+}
+
+void* map(void* hint, size_t bytes, int protection, int flags, int descriptor, off_t offset,
+          const arch::Frame& caller) {
+  void* start = HEAPLEDGER_NEXT(mmap)(hint, bytes, protection, flags, descriptor, offset);
+  if (start == MAP_FAILED) return start;
+  if ((flags & MAP_ANONYMOUS) != 0) {
+    record({pages_of(start, bytes), Owner::kProgram, (flags & MAP_SHARED) != 0}, wire::Entry::kMmap,
+           caller);
+  } else if ((flags & MAP_FIXED) != 0) {
+    forget(pages_of(start, bytes));
+  }
+  return start;
+}
+
+// A search costs up to the distance to the next block below, so it is kept short.
+bool may_be_in_block(uintptr_t address) {
+  constexpr uintptr_t kLargestSearch = uintptr_t{1} << 30;
+  const uintptr_t user = shadow::last_in({address - std::min(address, kLargestSearch), address + 1},
+                                         shadow::Among::kLive);
+  uint32_t size = 0;
+  return user != 0 && safe_load(user - block::kHeaderBytes, size) && address - user <= size;
+}
+
+}  // namespace
+
+HEAPLEDGER_EXPORT void* mmap(void* hint, size_t bytes, int protection, int flags, int descriptor,
+                             off_t offset) noexcept {
+  return map(hint, bytes, protection, flags, descriptor, offset, arch::caller());
+}
+
+HEAPLEDGER_EXPORT void* mmap64(void* hint, size_t bytes, int protection, int flags, int descriptor,
+                               off64_t offset) noexcept {
+  return map(hint, bytes, protection, flags, descriptor, offset, arch::caller());
+}
+
+HEAPLEDGER_EXPORT int munmap(void* start, size_t bytes) noexcept {
+  const Range pages = pages_of(start, bytes);
+  if (pages.begin % page_size() == 0 && pages.begin < pages.end &&
+      pages.end <= shadow::kAddressLimit) {
+    forget(pages);
+  }
+  return HEAPLEDGER_NEXT(munmap)(start, bytes);
+}
+
+HEAPLEDGER_EXPORT void* mremap(void* start, size_t old_bytes, size_t new_bytes, int flags,
+                               ...) noexcept {
+  va_list rest;
+  va_start(rest, flags);
+  void* destination = va_arg(rest, void*);
+  va_end(rest);
+  ensure_set_up();
+  auto old = Gate::is_shut() ? std::nullopt : mappings::at(address_of(start));
+  if (address_of(start) % page_size() != 0) old.reset();
+  if (old)
+    old->range = {address_of(start), std::min(old->range.end, pages_of(start, old_bytes).end)};
+  const bool leaves_old = old && (flags & MREMAP_DONTUNMAP) == 0;
+  if (leaves_old) forget(pages_of(start, old_bytes));
+  void* moved = HEAPLEDGER_NEXT(mremap)(start, old_bytes, new_bytes, flags, destination);
+  if (moved != MAP_FAILED && old) {
+    record({pages_of(moved, new_bytes), old->owner, old->is_shared}, wire::Entry::kMremap,
+           arch::caller());
+  } else if (moved != MAP_FAILED && (flags & MREMAP_FIXED) != 0) {
+    forget(pages_of(moved, new_bytes));
+  } else if (moved == MAP_FAILED && leaves_old) {
+    const Gate gate;
+    mappings::add(gate ? &gate.thread().counters : nullptr, *old);
+  }
+  return moved;
+}
+
+HEAPLEDGER_EXPORT void* sbrk(intptr_t change) noexcept {
+  void* before = HEAPLEDGER_NEXT(sbrk)(change);
+  const uintptr_t start = address_of(before);
+  const uintptr_t end = start + static_cast<uintptr_t>(change);
+  if (before != MAP_FAILED && change > 0)
+    record({{start, end}}, wire::Entry::kMmap, arch::caller());
+  if (before != MAP_FAILED && change < 0) forget({end, start});
+  return before;
+}
+
+HEAPLEDGER_EXPORT int mprotect(void* start, size_t bytes, int protection) noexcept {
+  if ((protection & PROT_WRITE) == 0 && !tracking::blocks_may_be_protected && !Gate::is_shut() &&
+      !tls.in_program_allocator && !mappings::at(address_of(start)) &&
+      may_be_in_block(address_of(start))) {
+    tracking::blocks_may_be_protected = true;
+  }
+  return HEAPLEDGER_NEXT(mprotect)(start, bytes, protection);
+}
+
+}  // namespace heapledger

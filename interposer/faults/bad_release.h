@@ -1,0 +1,39 @@
+// Calls to free, delete or realloc that are wrong in themselves.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "interposer/heap/block.h"
+#include "interposer/platform/function_ref.h"
+
+namespace heapledger {
+
+// How the program is letting go of a block.
+struct Release {
+  static constexpr size_t kNoSize = SIZE_MAX;
+
+  wire::Entry entry = wire::Entry::kFree;  // kUnknown for a call that may release any block.
+  size_t claimed_size = kNoSize;
+
+  [[nodiscard]] wire::Noticed noticed() const {
+    return entry == wire::Entry::kRealloc ? wire::Noticed::kAtRealloc : wire::Noticed::kAtFree;
+  }
+  [[nodiscard]] bool matches(const Block& block) const {
+    return (entry == wire::Entry::kUnknown || family_of(entry) == block.tag.family()) &&
+           (claimed_size == kNoSize || claimed_size == block.size);
+  }
+};
+
+namespace bad_release {
+
+// For a pointer that is no live block of ours. False if it may be one of the program allocator's,
+// which then gets it; otherwise this has reported a double or an invalid free.
+bool report_if_invalid(uintptr_t pointer, Release release, FunctionRef<uint32_t()> stack);
+
+// For a live block that `release` does not match. Says nothing if either side may have reached us
+// through operators of its own, since their calls to malloc and free only look like a mismatch.
+void report_mismatch(const Block& block, Release release, uint32_t stack);
+
+}  // namespace bad_release
+}  // namespace heapledger

@@ -1,0 +1,110 @@
+#include "interposer/faults/crash.h"
+
+#include "interposer/faults/findings.h"
+#include "interposer/faults/freed_blocks.h"
+#include "interposer/faults/guard_pages.h"
+#include "interposer/faults/places.h"
+#include "interposer/faults/sweep.h"
+#include "interposer/heap/sites.h"
+#include "interposer/process/process.h"
+
+namespace heapledger::crash {
+namespace {
+
+using wire::Place;
+
+bool has_data_address(int signal, const siginfo_t& info) {
+  return (signal == SIGSEGV || signal == SIGBUS) && info.si_code > 0 && info.si_code != SI_KERNEL;
+}
+
+uint32_t stack_of(const siginfo_t& info, const ucontext_t& context) {
+  // The thread's own unwinder may be in mid-use.
+  static constinit Unwinder unwinder;
+  static constinit bool is_reserved = false;
+  if (!is_reserved) is_reserved = unwinder.reserve(options().max_frames);
+  if (!is_reserved) return 0;
+  unwinder.forget();
+  arch::Frame frame = arch::interrupted_frame(context);
+  const bool called_into_nothing =
+      has_data_address(info.si_signo, info) && address_of(info.si_addr) == frame.pc;
+  if (called_into_nothing && is_readable(frame.sp)) {
+    frame = arch::caller_at_entry(frame);
+  } else {
+    ++frame.pc;  // The unwinder expects an address beyond the instruction's first byte.
+  }
+  return sites::stack_at(unwinder, frame);
+}
+
+bool overflowed_stack(uintptr_t address, uintptr_t sp) {
+  constexpr uintptr_t kLargestProbe = uintptr_t{64} << 10;
+  constexpr uintptr_t kLargestFrame = uintptr_t{64} << 20;
+  return is_readable(sp) ? Range{sp - kLargestProbe, sp}.contains(address)
+                         : Range{sp - kLargestProbe, sp + kLargestFrame}.contains(address);
+}
+
+Located locate_fault(uintptr_t address, const ucontext_t& context) {
+  if (overflowed_stack(address, arch::interrupted_frame(context).sp)) {
+    return {Place::kStackOverflow, {}, 0};
+  }
+  const Located located = locate(address, size_t{64} << 10);
+  const auto freed =
+      located.place == Place::kInsideBlock ? std::nullopt : freed_blocks::large_block_at(address);
+  return freed ? Located{Place::kFreedBlock, freed->block, freed->freed_stack} : located;
+}
+
+// A pointer read from a quarantined block is poison, and faults when it is followed.
+void report_poison_in_registers(const ucontext_t& context, uint32_t stack) {
+  constexpr uint64_t kLargestMemberOffset = 4096;
+  const arch::Registers registers = arch::interrupted_registers(context);
+  const auto entry = freed_blocks::find_quarantined([&](const Quarantine::Entry& candidate) {
+    const uint64_t poison = poison::word_for(candidate.user);
+    return std::ranges::any_of(registers, [&](uint64_t value) {
+      return value - poison + kLargestMemberOffset < 2 * kLargestMemberOffset;
+    });
+  });
+  if (!entry) return;
+  wire::Finding facts = findings::about(wire::FindingKind::kUseAfterFree,
+                                        locate(entry->user, 0).block, {wire::Noticed::kAtCrash, 0});
+  facts.place = Place::kFreedBlock;
+  facts.freed_stack = entry->freed_stack;
+  facts.accessed_stack = stack;
+  findings::announce(findings::store(facts));
+}
+
+}  // namespace
+
+bool is_crash_signal(int signal) {
+  return signal == SIGSEGV || signal == SIGBUS || signal == SIGABRT || signal == SIGILL ||
+         signal == SIGFPE;
+}
+
+bool hit_guard_page(int signal, const siginfo_t& info) {
+  return !options().guard.empty() && has_data_address(signal, info) &&
+         guard_pages::covers(address_of(info.si_addr));
+}
+
+void report(int signal, const siginfo_t& info, const ucontext_t& context) {
+  const uint32_t stack = stack_of(info, context);
+  const uintptr_t address = address_of(info.si_addr);
+  wire::Noticed noticed = wire::Noticed::kAtCrash;
+  if (has_data_address(signal, info)) {
+    noticed = arch::fault_was_write(context) ? wire::Noticed::kAtWrite : wire::Noticed::kAtRead;
+  }
+  const bool is_explained =
+      hit_guard_page(signal, info) && guard_pages::report_fault(address, {noticed, stack});
+  sweep::everything({wire::Noticed::kAtCrash, 0});
+  if (is_explained) return;
+  const bool is_wild_address = info.si_code == SI_KERNEL && (signal == SIGSEGV || signal == SIGBUS);
+  if (is_wild_address) report_poison_in_registers(context, stack);
+
+  wire::Finding facts;
+  facts.kind = wire::FindingKind::kCrash;
+  facts.signal = static_cast<uint32_t>(signal);
+  facts.noticed = noticed;
+  facts.accessed_stack = stack;
+  if (has_data_address(signal, info))
+    describe_place(facts, address, locate_fault(address, context));
+  findings::announce(findings::store(facts));
+}
+
+}  // namespace heapledger::crash

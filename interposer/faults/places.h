@@ -1,0 +1,23 @@
+// What lies at an address that the program should not have used.
+#pragma once
+
+#include <cstdint>
+
+#include "collector/wire/records.h"
+#include "interposer/heap/block.h"
+
+namespace heapledger {
+
+struct Located {
+  wire::Place place = wire::Place::kUnknown;
+  Block block;  // For the places that have one.
+  uint32_t freed_stack = 0;
+};
+
+// `reach` is how far outside a block an address may be and still be said to lie next to it.
+Located locate(uintptr_t address, size_t reach);
+
+// Sets the address, the place and what is known of the block.
+void describe_place(wire::Finding& facts, uintptr_t address, const Located& located);
+
+}  // namespace heapledger

@@ -1,0 +1,95 @@
+// What one thread has allocated and freed at each site. Only that thread writes, with plain stores;
+// the reporter sums all threads. A block may be freed on another thread than made it, so only the
+// sums mean anything.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "collector/wire/records.h"
+
+namespace heapledger {
+
+// A number with one writer, which needs no atomic addition.
+class Tally {
+ public:
+  uint64_t add(uint64_t amount) {
+    const uint64_t sum = value_.load(std::memory_order_relaxed) + amount;
+    value_.store(sum, std::memory_order_release);
+    return sum;
+  }
+  [[nodiscard]] uint64_t get() const { return value_.load(std::memory_order_acquire); }
+
+ private:
+  std::atomic<uint64_t> value_ = 0;
+};
+
+class SiteCounters {
+ public:
+  struct Counter {
+    Tally allocated_bytes;
+    Tally allocated_blocks;
+    Tally freed_bytes;
+    Tally freed_blocks;
+  };
+
+  static constexpr uint32_t kSitesPerPage = 64;
+  using Page = std::array<Counter, kSitesPerPage>;
+
+  // Returns how many blocks this thread has allocated there; 0 if memory has run out.
+  uint64_t add(uint32_t site, wire::Amount amount) {
+    Slot* slot = slot_for(site);
+    if (slot == nullptr) [[unlikely]] {
+      return 0;
+    }
+    Counter& counter = (*slot->page.load(std::memory_order_relaxed))[site % kSitesPerPage];
+    counter.allocated_bytes.add(amount.bytes);
+    const uint64_t blocks = counter.allocated_blocks.add(amount.blocks);
+    slot->changed.store(true, std::memory_order_release);
+    return blocks;
+  }
+
+  // False for a block that is not counted: one inherited through fork, or of no known site.
+  bool remove(uint32_t site, wire::Amount amount) {
+    Slot* slot = slot_for(site);
+    if (slot == nullptr) [[unlikely]] {
+      return false;
+    }
+    Counter& counter = (*slot->page.load(std::memory_order_relaxed))[site % kSitesPerPage];
+    counter.freed_bytes.add(amount.bytes);
+    counter.freed_blocks.add(amount.blocks);
+    slot->changed.store(true, std::memory_order_release);
+    return true;
+  }
+
+  // For the reporter.
+  [[nodiscard]] uint32_t page_count() const { return slot_count_.load(std::memory_order_acquire); }
+  [[nodiscard]] const Page* page(uint32_t index) const;
+  // Whether the page has changed since the last call.
+  bool take_change(uint32_t index);
+
+ private:
+  struct Slot {
+    std::atomic<Page*> page;
+    std::atomic<bool> changed;
+  };
+
+  Slot* slot_for(uint32_t site) {
+    const uint32_t index = site / kSitesPerPage;
+    if (index < slot_count_.load(std::memory_order_relaxed)) [[likely]] {
+      Slot* slot = slots_.load(std::memory_order_relaxed) + index;
+      if (slot->page.load(std::memory_order_relaxed) != nullptr) [[likely]] {
+        return slot;
+      }
+    }
+    return add_page(site);
+  }
+
+  Slot* add_page(uint32_t site);
+
+  std::atomic<Slot*> slots_ = nullptr;
+  std::atomic<uint32_t> slot_count_ = 0;
+};
+
+}  // namespace heapledger

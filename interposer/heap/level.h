@@ -1,0 +1,79 @@
+// How much the malloc heap holds, and its peak, without a shared write for each call.
+//
+// A thread keeps its own change and high-water mark, and publishes them when the change leaves a
+// band. The peak is exact while one thread allocates, and otherwise off by at most a band for each
+// thread. Near a new peak the band narrows, so that the first fall from it is noticed in time to
+// record who held the memory.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "collector/wire/records.h"
+
+namespace heapledger {
+
+class Level {
+ public:
+  void rise(uint64_t bytes) {
+    const int64_t change = add(bytes_, static_cast<int64_t>(bytes));
+    add(blocks_, 1);
+    if (change > high_bytes_.load(std::memory_order_relaxed)) {
+      high_bytes_.store(change, std::memory_order_relaxed);
+      high_blocks_.store(blocks_.load(std::memory_order_relaxed), std::memory_order_relaxed);
+      if (change > ceiling_) [[unlikely]] {
+        publish();
+      }
+    }
+  }
+
+  // Before the site's counter falls.
+  void prepare_to_fall(uint64_t bytes) {
+    if (bytes_.load(std::memory_order_relaxed) - static_cast<int64_t>(bytes) < floor_)
+        [[unlikely]] {
+      publish_before_fall();
+    }
+  }
+
+  void fall(uint64_t bytes) {
+    add(bytes_, -static_cast<int64_t>(bytes));
+    add(blocks_, -1);
+  }
+
+  // For a block that was inherited through fork.
+  static void fall_uncounted(uint64_t bytes);
+
+  void publish();
+
+  // Any thread may ask these.
+  [[nodiscard]] int64_t unpublished_bytes() const { return bytes_; }
+  // The highest level that this thread has seen or any has published.
+  [[nodiscard]] wire::Amount peak() const;
+  static int64_t published_bytes();
+  static uint64_t published_blocks();
+  static int64_t inherited_bytes();
+
+  // In a forked child, whose own heap is empty.
+  static void reset(int64_t inherited);
+
+ private:
+  static int64_t add(std::atomic<int64_t>& number, int64_t amount) {
+    const int64_t sum = number.load(std::memory_order_relaxed) + amount;
+    number.store(sum, std::memory_order_relaxed);
+    return sum;
+  }
+
+  void publish_before_fall();
+
+  // Relative to the base, which is the level at the last publication.
+  std::atomic<int64_t> bytes_ = 0;
+  std::atomic<int64_t> blocks_ = 0;
+  std::atomic<int64_t> high_bytes_ = 0;
+  std::atomic<int64_t> high_blocks_ = 0;
+  int64_t ceiling_ = 0;
+  int64_t floor_ = 0;
+  std::atomic<int64_t> base_bytes_ = 0;
+  std::atomic<int64_t> base_blocks_ = 0;
+};
+
+}  // namespace heapledger

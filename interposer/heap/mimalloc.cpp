@@ -1,0 +1,171 @@
+#include "interposer/heap/mimalloc.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include "interposer/elf/private_library.h"
+#include "interposer/heap/mappings.h"
+#include "interposer/heap/program_allocator.h"
+#include "interposer/process/notes.h"
+#include "interposer/process/process.h"
+#include "interposer/process/thread_local.h"
+#include "interposer/stack/modules.h"
+
+namespace heapledger::mimalloc {
+namespace {
+
+constexpr uint32_t kMostSuspicions = 32;
+constexpr uint32_t kMostGenerations = 256;
+
+constinit decltype(mi_heap_new)* heap_new = nullptr;
+constinit decltype(mi_heap_get_default)* heap_get_default = nullptr;
+constinit decltype(mi_thread_done)* thread_done = nullptr;
+constinit decltype(mi_heap_collect)* heap_collect = nullptr;
+constinit std::span<const std::byte> thread_image;
+
+constinit std::atomic<bool> may_allocate = false;
+constinit std::atomic<uint32_t> current_generation = 0;
+constinit std::atomic<uint64_t> page_changes = 0;
+
+// Each thread's heap reserves 32 MiB of address space, which a limited program cannot spare.
+bool address_space_forbids() {
+  return options().allocator == wire::AllocatorChoice::kAuto && address_space_is_limited();
+}
+
+void* map(void* hint, size_t bytes, int protection, int flags, int descriptor, off_t offset) {
+  if (address_space_forbids()) return MAP_FAILED;
+  const long result = kernel(SYS_mmap, hint, bytes, protection, flags, descriptor, offset);
+  if (result < 0) return MAP_FAILED;
+  const auto start = static_cast<uintptr_t>(result);
+  mappings::add(nullptr, {{start, start + bytes}, mappings::Owner::kMimalloc});
+  return pointer_to(start);
+}
+
+int unmap(uintptr_t start, size_t bytes) {
+  mappings::remove(nullptr, {start, start + bytes});
+  ++page_changes;
+  return kernel(SYS_munmap, start, bytes) == 0 ? 0 : -1;
+}
+
+template <long kNumber>
+int change_pages(void* start, size_t bytes, int how) {
+  ++page_changes;
+  return kernel(kNumber, start, bytes, how) == 0 ? 0 : -1;
+}
+
+long only_random(long number, long first, long second, long third) {
+  return number == SYS_getrandom ? std::max(kernel(number, first, second, third), -1L) : -1;
+}
+
+std::optional<elf::PrivateLibrary> map_library() {
+  static constinit int own_errno = 0;
+  static constinit char* no_variable = nullptr;
+  static constinit char** no_environment = &no_variable;
+  const auto fail = +[] { return -1L; };
+  const auto do_nothing = +[] { return 0L; };
+  const std::array<elf::Import, 15> imports = {{
+      {"mmap", map},
+      {"munmap", unmap},
+      {"mprotect", change_pages<SYS_mprotect>},
+      {"madvise", change_pages<SYS_madvise>},
+      {"syscall", only_random},
+      {"__errno_location", +[] { return &own_errno; }},
+      {"environ", &no_environment},
+      {"__environ", &no_environment},
+      {"getenv", do_nothing},
+      {"open", fail},
+      {"access", fail},
+      {"fputs", do_nothing},
+      {"__cxa_atexit", do_nothing},
+      // We tell it ourselves when a thread ends.
+      {"pthread_key_create", do_nothing},
+      {"pthread_setspecific", do_nothing},
+  }};
+  return elf::load_private_library("libmimalloc.so.2", imports, tls.mimalloc_storage);
+}
+
+// A forked child's thread has its storage from the parent.
+void prepare_thread_storage() {
+  if (std::ranges::all_of(tls.mimalloc_storage, [](std::byte b) { return b == std::byte{0}; })) {
+    std::ranges::copy(thread_image, tls.mimalloc_storage.begin());
+  }
+}
+
+}  // namespace
+
+constinit Functions functions;
+
+void load() {
+  const wire::AllocatorChoice choice = options().allocator;
+  if (choice == wire::AllocatorChoice::kProgram || address_space_forbids() ||
+      (choice == wire::AllocatorChoice::kAuto && !program_allocator::is_glibc())) {
+    return;
+  }
+  const auto library = map_library();
+  if (!library || !library->bind("mi_heap_malloc", functions.heap_malloc) ||
+      !library->bind("mi_free", functions.free) ||
+      !library->bind("mi_usable_size", functions.usable_size) ||
+      !library->bind("mi_heap_new", heap_new) ||
+      !library->bind("mi_heap_get_default", heap_get_default) ||
+      !library->bind("mi_thread_done", thread_done) ||
+      !library->bind("mi_heap_collect", heap_collect)) {
+    if (choice == wire::AllocatorChoice::kMimalloc) {
+      notes::add(wire::NoteKind::kOther,
+                 "libmimalloc.so.2 could not be loaded, so the program's own allocator was used.");
+    }
+    return;
+  }
+  modules::add_private(library->extent);
+  mappings::add(nullptr, {library->extent, mappings::Owner::kMimalloc});
+  thread_image = library->thread_image;
+  prepare_thread_storage();
+  for (const uintptr_t constructor : library->object.constructors()) {
+    reinterpret_cast<void (*)()>(constructor)();
+  }
+  may_allocate = may_free = true;
+}
+
+void Heap::refresh() {
+  if (!can_free()) {
+    heap_ = nullptr;
+    return;
+  }
+  prepare_thread_storage();
+  const uint32_t generation = current_generation;
+  if (is_closed_ || !may_allocate) {
+    heap_ = nullptr;
+  } else if (!is_open_ || generation != generation_) {
+    heap_ = heap_get_default();
+    if (generation != 0) heap_ = heap_new();
+    is_open_ = true;
+    generation_ = generation;
+  }
+}
+
+void Heap::close() {
+  if (is_open_ && can_free() && current_generation == 0) thread_done();
+  heap_ = nullptr;
+  is_open_ = false;
+  is_closed_ = true;
+}
+
+bool Heap::trim() {
+  const uint64_t before = page_changes;
+  if (heap_ != nullptr && current_generation == 0) heap_collect(heap_, true);
+  return page_changes != before;
+}
+
+void abandon_heaps(bool damage_is_certain) {
+  if (!may_allocate || (!damage_is_certain && current_generation >= kMostSuspicions)) return;
+  if (++current_generation >= kMostGenerations) may_allocate = false;
+  advance_epoch();
+}
+
+void stop_allocating() {
+  if (may_allocate.exchange(false)) advance_epoch();
+}
+
+void stop_using() { may_allocate = may_free = false; }
+
+}  // namespace heapledger::mimalloc

@@ -1,0 +1,66 @@
+// The distribution's mimalloc, mapped privately (elf/private_library.h). It reads no variables,
+// prints nothing, leaves errno alone and registers nothing with libc.
+#pragma once
+
+#include <mimalloc.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace heapledger::mimalloc {
+
+struct Functions {
+  decltype(mi_heap_malloc)* heap_malloc = nullptr;
+  decltype(mi_free)* free = nullptr;
+  decltype(mi_usable_size)* usable_size = nullptr;
+};
+
+extern constinit Functions functions;
+inline constinit std::atomic<bool> may_free = false;
+
+// Once, if the options and the program allow it.
+void load();
+
+// One thread's way to allocate.
+class Heap {
+ public:
+  // Null if the program's allocator must do instead.
+  [[nodiscard]] mi_heap_t* get() const { return heap_; }
+
+  // On its thread, before the first allocation and whenever the epoch has advanced.
+  void refresh();
+  // On its thread. Leaves the memory to other threads, and stays closed until reopen().
+  void close();
+  void reopen() { *this = {}; }
+  // Returns whether memory went back to the system.
+  bool trim();
+
+ private:
+  mi_heap_t* heap_ = nullptr;
+  uint32_t generation_ = 0;
+  bool is_open_ = false;
+  bool is_closed_ = false;
+};
+
+// A block that mimalloc has just returned still starts with its link to the next free one, which
+// lies in the same segment. If it does not, the next allocation would follow a wild pointer.
+inline bool has_sane_link(uintptr_t raw) {
+  constexpr unsigned kLargestSegmentShift = 26;
+  const uintptr_t link = *reinterpret_cast<const uintptr_t*>(raw);
+  return link == 0 || ((link ^ raw) >> kLargestSegmentShift == 0 && link % 16 == 0);
+}
+
+// The program has written over free blocks, or may have. Every thread moves to a fresh heap, and
+// the old lists are never walked again. Only so many suspicions are acted upon, since each strands
+// some memory.
+void abandon_heaps(bool damage_is_certain);
+
+// New blocks come from the program's allocator from now on.
+void stop_allocating();
+
+// In a child that was forked while another thread was inside mimalloc: it is never called again.
+void stop_using();
+inline bool can_free() { return may_free.load(std::memory_order_relaxed); }
+
+}  // namespace heapledger::mimalloc

@@ -1,0 +1,49 @@
+#include "interposer/heap/program_allocator.h"
+
+#include "interposer/elf/link_chain.h"
+#include "interposer/platform/text.h"
+
+namespace heapledger::program_allocator {
+namespace {
+
+constinit Functions next_functions;
+constinit Functions libc_functions;
+constinit const link_map* next_definer = nullptr;
+constinit bool next_is_glibc = true;
+constinit Range next_code;
+
+Functions look_up(FunctionRef<uintptr_t(std::string_view)> address) {
+  Functions functions;
+  const auto bind = [&]<class Function>(Function*& function, std::string_view name) {
+    function = reinterpret_cast<Function*>(address(name));
+  };
+  bind(functions.malloc, "malloc");
+  bind(functions.calloc, "calloc");
+  bind(functions.realloc, "realloc");
+  bind(functions.memalign, "memalign");
+  bind(functions.free, "free");
+  bind(functions.usable_size, "malloc_usable_size");
+  return functions;
+}
+
+}  // namespace
+
+void resolve() {
+  const elf::Object libc(*elf::libc());
+  libc_functions = look_up([&](std::string_view name) { return libc.address_of_symbol(name); });
+  next_functions = look_up([](std::string_view name) { return elf::next_address(name); });
+  next_definer = elf::next_definer("malloc");
+  if (next_definer == nullptr) next_definer = elf::libc();
+  next_is_glibc = next_definer == elf::libc();
+  const Range extent = elf::loaded_extent(elf::segments_of(*next_definer));
+  next_code = {next_definer->l_addr + extent.begin, next_definer->l_addr + extent.end};
+}
+
+const Functions& next() { return next_functions; }
+const Functions& of_libc() { return libc_functions; }
+const link_map* definer() { return next_definer; }
+bool is_glibc() { return next_is_glibc; }
+std::string_view name() { return is_glibc() ? "glibc" : base_name(next_definer->l_name); }
+bool has_code_at(uintptr_t address) { return !is_glibc() && next_code.contains(address); }
+
+}  // namespace heapledger::program_allocator

@@ -1,0 +1,53 @@
+// The allocator that the program would have used without us: glibc's, or one that it links or
+// preloads. It gets large blocks, everything when mimalloc is not in use, and whatever we cannot
+// track.
+#pragma once
+
+#include <link.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "interposer/process/thread_local.h"
+
+namespace heapledger::program_allocator {
+
+struct Functions {
+  void* (*malloc)(size_t) = nullptr;
+  void* (*calloc)(size_t, size_t) = nullptr;
+  void* (*realloc)(void*, size_t) = nullptr;
+  void* (*memalign)(size_t, size_t) = nullptr;
+  void (*free)(void*) = nullptr;
+  size_t (*usable_size)(void*) = nullptr;
+};
+
+// Once, before anything else here.
+void resolve();
+
+const Functions& next();
+// glibc's own, for a wrapper that comes after us and reaches for the function after itself.
+const Functions& of_libc();
+
+// The object that defines it.
+const link_map* definer();
+bool is_glibc();
+std::string_view name();
+bool has_code_at(uintptr_t address);
+
+// Whether the program holds blocks from it that we do not track, and that may point to ours.
+inline constinit std::atomic<bool> has_untracked_blocks = false;
+
+// Calls one of its functions.
+template <class Function, class... Argument>
+auto call(Function* function, Argument... argument) {
+  struct Scope {
+    bool was_inside = tls.in_program_allocator;
+    ~Scope() { tls.in_program_allocator = was_inside; }
+  } const scope;
+  tls.in_program_allocator = true;
+  return function(argument...);
+}
+
+}  // namespace heapledger::program_allocator

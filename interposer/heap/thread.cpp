@@ -1,0 +1,164 @@
+#include "interposer/heap/thread.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <new>
+
+#include "interposer/elf/link_chain.h"
+#include "interposer/platform/arena.h"
+#include "interposer/platform/word_map.h"
+#include "interposer/process/environment.h"
+#include "interposer/process/process.h"
+#include "interposer/process/thread_local.h"
+
+namespace heapledger::threads {
+namespace {
+
+constexpr int kNobody = 0;
+
+constinit std::atomic<Thread*> all_threads = nullptr;
+constinit WordMap stack_by_control_block;
+
+bool take_over(Thread& thread) {
+  int tid = thread.tid;
+  return tid != Thread::kStarting && (tid == kNobody || !thread_exists(tid)) &&
+         thread.tid.compare_exchange_strong(tid, Thread::kStarting);
+}
+
+// libc still frees memory on a thread after its last destructor, so a Thread is free only once the
+// kernel says that its thread is gone.
+Thread* reuse() {
+  for (Thread* thread = first(); thread != nullptr; thread = thread->next) {
+    if (thread->is_ending && take_over(*thread)) return thread;
+  }
+  // A thread that first called us after its destructors never said that it was ending.
+  static constinit std::atomic<Thread*> last_probed = nullptr;
+  const Thread* previous = last_probed;
+  const bool go_on = previous != nullptr && previous->generation == process.generation &&
+                     previous->next != nullptr;
+  Thread* probed = go_on ? previous->next : first();
+  last_probed = probed;
+  return probed != nullptr && take_over(*probed) ? probed : nullptr;
+}
+
+Thread* create() {
+  void* memory = arena::allocate(sizeof(Thread));
+  if (memory == nullptr) return nullptr;
+  auto* thread = new (memory) Thread;
+  if (!thread->unwinder.reserve(options().max_frames)) return nullptr;
+  thread->generation = process.generation;
+  thread->next = all_threads;
+  while (!all_threads.compare_exchange_weak(thread->next, thread)) {
+  }
+  return thread;
+}
+
+void on_thread_end(void* /*unused*/) {
+  Thread* thread = tls.thread;
+  if (thread == nullptr || !owns_state() || thread->generation != process.generation ||
+      thread->is_busy.exchange(true)) {
+    return;
+  }
+  thread->level.publish();
+  thread->heap.close();
+  thread->is_ending = true;
+  thread->is_busy = false;
+}
+
+void ask_to_be_told_of_end(Thread& thread) {
+  // The first thread gets here during set-up, when no other can.
+  static constinit pthread_key_t key = 0;
+  static constinit bool has_key = false;
+  if (!has_key) has_key = HEAPLEDGER_NEXT(pthread_key_create)(&key, on_thread_end) == 0;
+  if (has_key) HEAPLEDGER_NEXT(pthread_setspecific)(key, &thread);
+}
+
+// So that a stack overflow can be reported. The program's own handlers use it too if they ask for
+// an alternate stack and provide none, hence its size.
+void provide_signal_stack(Thread& thread) {
+  stack_t present{};
+  if (kernel(SYS_sigaltstack, nullptr, &present) != 0 || (present.ss_flags & SS_DISABLE) == 0) {
+    return;
+  }
+  if (thread.signal_stack.size() == 0) {
+    const size_t bytes = address_space_is_limited() ? size_t{32} << 10 : size_t{256} << 10;
+    const uintptr_t start = address_of(arena::allocate(bytes));
+    if (start == 0) return;
+    thread.signal_stack = {start, start + bytes};
+  }
+  const stack_t ours = {pointer_to(thread.signal_stack.begin), 0, thread.signal_stack.size()};
+  if (kernel(SYS_sigaltstack, &ours, nullptr) == 0) tls.signal_stack = thread.signal_stack.begin;
+}
+
+Range own_stack(const Thread& thread) {
+  const auto here = address_of(__builtin_frame_address(0));
+  // The kernel leaves at least this much below the first stack.
+  constexpr rlim_t kGapBelowFirstStack = rlim_t{128} << 20;
+  const uintptr_t top = environment::first_stack_top();
+  const Range first_stack = {
+      top - std::min(resource_limit(RLIMIT_STACK).rlim_cur, kGapBelowFirstStack), top};
+  if (thread.start_routine == nullptr && first_stack.contains(here)) return first_stack;
+  const uintptr_t control_block = arch::thread_pointer();
+  if (thread.start_stack_bytes <= page_size()) return {};
+  return {control_block - (thread.start_stack_bytes - page_size()), control_block};
+}
+
+}  // namespace
+
+Thread* claim() {
+  Thread* thread = reuse();
+  if (thread == nullptr) return create();
+  thread->epoch = Thread::kNoEpoch;
+  thread->is_busy = false;
+  thread->is_ending = false;
+  thread->origin = 0;
+  thread->stack = {};
+  thread->start_routine = nullptr;
+  thread->start_stack_bytes = 0;
+  thread->heap.reopen();
+  return thread;
+}
+
+void attach(Thread& thread) {
+  thread.tid = thread_id();
+  thread.stack = own_stack(thread);
+  provide_signal_stack(thread);
+  ask_to_be_told_of_end(thread);
+  if (thread.start_routine != nullptr && !thread.has_own_stack) {
+    const Locked locked(incarnation().records_lock);
+    if (locked) stack_by_control_block.set(arch::thread_pointer(), thread.stack.begin);
+  }
+  tls.thread = &thread;
+}
+
+void give_back(Thread& thread) {
+  thread.start_argument = nullptr;
+  thread.is_ending = true;
+  thread.tid = kNobody;
+}
+
+Thread* first() { return all_threads; }
+
+uint64_t bytes_in_use() {
+  int64_t bytes = Level::published_bytes() + Level::inherited_bytes();
+  for (const Thread* thread = first(); thread != nullptr; thread = thread->next) {
+    bytes += thread->level.unpublished_bytes();
+  }
+  return static_cast<uint64_t>(std::max<int64_t>(bytes, 0));
+}
+
+void for_each_stack(FunctionRef<void(Range)> visit) {
+  stack_by_control_block.for_each([&](uint64_t end, uint64_t begin) { visit({begin, end}); });
+}
+
+bool forget_all() {
+  bool any_was_busy = false;
+  for (const Thread* thread = first(); thread != nullptr; thread = thread->next) {
+    any_was_busy |= thread->is_busy;
+  }
+  all_threads = nullptr;
+  return any_was_busy;
+}
+
+}  // namespace heapledger::threads

@@ -1,0 +1,218 @@
+#include "interposer/lifecycle/ending.h"
+
+#include <array>
+
+#include "interposer/elf/link_chain.h"
+#include "interposer/faults/crash.h"
+#include "interposer/faults/sweep.h"
+#include "interposer/heap/sites.h"
+#include "interposer/lifecycle/gate.h"
+#include "interposer/lifecycle/signal_handlers.h"
+#include "interposer/lifecycle/timer.h"
+#include "interposer/platform/text.h"
+#include "interposer/process/environment.h"
+#include "interposer/process/notes.h"
+#include "interposer/scan/leak_scan.h"
+#include "interposer/stack/modules.h"
+#include "interposer/stack/stack_tree.h"
+#include "interposer/transport/stream.h"
+
+namespace heapledger::ending {
+namespace {
+
+using wire::Ending;
+
+enum Stage : uint32_t { kRunning, kEnding, kEnded };
+
+constinit std::atomic<uint32_t> stage = kRunning;
+constinit std::atomic<uintptr_t> ending_thread = 0;
+constinit std::atomic<bool> crashing = false;
+constinit ThreadState state_at_exit;
+
+// The thread that ends the process may have very little stack left.
+alignas(64) constinit std::array<std::byte, size_t{128} << 10> spare_stack{};
+
+bool may_act() { return !Gate::is_shut() && owns_state(); }
+
+wire::End end_of(Ending how, int status) { return {how, static_cast<uint32_t>(status), {}}; }
+
+void note_no_scan(std::string_view reason) {
+  Text<256> text;
+  notes::add(wire::NoteKind::kNoScan, (text << "No leak scan ran: " << reason << ".").view());
+}
+
+// Runs `last_work` on the first thread to get here. Any other waits for it, which is for ever if
+// that thread is dying of a signal, and then has only a new way of ending to report.
+void conclude(wire::End end, FunctionRef<void(stream::Ending&)> last_work) {
+  const SignalBlock blocked(~signal_bit(world::kStopSignal));
+  stream::Ending ending;
+  ending.end = end;
+  uint32_t expected = kRunning;
+  if (!stage.compare_exchange_strong(expected, kEnding)) {
+    while (stage == kEnding && ending_thread != arch::thread_pointer()) {
+      futex_wait(stage, kEnding, kSecond);
+    }
+    stream::close(ending);
+    return;
+  }
+  ending_thread = arch::thread_pointer();
+  call_on_stack(address_of(spare_stack.end()), [&] {
+    last_work(ending);
+    stream::close(ending);
+  });
+  if (end.how == Ending::kSignal) return;
+  stage = kEnded;
+  futex_wake(stage);
+  world::resume();
+}
+
+void check_and_scan(const ThreadState& self, stream::Ending& ending) {
+  timer::stop();
+  ending.memory = account_for_memory();
+  std::string_view failure = options().leak_scan ? world::stop() : "it is turned off";
+  sweep::everything({wire::Noticed::kAtExit, 0});
+  if (failure.empty()) {
+    const LeakScan scan = scan_for_leaks(self);
+    failure = scan.failure;
+    if (failure.empty()) ending.classes = scan.by_site;
+    ending.scan_duration_us = scan.duration_us;
+  }
+  if (!failure.empty()) note_no_scan(failure);
+}
+
+void end_with_scan(wire::End end, const ThreadState& self) {
+  conclude(end, [&](stream::Ending& ending) { check_and_scan(self, ending); });
+}
+
+// As after a return from main, when the only frame that is not libc's is the entry point's.
+bool only_libc_is_on_stack() {
+  const Gate gate;
+  if (!gate) return false;
+  size_t frames = 0;
+  size_t others = 0;
+  stack_tree::for_each_frame(
+      sites::stack_at(gate.thread().unwinder, arch::caller()), [&](const wire::Location& location) {
+        ++frames;
+        const link_map* map = location.module == 0 ? nullptr : modules::get(location.module).map;
+        const bool is_ours = map != nullptr && elf::is_interposer(*map);
+        others += map == elf::libc() || is_ours ? 0 : 1;
+      });
+  return others == 1 && frames < options().max_frames;
+}
+
+}  // namespace
+
+void exit_was_called(const arch::Registers& registers) {
+  if (may_act() && state_at_exit.control_block == 0)
+    state_at_exit = ThreadState::calling(registers);
+}
+
+void by_exit(int status) {
+  arch::Registers registers{};
+  arch::capture_registers(registers);
+  if (may_act())
+    end_with_scan(end_of(Ending::kExit, status & 0xff), ThreadState::calling(registers));
+}
+
+// The frames of exit itself lie over those of functions that have returned, and their unused words
+// would keep lost blocks reachable.
+void after_exit_handlers(int status) {
+  if (!may_act()) return;
+  const wire::End end = end_of(Ending::kExit, status & 0xff);
+  ThreadState self = ThreadState::calling({});
+  if (state_at_exit.control_block == arch::thread_pointer()) {
+    end_with_scan(end, state_at_exit);
+  } else if (self.stack.end == environment::first_stack_top() && only_libc_is_on_stack()) {
+    self.lowest_live_address = self.stack.end;
+    end_with_scan(end, self);
+  } else {
+    by_exit(status);
+  }
+}
+
+void without_scan(int status, std::string_view reason) {
+  conclude(end_of(Ending::kExit, status), [&](stream::Ending& /*ending*/) {
+    sweep::everything({wire::Noticed::kAtExit, 0});
+    note_no_scan(reason);
+  });
+}
+
+void by_signal(int signal, siginfo_t& info, ucontext_t& context) {
+  const wire::End end = end_of(Ending::kSignal, signal);
+  if (crash::is_crash_signal(signal)) ensure_set_up();  // It may be a child's first act.
+  if (may_act() && crash::is_crash_signal(signal)) {
+    conclude(end, [&](stream::Ending& /*ending*/) {
+      crashing = true;
+      // Natively the other threads would be gone by now.
+      timer::stop();
+      world::stop();
+      crash::report(signal, info, context);
+      note_no_scan("the program crashed");
+    });
+  } else if (may_act()) {
+    end_with_scan(end, ThreadState::interrupted(context));
+  }
+  signal_handlers::raise_with_default_action(signal, &info);
+  sigdelset(&context.uc_sigmask, signal);
+}
+
+void by_abort() {
+  conclude(end_of(Ending::kSignal, SIGABRT), [](stream::Ending& /*ending*/) {
+    note_no_scan("--on-error=abort stopped the program");
+  });
+  signal_handlers::raise_with_default_action(SIGABRT, nullptr);
+  const SignalSet abort_signal = signal_bit(SIGABRT);
+  kernel(SYS_rt_sigprocmask, SIG_UNBLOCK, &abort_signal, nullptr, sizeof abort_signal);
+  for (;;) kernel(SYS_exit_group, 128 + SIGABRT);  // The first process of a namespace gets here.
+}
+
+Attempt Attempt::to_exec(std::string_view program) {
+  if (may_act()) {
+    // A child would check its parent's whole heap again, for every program that it starts.
+    if (process.generation == 0) {
+      const SignalBlock blocked;
+      sweep::everything({wire::Noticed::kAtExit, 0});
+    }
+    stream::close({{Ending::kExec, 0, program}, {}, 0, {}});
+  } else if (!Gate::is_shut() && is_vfork_child()) {
+    notes::add_spawned(program);
+  }
+  return {};
+}
+
+Attempt Attempt::to_exit() {
+  if (may_act()) stream::close({end_of(Ending::kExit, 0), {}, 0, {}});
+  return {};
+}
+
+Attempt Attempt::to_be_killed() {
+  if (may_act()) stream::close({end_of(Ending::kSignal, SIGKILL), {}, 0, {}});
+  return {};
+}
+
+Attempt::~Attempt() {
+  if (may_act() && stage == kRunning) stream::reopen();
+}
+
+void before_sandbox() {
+  ensure_set_up();
+  if (!may_act()) return;
+  timer::stop();
+  notes::add(wire::NoteKind::kBlindSpot,
+             "The program restricted its system calls with seccomp. Recording stopped there, so "
+             "that it would not be killed for ours.");
+  stream::close({});
+  signal_handlers::uninstall();
+  Gate::shut();
+}
+
+bool is_crashing() { return crashing; }
+
+void forget() {
+  crashing = false;
+  stage = kRunning;
+  ending_thread = 0;
+  state_at_exit = {};
+}
+
+}  // namespace heapledger::ending

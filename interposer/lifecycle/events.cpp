@@ -1,0 +1,50 @@
+#include "interposer/process/events.h"
+
+#include "interposer/lifecycle/ending.h"
+#include "interposer/lifecycle/finding_message.h"
+#include "interposer/lifecycle/startup.h"
+#include "interposer/lifecycle/timer.h"
+#include "interposer/process/process.h"
+#include "interposer/stack/modules.h"
+#include "interposer/stack/steps.h"
+#include "interposer/tracking/unload.h"
+#include "interposer/transport/stream.h"
+
+namespace heapledger::events {
+
+void peak_reached() {
+  stream::mark_moment();
+  time_passed();
+}
+
+void time_passed() {
+  static constinit std::atomic<uint64_t> last_update_us = 0;
+  if (timer::is_running()) return;
+  const uint64_t now = clock_us(CLOCK_MONOTONIC_COARSE);
+  uint64_t last = last_update_us;
+  if (now - last >= 50 * kMillisecond && last_update_us.compare_exchange_strong(last, now)) {
+    stream::update();
+  }
+}
+
+void finding_made(uint32_t number, bool is_first_of_its_kind) {
+  if (is_first_of_its_kind) {
+    stream::update();  // The process may not live much longer.
+    if (!stream::has_collector()) print_finding(number, stream::file_path());
+  }
+  if (options().on_error == wire::OnError::kAbort && !ending::is_crashing()) ending::by_abort();
+}
+
+void module_loaded(uint32_t module) {
+  if (!has_started_up()) return;
+  steps::forget_generated_code(modules::get(module).extent);
+  tracking::watch_for_unload(modules::get(module).map);
+  stream::pass_module_file(module, true);
+}
+
+void module_ran(uint32_t module) {
+  const link_map* map = modules::get(module).map;
+  if (map != nullptr) bind_late_entry_points(*map);
+}
+
+}  // namespace heapledger::events

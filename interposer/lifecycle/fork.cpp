@@ -1,0 +1,33 @@
+#include "interposer/lifecycle/fork.h"
+
+#include "interposer/faults/findings.h"
+#include "interposer/heap/mappings.h"
+#include "interposer/heap/sites.h"
+#include "interposer/heap/thread.h"
+#include "interposer/lifecycle/ending.h"
+#include "interposer/lifecycle/timer.h"
+#include "interposer/process/notes.h"
+#include "interposer/process/process.h"
+#include "interposer/transport/stream.h"
+
+namespace heapledger {
+
+void start_in_child() {
+  incarnation().pid = process_id();
+  process.start_us = clock_us();
+  ++process.generation;
+  Level::reset(static_cast<int64_t>(threads::bytes_in_use()));
+  // mimalloc has no fork handlers, and may wait for ever on what a vanished thread was doing.
+  if (threads::forget_all()) mimalloc::stop_using();
+  Quarantine::reset_shares();
+  mappings::recover_after_fork();
+  sites::start_own();
+  findings::forget_all();
+  notes::forget_spawned();
+  ending::forget();
+  stream::open();
+  advance_epoch();
+  timer::start_in_child();
+}
+
+}  // namespace heapledger

@@ -1,0 +1,63 @@
+#include "interposer/lifecycle/gate.h"
+
+#include <utility>
+
+#include "interposer/lifecycle/fork.h"
+#include "interposer/lifecycle/startup.h"
+
+namespace heapledger {
+namespace {
+
+constinit std::atomic<bool> was_shut = false;
+
+void set_up_process() {
+  static constinit bool has_started = false;
+  // The first call comes before there is a second thread, since making one allocates.
+  if (!std::exchange(has_started, true)) {
+    start_up();
+  } else if (const Locked locked(incarnation().setup_lock); locked && incarnation().epoch == 0) {
+    start_in_child();
+  }
+}
+
+// In a forked child the thread has one from the parent, of which only the stacks still hold.
+Thread* attach_new_thread(const Thread* inherited) {
+  Thread* thread = threads::claim();
+  if (thread == nullptr) return nullptr;
+  threads::attach(*thread);
+  if (inherited != nullptr) {
+    thread->stack = inherited->stack;
+    thread->signal_stack = inherited->signal_stack;
+  }
+  return thread;
+}
+
+}  // namespace
+
+Thread* Gate::enter_slowly() {
+  Thread* thread = tls.thread;
+  if (was_shut || tls.is_setting_up || (thread != nullptr && thread->is_busy)) return nullptr;
+  const SignalBlock blocked;
+  tls.is_setting_up = true;
+  if (incarnation().epoch == 0) set_up_process();
+  if (thread == nullptr || thread->generation != process.generation) {
+    thread = attach_new_thread(thread);
+  }
+  if (thread != nullptr) {
+    thread->is_busy = true;
+    thread->epoch = incarnation().epoch;
+    thread->unwinder.forget();
+    thread->heap.refresh();
+  }
+  tls.is_setting_up = false;
+  return thread;
+}
+
+void Gate::shut() {
+  was_shut = true;
+  advance_epoch();
+}
+
+bool Gate::is_shut() { return was_shut; }
+
+}  // namespace heapledger

@@ -1,0 +1,85 @@
+#include "interposer/lifecycle/startup.h"
+
+#include <cstdlib>
+#include <utility>
+
+#include "interposer/elf/link_chain.h"
+#include "interposer/heap/program_allocator.h"
+#include "interposer/heap/sites.h"
+#include "interposer/lifecycle/ending.h"
+#include "interposer/lifecycle/gate.h"
+#include "interposer/lifecycle/signal_handlers.h"
+#include "interposer/lifecycle/timer.h"
+#include "interposer/platform/text.h"
+#include "interposer/process/environment.h"
+#include "interposer/process/notes.h"
+#include "interposer/stack/modules.h"
+#include "interposer/transport/stream.h"
+
+extern "C" {
+// NOLINTBEGIN: libc's names. The public functions are thin, statically linked wrappers of these.
+int __register_atfork(void (*prepare)(), void (*parent)(), void (*child)(), void* module);
+int __cxa_at_quick_exit(void (*function)(void*, int), void* module);
+// NOLINTEND
+}
+
+namespace heapledger {
+namespace {
+
+constinit bool started_up = false;
+
+void note_what_cannot_be_seen() {
+  const link_map* definer = elf::earlier_definer("malloc");
+  if (definer == nullptr) return;
+  Text<512> text;
+  text << (elf::is_executable(*definer) ? "The executable" : base_name(definer->l_name))
+       << " defines malloc itself, so its blocks could not be seen, unless it passes the calls on "
+          "to libc. The memory that it maps is in the mmap heap.";
+  notes::add(wire::NoteKind::kBlindSpot, text.view());
+}
+
+[[gnu::constructor]] void on_load() { register_with_libc(); }
+
+}  // namespace
+
+void start_up() {
+  program_allocator::resolve();
+  place_incarnation();
+  incarnation().pid = process_id();
+  process.start_us = clock_us();
+  block::key = random_word();
+  environment::read();
+  note_what_cannot_be_seen();
+  modules::add_loaded();
+  sites::start_own();
+  mimalloc::load();
+  bind_entry_points();
+  stream::open();
+  for (uint32_t module = 1; module <= modules::count(); ++module) {
+    stream::pass_module_file(module, false);
+  }
+  signal_handlers::install();
+  started_up = true;
+  advance_epoch();
+  timer::start();
+}
+
+bool has_started_up() { return started_up; }
+
+void register_with_libc() {
+  static constinit bool is_registered = false;
+  ensure_set_up();
+  if (std::exchange(is_registered, true)) return;
+  HEAPLEDGER_NEXT(on_exit)
+  ([](int status, void* /*unused*/) { ending::after_exit_handlers(status); }, nullptr);
+  __cxa_at_quick_exit([](void* /*unused*/, int status) { ending::by_exit(status); }, nullptr);
+  // Unless the kernel has done it already, and an earlier handler has allocated since.
+  __register_atfork(
+      nullptr, nullptr,
+      [] {
+        if (incarnation().pid != process_id()) wipe_incarnation();
+      },
+      nullptr);
+}
+
+}  // namespace heapledger

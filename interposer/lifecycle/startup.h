@@ -1,0 +1,23 @@
+// Setting up. Most of it happens at the first call into the interposer, which may come before any
+// constructor and from deep inside libc, and so calls nothing in libc that locks or allocates.
+#pragma once
+
+#include <link.h>
+
+namespace heapledger {
+
+void start_up();
+
+// Whether the process is past start_up, so that modules now come from dlopen.
+bool has_started_up();
+
+// Registers our exit and fork handlers with libc. They must be the first exit handlers, so that
+// they run last. Called by our constructor, or earlier by whatever would get ahead of it.
+void register_with_libc();
+
+// entry/ defines these two, which make the bindings that a preload alone does not get: at start-up,
+// and when an object's code first runs.
+void bind_entry_points();
+void bind_late_entry_points(const link_map& map);
+
+}  // namespace heapledger

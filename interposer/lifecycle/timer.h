@@ -1,0 +1,31 @@
+// The hidden thread that sends updates and sweeps canaries. Everything works without it, only
+// later.
+//
+// It is made with a raw clone and blocks all signals. libc does not know it, so the program stays
+// single-threaded as far as libc is concerned, set*id calls are not repeated on it, and it does not
+// keep the process alive when the program's last thread has left.
+#pragma once
+
+namespace heapledger::timer {
+
+void start();
+void start_in_child();
+bool is_running();
+
+// For good.
+void stop();
+
+// Ends the thread for its lifetime, for calls that the kernel refuses to a process with several
+// threads or applies to one thread only. The new thread has the caller's credentials.
+class StepAside {
+ public:
+  StepAside();
+  ~StepAside();
+  StepAside(const StepAside&) = delete;
+  StepAside& operator=(const StepAside&) = delete;
+
+ private:
+  bool holds_lock_ = false;
+};
+
+}  // namespace heapledger::timer

@@ -1,0 +1,80 @@
+#include "interposer/platform/arena.h"
+
+#include <atomic>
+#include <cstring>
+#include <new>
+
+namespace heapledger::arena {
+namespace {
+
+constexpr size_t kCacheLine = 64;
+constexpr size_t kSharedMappingBytes = size_t{2} << 20;
+
+// At the start of each mapping.
+struct Mapping {
+  Mapping* next;
+  size_t bytes;
+  std::atomic<size_t> used;
+};
+
+constinit std::atomic<Mapping*> all_mappings = nullptr;
+constinit std::atomic<Mapping*> shared_mapping = nullptr;
+
+Mapping* add_mapping(size_t bytes) {
+  // A closed page in front keeps out an overrun of whatever the kernel maps below.
+  const uintptr_t fence = map_anonymous(page_size() + bytes);
+  if (fence == 0) return nullptr;
+  kernel(SYS_mprotect, fence, page_size(), PROT_NONE);
+  auto* mapping =
+      new (pointer_to(fence + page_size())) Mapping{all_mappings, bytes, sizeof(Mapping)};
+  while (!all_mappings.compare_exchange_weak(mapping->next, mapping)) {
+  }
+  return mapping;
+}
+
+void* take(Mapping* mapping, size_t bytes) {
+  if (mapping == nullptr) return nullptr;
+  const size_t alignment = bytes >= page_size() ? page_size() : kCacheLine;
+  size_t used = mapping->used;
+  while (align_up(used, alignment) + bytes <= mapping->bytes) {
+    const size_t start = align_up(used, alignment);
+    if (mapping->used.compare_exchange_weak(used, start + bytes)) {
+      return pointer_to(address_of(mapping) + start);
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void* allocate(size_t bytes) {
+  if (bytes > kSharedMappingBytes / 4) {
+    return take(add_mapping(align_up(bytes, page_size()) + page_size()), bytes);
+  }
+  if (void* memory = take(shared_mapping, bytes)) return memory;
+  Mapping* fresh = add_mapping(kSharedMappingBytes);
+  void* memory = take(fresh, bytes);
+  if (fresh != nullptr) shared_mapping = fresh;
+  return memory;
+}
+
+std::string_view copy(std::string_view text) {
+  char* memory = text.empty() ? nullptr : allocate_array<char>(text.size() + 1);
+  if (memory == nullptr) return "";
+  std::memcpy(memory, text.data(), text.size());
+  return {memory, text.size()};
+}
+
+void discard(void* start, size_t bytes) {
+  const uintptr_t begin = align_up(address_of(start), page_size());
+  const uintptr_t end = align_down(address_of(start) + bytes, page_size());
+  if (begin < end) kernel(SYS_madvise, begin, end - begin, MADV_DONTNEED);
+}
+
+void for_each_mapping(FunctionRef<void(Range)> visit) {
+  for (const Mapping* mapping = all_mappings; mapping != nullptr; mapping = mapping->next) {
+    visit({address_of(mapping), address_of(mapping) + mapping->bytes});
+  }
+}
+
+}  // namespace heapledger::arena

@@ -1,0 +1,29 @@
+// The interposer's own memory. It is zeroed, taken without a lock, and never unmapped, so a thread
+// that races with a table's growth reads zeros rather than faulting.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "interposer/platform/function_ref.h"
+#include "interposer/platform/kernel.h"
+
+namespace heapledger::arena {
+
+// Aligned to a cache line, or to a page if it is at least that large. Null when out of memory.
+void* allocate(size_t bytes);
+
+template <class T>
+T* allocate_array(size_t count) {
+  return static_cast<T*>(allocate(count * sizeof(T)));
+}
+
+// The copy ends with a zero byte, beyond the view. Empty when out of memory.
+std::string_view copy(std::string_view text);
+
+// Gives back the whole pages of an allocation, which read as zeros afterwards.
+void discard(void* start, size_t bytes);
+
+void for_each_mapping(FunctionRef<void(Range)> visit);
+
+}  // namespace heapledger::arena

@@ -1,0 +1,132 @@
+// Direct system calls. Unlike libc's they leave errno alone, are no cancellation points, cannot
+// come back to our own wrappers, and work on a thread that libc does not know.
+#pragma once
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <atomic>
+#include <cerrno>
+#include <climits>
+#include <csignal>
+#include <cstddef>
+#include <cstdint>
+#include <ctime>
+
+#include "interposer/platform/arch.h"
+
+namespace heapledger {
+
+// Returns a negative error number on failure.
+template <class... Argument>
+long kernel(long number, Argument... argument) {
+  return arch::system_call(number, {(long)argument...});  // NOLINT(google-readability-casting)
+}
+
+inline uintptr_t address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+
+template <class T = void>
+T* pointer_to(uintptr_t address) {
+  return reinterpret_cast<T*>(address);
+}
+
+constexpr uintptr_t align_down(uintptr_t value, uintptr_t alignment) { return value & -alignment; }
+constexpr uintptr_t align_up(uintptr_t value, uintptr_t alignment) {
+  return align_down(value + alignment - 1, alignment);
+}
+
+struct Range {
+  uintptr_t begin = 0;
+  uintptr_t end = 0;
+
+  [[nodiscard]] bool contains(uintptr_t address) const { return address - begin < end - begin; }
+  [[nodiscard]] size_t size() const { return end - begin; }
+};
+
+inline size_t page_size() {
+  static constinit std::atomic<size_t> known = 0;
+  if (known.load(std::memory_order_relaxed) == 0) known = getauxval(AT_PAGESZ);
+  return known.load(std::memory_order_relaxed);
+}
+
+// Returns 0 on failure.
+inline uintptr_t map_anonymous(size_t bytes, int protection = PROT_READ | PROT_WRITE) {
+  const long result =
+      kernel(SYS_mmap, 0, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return result < 0 ? 0 : static_cast<uintptr_t>(result);
+}
+
+inline int process_id() { return static_cast<int>(kernel(SYS_getpid)); }
+inline int thread_id() { return static_cast<int>(kernel(SYS_gettid)); }
+inline bool thread_exists(int tid) { return kernel(SYS_tgkill, process_id(), tid, 0) != -ESRCH; }
+
+inline rlimit resource_limit(int resource) {
+  rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+  kernel(SYS_prlimit64, 0, resource, nullptr, &limit);
+  return limit;
+}
+
+inline bool address_space_is_limited() {
+  return resource_limit(RLIMIT_AS).rlim_cur != RLIM_INFINITY ||
+         resource_limit(RLIMIT_DATA).rlim_cur != RLIM_INFINITY;
+}
+
+inline constexpr uint64_t kMillisecond = 1000;  // Times are in microseconds.
+inline constexpr uint64_t kSecond = 1000 * kMillisecond;
+
+inline uint64_t clock_us(clockid_t clock = CLOCK_MONOTONIC) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return static_cast<uint64_t>(time.tv_sec) * kSecond + static_cast<uint64_t>(time.tv_nsec) / 1000;
+}
+
+inline timespec to_timespec(uint64_t us) {
+  return {static_cast<time_t>(us / kSecond), static_cast<long>(us % kSecond * 1000)};
+}
+
+inline void sleep_us(uint64_t us) {
+  const timespec duration = to_timespec(us);
+  kernel(SYS_nanosleep, &duration, nullptr);
+}
+
+// Sleeps while `word` holds `value`, but may return early.
+inline void futex_wait(const std::atomic<uint32_t>& word, uint32_t value, uint64_t timeout_us) {
+  const timespec timeout = to_timespec(timeout_us);
+  kernel(SYS_futex, &word, FUTEX_WAIT, value, &timeout);
+}
+
+inline void futex_wake(const std::atomic<uint32_t>& word, int threads = INT_MAX) {
+  kernel(SYS_futex, &word, FUTEX_WAKE, threads);
+}
+
+using SignalSet = uint64_t;
+constexpr SignalSet signal_bit(int signal) { return SignalSet{1} << (signal - 1); }
+
+// Blocks signals on this thread for its lifetime.
+class SignalBlock {
+ public:
+  explicit SignalBlock(SignalSet signals = ~SignalSet{0}) {
+    kernel(SYS_rt_sigprocmask, SIG_BLOCK, &signals, &before_, sizeof before_);
+  }
+  ~SignalBlock() { kernel(SYS_rt_sigprocmask, SIG_SETMASK, &before_, nullptr, sizeof before_); }
+  SignalBlock(const SignalBlock&) = delete;
+  SignalBlock& operator=(const SignalBlock&) = delete;
+
+  [[nodiscard]] SignalSet before() const { return before_; }
+
+ private:
+  SignalSet before_ = 0;
+};
+
+// Calls `function` on the stack that ends at `stack_top`.
+template <class Function>
+void call_on_stack(uintptr_t stack_top, Function function) {
+  arch::heapledger_call_on_stack([](void* held) { (*static_cast<Function*>(held))(); }, &function,
+                                 pointer_to(stack_top));
+}
+
+}  // namespace heapledger

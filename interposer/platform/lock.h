@@ -1,0 +1,49 @@
+// The lock of the slow paths.
+//
+// It never hangs the program. The holder may be suspended by a signal (a garbage collector does
+// that) while the suspending thread waits here, so waiting ends after a while and the caller goes
+// without. It is recursive, for a thread that dies of a signal while holding it. All zeros is
+// unlocked, which is how a forked child finds it (process/process.h).
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace heapledger {
+
+class Lock {
+ public:
+  [[nodiscard]] bool acquire();
+  // Fails at once if any thread holds the lock, this one included.
+  [[nodiscard]] bool try_acquire();
+  void release();
+
+ private:
+  bool wait_for_release();
+
+  enum : uint32_t { kFree, kHeld, kAwaited };
+  std::atomic<uint32_t> state_ = kFree;
+  std::atomic<bool> holder_is_stuck_ = false;
+  std::atomic<uintptr_t> holder_ = 0;
+  uint32_t depth_ = 0;
+};
+
+// Holds a lock for its lifetime, if it converts to true.
+class [[nodiscard]] Locked {
+ public:
+  struct IfFree {};
+  explicit Locked(Lock& lock) : lock_(lock.acquire() ? &lock : nullptr) {}
+  Locked(Lock& lock, IfFree /*unused*/) : lock_(lock.try_acquire() ? &lock : nullptr) {}
+  ~Locked() {
+    if (lock_ != nullptr) lock_->release();
+  }
+  Locked(const Locked&) = delete;
+  Locked& operator=(const Locked&) = delete;
+
+  explicit operator bool() const { return lock_ != nullptr; }
+
+ private:
+  Lock* lock_;
+};
+
+}  // namespace heapledger

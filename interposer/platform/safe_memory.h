@@ -1,0 +1,42 @@
+// Reading memory that may be unmapped or protected, without a signal.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "interposer/platform/kernel.h"
+
+namespace heapledger {
+
+// Whether the page of `address` can be read at this moment. One cheap system call.
+bool is_readable(uintptr_t address);
+
+// Copies up to `bytes` bytes and returns how many, stopping at the first unreadable page.
+size_t safe_copy(void* to, uintptr_t from, size_t bytes);
+
+// Whether safe_copy is safe even while another thread unmaps the memory. Where the kernel or a
+// sandbox refuses process_vm_readv, it only probes each page before reading it.
+bool safe_copy_is_race_free();
+
+template <class T>
+bool safe_load(uintptr_t from, T& value) {
+  return safe_copy(&value, from, sizeof value) == sizeof value;
+}
+
+// Remembers a stretch of readable pages, so that most checks along a stack cost no system call.
+class ReadableRange {
+ public:
+  bool covers_word(uintptr_t address) {
+    if (known_.contains(address) && address % sizeof(uintptr_t) == 0) [[likely]] {
+      return true;
+    }
+    return extend_to(address);
+  }
+
+ private:
+  bool extend_to(uintptr_t address);
+
+  Range known_;
+};
+
+}  // namespace heapledger

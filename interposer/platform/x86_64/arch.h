@@ -1,0 +1,109 @@
+// x86-64: system calls, registers, stacks and relocations.
+#pragma once
+
+#include <elf.h>
+#include <ucontext.h>
+
+#include <array>
+#include <cstdint>
+
+namespace heapledger::arch {
+
+inline constexpr uint32_t kElfMachine = EM_X86_64;
+inline constexpr uint32_t kRelocationRelative = R_X86_64_RELATIVE;
+inline constexpr uint32_t kRelocationAbsolute = R_X86_64_64;
+inline constexpr uint32_t kRelocationData = R_X86_64_GLOB_DAT;
+inline constexpr uint32_t kRelocationCall = R_X86_64_JUMP_SLOT;
+inline constexpr uint32_t kRelocationTlsOffset = R_X86_64_TPOFF64;
+inline constexpr uint32_t kRelocationTlsModule = R_X86_64_DTPMOD64;
+
+// DWARF's register numbers.
+inline constexpr unsigned kFramePointer = 6;
+inline constexpr unsigned kStackPointer = 7;
+inline constexpr unsigned kReturnAddress = 16;
+
+// How far below the stack pointer a function may keep data.
+inline constexpr uintptr_t kRedZoneBytes = 128;
+
+// Returns a negative error number on failure, and leaves errno alone.
+inline long system_call(long number, const std::array<long, 6>& argument) {
+  long result = number;
+  register long fourth asm("r10") = argument[3];
+  register long fifth asm("r8") = argument[4];
+  register long sixth asm("r9") = argument[5];
+  asm volatile("syscall"
+               : "+a"(result)
+               : "D"(argument[0]), "S"(argument[1]), "d"(argument[2]), "r"(fourth), "r"(fifth),
+                 "r"(sixth)
+               : "rcx", "r11", "memory");
+  return result;
+}
+
+// The address of the thread's control block, which lies at the top of its stack's mapping.
+inline uintptr_t thread_pointer() {
+  uintptr_t pointer = 0;
+  asm("mov %%fs:0, %0" : "=r"(pointer));
+  return pointer;
+}
+
+// What the unwinder needs to know of one frame.
+struct Frame {
+  uintptr_t pc = 0;
+  uintptr_t sp = 0;
+  uintptr_t fp = 0;
+};
+
+// The frame that called the function which this is inlined into.
+[[gnu::always_inline]] inline Frame caller() {
+  const auto* record = static_cast<const uintptr_t*>(__builtin_frame_address(0));
+  return {record[1], reinterpret_cast<uintptr_t>(record + 2), record[0]};
+}
+
+inline Frame interrupted_frame(const ucontext_t& context) {
+  const auto& saved = context.uc_mcontext.gregs;
+  return {static_cast<uintptr_t>(saved[REG_RIP]), static_cast<uintptr_t>(saved[REG_RSP]),
+          static_cast<uintptr_t>(saved[REG_RBP])};
+}
+
+// The frame that made a call, given the state before the callee's first instruction.
+inline Frame caller_at_entry(const Frame& entry) {
+  return {*reinterpret_cast<const uintptr_t*>(entry.sp), entry.sp + sizeof(uintptr_t), entry.fp};
+}
+
+inline bool fault_was_write(const ucontext_t& context) {
+  return (context.uc_mcontext.gregs[REG_ERR] & 2) != 0;
+}
+
+// Indexed by DWARF number.
+using Registers = std::array<uintptr_t, 17>;
+
+// Stores the stack pointer, the program counter and the registers that calls preserve.
+[[gnu::always_inline]] inline void capture_registers(Registers& registers) {
+  asm volatile(
+      "mov %%rbx, 24(%0)\n mov %%rbp, 48(%0)\n mov %%rsp, 56(%0)\n mov %%r12, 96(%0)\n"
+      "mov %%r13, 104(%0)\n mov %%r14, 112(%0)\n mov %%r15, 120(%0)\n"
+      "lea 0(%%rip), %%rax\n mov %%rax, 128(%0)"
+      :
+      : "D"(registers.data())
+      : "rax", "memory");
+}
+
+Registers interrupted_registers(const ucontext_t& context);
+
+// Whether the signal made a system call fail with EINTR, which the program has yet to see.
+bool interrupted_a_system_call(const ucontext_t& context);
+
+extern "C" {
+// Calls function(argument) on another stack. Unwinders can cross the switch.
+void heapledger_call_on_stack(void (*function)(void*), void* argument, void* stack_top);
+
+// Starts a kernel thread that glibc knows nothing of. The kernel stores its ID in *tid and clears
+// that, with a futex wake, when `function` has returned. Returns the ID or a negative error number.
+long heapledger_clone(unsigned long flags, void* stack_top, void* tid, void* control_block,
+                      void (*function)());
+
+// Returns from a handler that was installed without glibc.
+void heapledger_signal_return();
+}
+
+}  // namespace heapledger::arch

@@ -1,0 +1,46 @@
+// The functions of arch.h that change stacks.
+#include <sys/syscall.h>
+
+#define FUNCTION(name) .globl name; .hidden name; .type name, @function; name: .cfi_startproc
+#define END(name) .cfi_endproc; .size name, . - name
+
+        .text
+
+FUNCTION(heapledger_call_on_stack)
+        push %rbp
+        .cfi_def_cfa_offset 16
+        .cfi_offset %rbp, -16
+        mov %rsp, %rbp
+        .cfi_def_cfa_register %rbp
+        mov %rdx, %rsp
+        mov %rdi, %rax
+        mov %rsi, %rdi
+        call *%rax
+        leave
+        .cfi_def_cfa %rsp, 8
+        ret
+END(heapledger_call_on_stack)
+
+FUNCTION(heapledger_clone)
+        mov %r8, %r9            // The function, in a register that the new thread inherits.
+        mov %rcx, %r8
+        mov %rdx, %r10
+        mov $SYS_clone, %eax
+        syscall
+        test %rax, %rax
+        jz 1f
+        ret
+1:      .cfi_undefined %rip
+        xor %ebp, %ebp
+        call *%r9
+        xor %edi, %edi
+        mov $SYS_exit, %eax
+        syscall
+END(heapledger_clone)
+
+FUNCTION(heapledger_signal_return)
+        mov $SYS_rt_sigreturn, %rax
+        syscall
+END(heapledger_signal_return)
+
+        .section .note.GNU-stack, "", @progbits

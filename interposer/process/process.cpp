@@ -1,0 +1,45 @@
+#include "interposer/process/process.h"
+
+#include <sys/random.h>
+
+#include <new>
+
+#include "collector/wire/site_id.h"
+#include "interposer/platform/arena.h"
+
+namespace heapledger {
+namespace {
+
+constinit Incarnation first_incarnation;
+// Inherited, so that a child never repeats an epoch that one of its threads has seen.
+constinit std::atomic<uint64_t> last_epoch = 0;
+
+}  // namespace
+
+constinit ProcessState process = {.incarnation = &first_incarnation, .options = {}};
+
+void place_incarnation() {
+  void* page = arena::allocate(page_size());
+  if (page == nullptr) return;
+  kernel(SYS_madvise, page, page_size(), MADV_WIPEONFORK);
+  process.incarnation = new (page) Incarnation;
+}
+
+void wipe_incarnation() { new (process.incarnation) Incarnation; }
+
+void advance_epoch() { incarnation().epoch = ++last_epoch; }
+
+bool owns_state() { return incarnation().pid == process_id(); }
+bool is_vfork_child() { return incarnation().pid != 0 && !owns_state(); }
+
+uint64_t elapsed_us() { return clock_us() - process.start_us; }
+
+uint64_t random_word() {
+  uint64_t word = 0;
+  kernel(SYS_getrandom, &word, sizeof word, GRND_NONBLOCK);
+  // Early in a boot there is no randomness yet.
+  return wire::mix_id(wire::mix_id(word, clock_us(CLOCK_REALTIME)),
+                      address_of(&word) + static_cast<uint64_t>(process_id()));
+}
+
+}  // namespace heapledger

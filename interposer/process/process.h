@@ -1,0 +1,60 @@
+// State of the whole process, valid before any constructor has run and never destroyed.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "collector/wire/options.h"
+#include "interposer/platform/lock.h"
+
+namespace heapledger {
+
+// What a forked child must not inherit. It lies in a page that the kernel zeroes in the child,
+// however the fork was made; lifecycle/fork.h has the policy.
+struct Incarnation {
+  // 0 until this process has been set up. A thread whose own copy differs takes the slow path on
+  // its next call, so advancing it reaches every thread at no cost to the fast path.
+  std::atomic<uint64_t> epoch = 0;
+  std::atomic<int> pid = 0;
+
+  // In the order in which they may be nested.
+  alignas(64) Lock setup_lock;
+  Lock timer_lock;
+  Lock damage_lock;
+  Lock tables_lock;
+  Lock stream_lock;
+  Lock records_lock;
+  Lock mappings_lock;
+  Lock notes_lock;
+};
+
+struct ProcessState {
+  Incarnation* incarnation;
+  wire::Options options;
+  uint64_t start_us = 0;  // On the monotonic clock.
+  // Counts the forks between the program's start and this process.
+  uint32_t generation = 0;
+};
+
+extern constinit ProcessState process;
+
+inline Incarnation& incarnation() { return *process.incarnation; }
+inline const wire::Options& options() { return process.options; }
+
+// Moves the incarnation to its own page. Once, before any lock is taken.
+void place_incarnation();
+
+// Zeroes it by hand, for kernels that cannot.
+void wipe_incarnation();
+
+void advance_epoch();
+
+// Whether this is the process that set the state up, rather than a child of vfork, which shares
+// its memory and must change nothing, or a forked child that has not yet allocated.
+bool owns_state();
+bool is_vfork_child();
+
+uint64_t elapsed_us();
+uint64_t random_word();
+
+}  // namespace heapledger

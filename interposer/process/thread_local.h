@@ -1,0 +1,24 @@
+// The interposer's only thread-local variable. It is initial-exec, so using it never allocates, and
+// small, because it comes out of every thread's stack.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace heapledger {
+
+struct Thread;
+
+struct ThreadLocal {
+  Thread* thread = nullptr;
+  uintptr_t signal_stack = 0;  // Ours, if we have given the thread one.
+  bool is_setting_up = false;
+  // Set while the program's allocator runs for us. Whatever it calls in turn is its own business.
+  bool in_program_allocator = false;
+  alignas(16) std::array<std::byte, 32> mimalloc_storage{};
+};
+
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local ThreadLocal tls;
+
+}  // namespace heapledger

@@ -1,0 +1,62 @@
+// Finding the block that a word points into, while the world is stopped. A block's mark is kept in
+// its shadow cell, so only the large blocks need a list.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "interposer/heap/block.h"
+#include "interposer/heap/shadow.h"
+#include "interposer/platform/buffer.h"
+
+namespace heapledger {
+
+class BlockIndex {
+ public:
+  enum class Mark : uint8_t {
+    kUnreached = 0x00,
+    kReachable = 0x10,
+    kPossible = 0x20,
+    kIndirect = 0x30,
+    kUnusable = 0x40,  // Its header cannot be read.
+  };
+
+  // Any smaller block that is not kUnusable can be read all through.
+  static constexpr size_t kLargeBytes = 2048;
+
+  // False when out of memory.
+  bool build();
+
+  // Large blocks in order of address, live or not.
+  [[nodiscard]] std::span<const Range> large_blocks() const {
+    return {large_.begin(), large_.end()};
+  }
+
+  // The start of the live block that `word` points to or into, or 0.
+  [[nodiscard]] uintptr_t block_holding(uintptr_t word) const {
+    return bounds_.contains(word) ? search(word) : 0;
+  }
+
+  // For live blocks.
+  static Mark mark(uintptr_t user) {
+    return static_cast<Mark>(shadow::cell(user)->load(std::memory_order_relaxed) &
+                             shadow::kMarkBits);
+  }
+  static void set_mark(uintptr_t user, Mark mark) {
+    shadow::Cell& cell = *shadow::cell(user);
+    const auto rest =
+        static_cast<uint8_t>(cell.load(std::memory_order_relaxed) & ~shadow::kMarkBits);
+    cell.store(rest | static_cast<uint8_t>(mark), std::memory_order_relaxed);
+  }
+  // Empty for one that is kUnusable.
+  static std::optional<Block> describe(uintptr_t user);
+
+ private:
+  [[nodiscard]] uintptr_t search(uintptr_t word) const;
+
+  Range bounds_;
+  Buffer<Range> large_;
+};
+
+}  // namespace heapledger

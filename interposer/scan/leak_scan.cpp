@@ -1,0 +1,90 @@
+#include "interposer/scan/leak_scan.h"
+
+#include <array>
+
+#include "interposer/heap/mappings.h"
+#include "interposer/heap/sites.h"
+#include "interposer/heap/thread.h"
+#include "interposer/scan/marker.h"
+#include "interposer/scan/roots.h"
+
+namespace heapledger {
+namespace {
+
+using Mark = BlockIndex::Mark;
+
+wire::Amount& class_for(wire::Classes& classes, Mark mark) {
+  switch (mark) {
+    case Mark::kReachable:
+      return classes.still_reachable;
+    case Mark::kPossible:
+      return classes.possibly_lost;
+    case Mark::kIndirect:
+      return classes.indirectly_lost;
+    default:
+      return classes.definitely_lost;
+  }
+}
+
+// Also clears the marks, since other threads may free blocks yet.
+void tally(std::span<wire::Classes> by_site) {
+  shadow::for_each_in({0, shadow::kAddressLimit}, shadow::Among::kLive, [&](uintptr_t user) {
+    const auto block = BlockIndex::describe(user);
+    const size_t index = block ? size_t{block->tag.site()} - sites::first_own() : SIZE_MAX;
+    if (index < by_site.size())
+      class_for(by_site[index], BlockIndex::mark(user)) += {block->size, 1};
+    BlockIndex::set_mark(user, Mark::kUnreached);
+  });
+}
+
+}  // namespace
+
+LeakScan scan_for_leaks(const ThreadState& self) {
+  const uint64_t start = clock_us();
+  LeakScan result;
+  const AddressSpace space;
+  if (space.regions().empty()) {
+    result.failure = "its mappings cannot be read from /proc";
+    return result;
+  }
+  BlockIndex blocks;
+  Marker marker(space, blocks);
+  Buffer<wire::Classes> by_site;
+  const bool is_complete =
+      blocks.build() &&
+      for_each_root(space, blocks, self, [&](Range words) { marker.add_root(words); }) &&
+      marker.finish() && by_site.resize(sites::last() + 1 - sites::first_own());
+  tally({by_site.begin(), by_site.end()});
+  if (!is_complete) result.failure = "there was not enough memory";
+  result.by_site = {by_site.begin(), by_site.end()};
+  result.duration_us = clock_us() - start;
+  return result;
+}
+
+std::optional<wire::Memory> account_for_memory() {
+  std::array<char, 128> scratch;
+  const File file("/proc/thread-self/statm");
+  const std::string_view pages = read_start(file.descriptor(), scratch);
+  if (pages.empty()) return std::nullopt;
+  wire::Memory memory;
+  memory.resident_bytes = number_in_field(pages, 1) * page_size();
+  memory.file_bytes = number_in_field(pages, 2) * page_size();
+  mappings::for_each([&](const mappings::Mapping& mapping) {
+    if (mapping.owner == mappings::Owner::kProgram && !mapping.is_shared) {
+      memory.mapping_bytes += resident_bytes_in(mapping.range);
+    }
+  });
+  arena::for_each_mapping([&](Range range) { memory.tool_bytes += resident_bytes_in(range); });
+  constexpr uint64_t kUsualRearBytes = 16;
+  memory.tool_bytes += Level::published_blocks() * (block::kHeaderBytes + kUsualRearBytes);
+  for (const Thread* thread = threads::first(); thread != nullptr; thread = thread->next) {
+    memory.tool_bytes += thread->quarantine.held_bytes();
+  }
+  // A page that was only ever read counts as resident above, but takes no memory.
+  const uint64_t anonymous = memory.resident_bytes - memory.file_bytes;
+  memory.mapping_bytes = std::min(memory.mapping_bytes, anonymous);
+  memory.tool_bytes = std::min(memory.tool_bytes, anonymous - memory.mapping_bytes);
+  return memory;
+}
+
+}  // namespace heapledger

@@ -1,0 +1,26 @@
+// The leak scan and the account of resident memory, for a process that is ending.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "collector/wire/records.h"
+#include "interposer/scan/world.h"
+
+namespace heapledger {
+
+struct LeakScan {
+  std::string_view failure;  // Why there is no result, or empty.
+  // From sites::first_own() on. The entries' own site numbers are not set.
+  std::span<const wire::Classes> by_site;
+  uint64_t duration_us = 0;
+};
+
+// With the world stopped. `self` is the calling thread as the program left it.
+LeakScan scan_for_leaks(const ThreadState& self);
+
+// Empty if /proc cannot be read.
+std::optional<wire::Memory> account_for_memory();
+
+}  // namespace heapledger

@@ -1,0 +1,164 @@
+#include "interposer/scan/roots.h"
+
+#include <algorithm>
+
+#include "interposer/heap/mappings.h"
+#include "interposer/heap/program_allocator.h"
+#include "interposer/heap/thread.h"
+#include "interposer/platform/safe_memory.h"
+#include "interposer/process/environment.h"
+#include "interposer/stack/modules.h"
+
+namespace heapledger {
+namespace {
+
+using Region = AddressSpace::Region;
+using Kind = Region::Kind;
+using mappings::Owner;
+
+bool may_hold_pointers(const Region& region) {
+  return region.readable && region.kind != Kind::kSpecial &&
+         (region.writable || region.kind == Kind::kAnonymous);
+}
+
+// glibc maps its heaps without us seeing it. Those beyond the first are aligned to their full size.
+bool is_allocator_heap(const Region& region) {
+  constexpr uintptr_t kArenaAlignment = uintptr_t{64} << 20;
+  const bool has_shape =
+      region.kind == Kind::kBreak ||
+      (region.kind == Kind::kAnonymous && region.range.begin % kArenaAlignment == 0 &&
+       region.range.size() <= kArenaAlignment);
+  return has_shape && shadow::first_in(region.range, shadow::Among::kAll) != 0;
+}
+
+class RootFinder {
+ public:
+  RootFinder(const AddressSpace& space, const BlockIndex& blocks, const ThreadState& self)
+      : space_(space), blocks_(blocks), self_(self) {}
+
+  bool prepare() {
+    for (const Range& block : blocks_.large_blocks()) excluded_.push_back(block);
+    exclude_dead_stacks();
+    const bool knows_allocators = exclude_allocators();
+    for (uint32_t number = 1; number <= modules::count(); ++number) {
+      const modules::Module& module = modules::get(number);
+      if (module.record.role == wire::ModuleRole::kInterposer) excluded_.push_back(module.extent);
+    }
+    // Growing the list maps more of the arena, but nothing mapped now is among the regions.
+    arena::for_each_mapping([&](Range range) { excluded_.push_back(range); });
+    std::ranges::sort(excluded_, {}, &Range::begin);
+    return knows_allocators && !excluded_.failed() && !included_.failed();
+  }
+
+  void visit_all(FunctionRef<void(Range)> visit) const {
+    const Range* next = excluded_.begin();
+    uintptr_t excluded_until = 0;
+    for (const Region& region : space_.regions()) {
+      if (!may_hold_pointers(region)) continue;
+      for (uintptr_t at = region.range.begin; at < region.range.end;) {
+        for (; next != excluded_.end() && next->begin <= std::max(at, excluded_until); ++next) {
+          excluded_until = std::max(excluded_until, next->end);
+        }
+        at = std::max(at, excluded_until);
+        const uintptr_t end =
+            next == excluded_.end() ? region.range.end : std::min(region.range.end, next->begin);
+        if (at < end) visit_between_blocks({at, end}, region.shared, visit);
+        at = std::max(at, end);
+      }
+    }
+    for (const Range& range : included_) visit_between_blocks(range, false, visit);
+    for_each_thread([&](const ThreadState& thread) { visit_thread(thread, visit); });
+    for (const Thread* thread = threads::first(); thread != nullptr; thread = thread->next) {
+      visit({address_of(&thread->start_argument), address_of(&thread->start_argument + 1)});
+    }
+  }
+
+ private:
+  void for_each_thread(FunctionRef<void(const ThreadState&)> visit) const {
+    visit(self_);
+    world::for_each_stopped(visit);
+  }
+
+  void exclude_dead_stacks() {
+    Buffer<uintptr_t> running;
+    bool first_stack_is_used = false;
+    for_each_thread([&](const ThreadState& thread) {
+      running.push_back(thread.control_block);
+      if (thread.stack.contains(thread.lowest_live_address - 1)) {
+        excluded_.push_back({thread.stack.begin, thread.lowest_live_address});
+      }
+      first_stack_is_used |=
+          thread.stack.size() == 0 || thread.stack.end == environment::first_stack_top();
+    });
+    if (running.failed()) return;
+    std::ranges::sort(running);
+    // libc keeps the stacks of ended threads for later ones, or has unmapped them by now.
+    threads::for_each_stack([&](Range stack) {
+      uintptr_t self_pointer = 0;
+      if (!std::ranges::binary_search(running, stack.end) && safe_load(stack.end, self_pointer) &&
+          self_pointer == stack.end) {
+        excluded_.push_back(stack);
+      }
+    });
+    const Region* first_stack = space_.region_at(environment::first_stack_top());
+    if (!first_stack_is_used && first_stack != nullptr) {
+      excluded_.push_back({first_stack->range.begin, environment::first_stack_top()});
+    }
+  }
+
+  bool exclude_allocators() {
+    // Blocks that we do not track cannot be told from free memory, so then all of it is a root.
+    const bool may_exclude = !program_allocator::has_untracked_blocks;
+    for (const Region& region : space_.regions()) {
+      if (may_exclude && is_allocator_heap(region)) excluded_.push_back(region.range);
+    }
+    return mappings::for_each([&](const mappings::Mapping& mapping) {
+      if (mapping.owner == Owner::kProgram) {
+        const Region* region = space_.region_at(mapping.range.begin);
+        if (region != nullptr && is_allocator_heap(*region)) included_.push_back(mapping.range);
+      } else if (may_exclude || mapping.owner == Owner::kMimalloc) {
+        excluded_.push_back(mapping.range);
+      }
+    });
+  }
+
+  void visit_between_blocks(Range range, bool is_shared, FunctionRef<void(Range)> visit) const {
+    uintptr_t at = range.begin;
+    shadow::for_each_in(range, shadow::Among::kLive, [&](uintptr_t user) {
+      const auto block = BlockIndex::describe(user);
+      if (!block) return;
+      if (at < user) space_.for_each_written({at, user}, is_shared, visit);
+      at = user + block->size;
+    });
+    if (at < range.end) space_.for_each_written({at, range.end}, is_shared, visit);
+  }
+
+  void visit_thread(const ThreadState& thread, FunctionRef<void(Range)> visit) const {
+    visit({address_of(thread.registers.begin()), address_of(thread.registers.end())});
+    // It may be running in a handler on our signal stack, or on a fiber's stack inside a block.
+    const uintptr_t sp = thread.registers[arch::kStackPointer];
+    uintptr_t top = thread.signal_stack.contains(sp) ? thread.signal_stack.end : 0;
+    if (const uintptr_t user = blocks_.block_holding(sp)) {
+      if (const auto block = BlockIndex::describe(user)) top = user + block->size;
+    }
+    if (top != 0) space_.for_each_written({thread.lowest_live_address, top}, false, visit);
+  }
+
+  const AddressSpace& space_;
+  const BlockIndex& blocks_;
+  const ThreadState& self_;
+  Buffer<Range> excluded_;
+  Buffer<Range> included_;  // The program's own, inside an excluded region.
+};
+
+}  // namespace
+
+bool for_each_root(const AddressSpace& space, const BlockIndex& blocks, const ThreadState& self,
+                   FunctionRef<void(Range)> visit) {
+  RootFinder finder(space, blocks, self);
+  if (!finder.prepare()) return false;
+  finder.visit_all(visit);
+  return true;
+}
+
+}  // namespace heapledger

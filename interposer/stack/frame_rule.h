@@ -1,0 +1,50 @@
+// Reads from .eh_frame how to get from a frame to its caller. It follows only the stack pointer,
+// the frame pointer and the return address, which is enough for all but some hand-written code.
+#pragma once
+
+#include <cstdint>
+
+namespace heapledger {
+
+struct FrameRule {
+  enum class Kind : uint8_t {
+    kOutermost,  // Or there is no unwind data.
+    kKnown,
+    kNeedsAllRegisters,
+  };
+  enum class Base : uint8_t { kNone, kStackPointer, kFramePointer, kCallerStackPointer };
+  struct Address {
+    Base base = Base::kNone;
+    int32_t offset = 0;
+  };
+
+  Kind kind = Kind::kOutermost;
+  bool is_signal_frame = false;
+  // The caller's stack pointer is that address or, if indirect, the word there plus the addend.
+  bool is_indirect = false;
+  Address caller_sp;
+  int32_t addend = 0;
+  Address return_slot;
+  Address frame_pointer_slot;  // No base: the register is unchanged.
+};
+
+// The sorted table of .eh_frame_hdr. Offsets are from the start of that section.
+struct FrameTable {
+  struct Row {
+    int32_t function;
+    int32_t description;
+  };
+  const Row* rows = nullptr;
+  uint32_t count = 0;
+};
+
+// `frame_index` is the address of a module's .eh_frame_hdr, or 0.
+FrameTable frame_table_at(uintptr_t frame_index);
+
+// `pc` lies inside the instruction.
+FrameRule read_frame_rule(uintptr_t frame_index, uintptr_t pc);
+
+// Whether any function of the module catches exceptions or runs destructors for them.
+bool handles_exceptions(uintptr_t frame_index);
+
+}  // namespace heapledger

@@ -1,0 +1,248 @@
+#include "interposer/stack/unwinder.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "interposer/platform/arena.h"
+#include "interposer/stack/libunwind_step.h"
+#include "interposer/stack/stack_tree.h"
+
+namespace heapledger {
+namespace {
+
+// A deep stack is unwound this far beyond the limit, so that returning a few frames does not mean
+// unwinding it all again.
+constexpr size_t kSpareFrames = 64;
+constexpr size_t kMostChecksPerFrame = 3;
+
+constexpr size_t longest_unwind(size_t max_frames) { return max_frames + kSpareFrames; }
+constexpr size_t capacity(size_t max_frames) { return 2 * longest_unwind(max_frames); }
+
+uintptr_t load(uintptr_t address) { return *pointer_to<const uintptr_t>(address); }
+
+uintptr_t evaluate(const FrameRule::Address& address, const arch::Frame& frame,
+                   uintptr_t caller_sp = 0) {
+  uintptr_t base = caller_sp;
+  if (address.base == FrameRule::Base::kStackPointer) base = frame.sp;
+  if (address.base == FrameRule::Base::kFramePointer) base = frame.fp;
+  return base + static_cast<uintptr_t>(address.offset);
+}
+
+}  // namespace
+
+bool Unwinder::reserve(uint32_t max_frames) {
+  max_frames_ = max_frames;
+  multiplier_of_window_ = 1;
+  for (uint32_t i = 0; i < max_frames; ++i) multiplier_of_window_ *= kMultiplier;
+  frames_ = arena::allocate_array<Remembered>(capacity(max_frames) + 1);
+  checks_ = arena::allocate_array<Check>(capacity(max_frames) * kMostChecksPerFrame);
+  fresh_ = arena::allocate_array<Fresh>(longest_unwind(max_frames));
+  if (frames_ == nullptr || checks_ == nullptr || fresh_ == nullptr) return false;
+  forget();
+  return true;
+}
+
+void Unwinder::forget() {
+  frames_[0] = {};
+  frames_[0].frame.sp = UINTPTR_MAX;
+  top_ = frames_;
+  readable_ = {};
+}
+
+// Wrong unwind data or an overwritten stack ends the walk, and never causes a fault.
+[[gnu::always_inline]] inline bool Unwinder::step_to_caller(Step step, arch::Frame& frame) {
+  const uintptr_t caller_sp =
+      (step.kind() == Step::Kind::kFromSp ? frame.sp : frame.fp) + step.frame_bytes();
+  const uintptr_t return_slot = caller_sp - step.return_distance();
+  if (caller_sp <= frame.sp || !readable_.covers_word(return_slot)) [[unlikely]] {
+    return false;
+  }
+  if (step.frame_pointer_distance() != 0) {
+    const uintptr_t slot = caller_sp - step.frame_pointer_distance();
+    if (!readable_.covers_word(slot)) [[unlikely]] {
+      return false;
+    }
+    frame.fp = load(slot);
+  }
+  frame.pc = load(return_slot);
+  frame.sp = caller_sp;
+  return frame.pc != 0;
+}
+
+[[gnu::noinline]] bool Unwinder::step_by_table(const FrameRule& rule, arch::Frame& frame) {
+  if (rule.kind == FrameRule::Kind::kNeedsAllRegisters) {
+    const auto caller = caller_by_libunwind(frame);
+    if (caller) frame = *caller;
+    return caller && frame.pc != 0;
+  }
+  const auto read = [&](uintptr_t address, uintptr_t& value) {
+    if (!readable_.covers_word(address)) return false;
+    value = load(address);
+    return true;
+  };
+  arch::Frame caller = {0, evaluate(rule.caller_sp, frame), frame.fp};
+  if (rule.is_indirect) {
+    if (!read(caller.sp, caller.sp)) return false;
+    caller.sp += static_cast<uintptr_t>(rule.addend);
+  }
+  if (!read(evaluate(rule.return_slot, frame, caller.sp), caller.pc) ||
+      (rule.frame_pointer_slot.base != FrameRule::Base::kNone &&
+       !read(evaluate(rule.frame_pointer_slot, frame, caller.sp), caller.fp))) {
+    return false;
+  }
+  frame = caller;
+  return frame.pc != 0 && frame.sp != UINTPTR_MAX;
+}
+
+// Returns `match` if the frames beyond it are as remembered, as far as they will be used.
+// Otherwise returns the innermost frame that may yet match.
+[[gnu::always_inline]] inline Unwinder::Remembered* Unwinder::confirm(Remembered* match,
+                                                                      size_t fresh_count) {
+  const auto depth = static_cast<size_t>(match - frames_) + fresh_count;
+  const Remembered* outermost_used = frames_ + 1;
+  if (depth >= max_frames_) [[unlikely]] {
+    outermost_used = std::min(match, frames_ + 1 + (depth - max_frames_));
+  } else if (!is_whole_) [[unlikely]] {
+    return frames_;
+  }
+  const Check* const last = checks_ + outermost_used->checks_end;
+  const Check* check = checks_ + match->checks_end;
+#pragma GCC unroll 4
+  while (check != last) {
+    --check;
+    if (*check->slot != check->value) [[unlikely]] {
+      while (checks_ + match->checks_end > check) --match;
+      return match;
+    }
+  }
+  return match;
+}
+
+[[gnu::noinline]] Unwinder::Remembered* Unwinder::drop_outer_frames(Remembered* top,
+                                                                    size_t fresh_count) {
+  const size_t kept = longest_unwind(max_frames_) - fresh_count;
+  const Remembered* last_dropped = top - kept;
+  const uint32_t dropped_checks = last_dropped->checks_end;
+  frames_[0].hash = last_dropped->hash;
+  std::memmove(checks_, checks_ + dropped_checks,
+               (top->checks_end - dropped_checks) * sizeof(Check));
+  for (size_t i = 1; i <= kept; ++i) {
+    frames_[i] = last_dropped[i];
+    frames_[i].checks_end -= dropped_checks;
+  }
+  is_whole_ = false;
+  return frames_ + kept;
+}
+
+Unwinder::Remembered* Unwinder::start_anew(const Fresh& outermost, bool is_whole) {
+  is_whole_ = is_whole;
+  frames_[0].hash = 0;
+  const uint32_t location = outermost.step.location();
+  // If the walk ended here because of a bad frame pointer, another one may lead further.
+  const bool needs_fp = outermost.step.kind() != Step::Kind::kOutermost;
+  frames_[1] = {outermost.frame, extend(0, location), location, 0, 0, needs_fp};
+  return frames_ + 1;
+}
+
+[[gnu::noinline]] Unwinder::Check* Unwinder::add_tabled_checks(const Fresh& fresh,
+                                                               const Remembered& caller,
+                                                               Check* next) {
+  const FrameRule& rule = fresh.step.tabled_rule();
+  if (rule.kind == FrameRule::Kind::kNeedsAllRegisters) {
+    static constexpr uintptr_t kZero = 0;
+    *next++ = {&kZero, 1};  // We cannot tell what libunwind read, so this step is never trusted.
+    return next;
+  }
+  const auto add = [&](const FrameRule::Address& address, uintptr_t value) {
+    *next++ = {pointer_to<const uintptr_t>(evaluate(address, fresh.frame, caller.frame.sp)), value};
+  };
+  if (rule.frame_pointer_slot.base != FrameRule::Base::kNone && caller.needs_fp) {
+    add(rule.frame_pointer_slot, caller.frame.fp);
+  }
+  add(rule.return_slot, caller.frame.pc);
+  if (rule.is_indirect) add(rule.caller_sp, caller.frame.sp - static_cast<uintptr_t>(rule.addend));
+  return next;
+}
+
+uint64_t Unwinder::capture(const arch::Frame& innermost) {
+  arch::Frame frame = innermost;
+  uintptr_t address = frame.pc - 1;
+  Remembered* top = top_;
+  Fresh* fresh = fresh_;
+  for (;;) {
+    while (top->frame.sp < frame.sp) --top;
+    if (top->frame.sp == frame.sp && top->frame.pc == frame.pc &&
+        (!top->needs_fp || top->frame.fp == frame.fp)) {
+      const Remembered* match = top;
+      top = confirm(top, static_cast<size_t>(fresh - fresh_));
+      if (top == match) break;
+    }
+    const Step step = steps::at(address);
+    if (!step) [[unlikely]] {
+      forget();
+      return 0;
+    }
+    *fresh = {frame, step};
+    bool has_caller = false;
+    if (step.is_simple()) [[likely]] {
+      has_caller = step_to_caller(step, frame);
+      address = frame.pc - 1;
+    } else if (step.kind() == Step::Kind::kTabled) {
+      arch::Frame caller = frame;  // Keeps `frame` itself in registers.
+      has_caller = step_by_table(step.tabled_rule(), caller);
+      frame = caller;
+      // A signal interrupts before an instruction, not after a call.
+      address = step.tabled_rule().is_signal_frame ? frame.pc : frame.pc - 1;
+    }
+    if (!has_caller || fresh + 1 == fresh_ + longest_unwind(max_frames_)) [[unlikely]] {
+      top = start_anew(*fresh, !has_caller);
+      break;
+    }
+    ++fresh;
+  }
+
+  const auto fresh_count = static_cast<size_t>(fresh - fresh_);
+  if (static_cast<size_t>(top - frames_) + fresh_count > capacity(max_frames_)) [[unlikely]] {
+    top = drop_outer_frames(top, fresh_count);
+  }
+  Check* check = checks_ + top->checks_end;
+  uint64_t hash = top->hash;
+  bool needs_fp = top->needs_fp;
+  while (fresh != fresh_) {
+    --fresh;
+    const Step step = fresh->step;
+    const arch::Frame& caller = top->frame;
+    if (step.is_simple()) [[likely]] {
+      const uintptr_t fp_distance = step.frame_pointer_distance();
+      if (needs_fp && fp_distance != 0) {
+        *check++ = {pointer_to<const uintptr_t>(caller.sp - fp_distance), caller.fp};
+        needs_fp = false;
+      }
+      *check++ = {pointer_to<const uintptr_t>(caller.sp - step.return_distance()), caller.pc};
+      needs_fp |= step.kind() == Step::Kind::kFromFp;
+    } else {
+      check = add_tabled_checks(*fresh, *top, check);
+      needs_fp = true;
+    }
+    hash = extend(hash, step.location());
+    *++top = {fresh->frame, hash, step.location(), 0, static_cast<uint32_t>(check - checks_),
+              needs_fp};
+  }
+  top_ = top;
+  if (static_cast<size_t>(top - frames_) < max_frames_) [[likely]] {
+    return hash;
+  }
+  return hash - (top - max_frames_)->hash * multiplier_of_window_;
+}
+
+uint32_t Unwinder::node() {
+  Remembered* known = top_;
+  while (known != frames_ && known->node == 0) --known;
+  for (; known != top_; ++known) {
+    known[1].node = stack_tree::child(known->node, known[1].location);
+    if (known[1].node == 0) return 0;
+  }
+  return top_->node;
+}
+
+}  // namespace heapledger

@@ -1,0 +1,81 @@
+// A thread's unwinder. It remembers the last stack, steps from the innermost frame until it meets a
+// frame of that stack, and then only confirms the rest.
+//
+// Every step leaves checks: the words that it read, with their addresses. If the words are still
+// the same, so are the frames further out. The checks are made from the inside outwards and end at
+// the first difference, so they read nothing that stepping would not; in particular no stack that
+// is gone. It only ever reads the stack.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "interposer/platform/arch.h"
+#include "interposer/platform/safe_memory.h"
+#include "interposer/stack/steps.h"
+
+namespace heapledger {
+
+class Unwinder {
+ public:
+  // False when out of memory.
+  bool reserve(uint32_t max_frames);
+
+  // Needed when a module has been unloaded, or another thread takes over.
+  void forget();
+
+  // Unwinds from a frame that has made a call. Returns a hash of the innermost max_frames frames.
+  uint64_t capture(const arch::Frame& innermost);
+
+  // The stack last captured, as a node of the stack tree; 0 if there is none. Under the tables
+  // lock.
+  uint32_t node();
+
+  // For keys that combine a stack's hash with a small number.
+  static constexpr uint64_t extend(uint64_t hash, uint64_t value) {
+    return hash * kMultiplier + value;
+  }
+
+ private:
+  static constexpr uint64_t kMultiplier = 0xd6e8feb86659fd93;
+
+  struct Check {
+    const uintptr_t* slot;
+    uintptr_t value;
+  };
+
+  struct Remembered {
+    arch::Frame frame;
+    // A polynomial over the locations from the outermost frame to this one, from which the hash of
+    // any run of frames follows by a subtraction.
+    uint64_t hash;
+    uint32_t location;
+    uint32_t node;        // 0 until it is needed.
+    uint32_t checks_end;  // This frame's checks follow those of its caller.
+    bool needs_fp;        // Whether this frame or one further out depends on frame.fp.
+  };
+
+  struct Fresh {
+    arch::Frame frame;
+    Step step;
+  };
+
+  bool step_to_caller(Step step, arch::Frame& frame);
+  bool step_by_table(const FrameRule& rule, arch::Frame& frame);
+  Remembered* confirm(Remembered* match, size_t fresh_count);
+  Remembered* drop_outer_frames(Remembered* top, size_t fresh_count);
+  Remembered* start_anew(const Fresh& outermost, bool is_whole);
+  static Check* add_tabled_checks(const Fresh& fresh, const Remembered& caller, Check* next);
+
+  // Outermost first. Entry 0 is no frame: it ends searches and holds the hash to start from.
+  Remembered* frames_ = nullptr;
+  Remembered* top_ = nullptr;
+  Check* checks_ = nullptr;
+  Fresh* fresh_ = nullptr;
+  size_t max_frames_ = 0;
+  uint64_t multiplier_of_window_ = 0;  // To the power of max_frames.
+  bool is_whole_ = false;              // Whether entry 1 is the thread's outermost frame.
+  ReadableRange readable_;
+};
+
+}  // namespace heapledger

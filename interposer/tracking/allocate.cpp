@@ -1,0 +1,99 @@
+#include "interposer/tracking/allocate.h"
+
+#include "interposer/faults/guard_pages.h"
+#include "interposer/faults/sweep.h"
+#include "interposer/heap/guard_rules.h"
+#include "interposer/heap/program_allocator.h"
+#include "interposer/process/notes.h"
+#include "interposer/process/process.h"
+#include "interposer/stack/modules.h"
+#include "interposer/tracking/release.h"
+
+namespace heapledger::tracking {
+namespace {
+
+// Beyond any address space, and far enough below SIZE_MAX for our sums not to wrap.
+constexpr size_t kLargestRequest = size_t{1} << 48;
+constexpr size_t kLargestAlignment = size_t{1} << 38;
+
+void* adopt(Thread& thread, SiteHandle site, const Request& request, uintptr_t raw, Source source) {
+  const uintptr_t user = block::user_address(raw, request.size, request.alignment);
+  const bool extended = block::needs_extension(request.size, request.alignment);
+  const Block block = {user, request.size,
+                       Tag(site.number(), family_of(request.entry), source, extended), raw};
+  shadow::Cell* cell = shadow::cell(user);
+  if (cell == nullptr) cell = shadow::make_cell(user);
+  if (cell == nullptr) {
+    give_to_allocator(block);
+    return nullptr;
+  }
+  block::write(block);
+  if (request.zeroed && source == Source::kMimalloc) std::memset(pointer_to(user), 0, block.size);
+  shadow::set(*cell, shadow::State::kLive, user);
+  count_allocation(thread, site.number(), block.size);
+  return pointer_to(user);
+}
+
+void* from_program_allocator(Thread& thread, SiteHandle site, const Request& request) {
+  const auto attempt = [&] {
+    const size_t bytes = block::total_bytes(request.size, request.alignment);
+    const program_allocator::Functions& next = program_allocator::next();
+    return address_of(request.zeroed ? program_allocator::call(next.calloc, size_t{1}, bytes)
+                                     : program_allocator::call(next.malloc, bytes));
+  };
+  const int errno_before = errno;
+  uintptr_t raw = attempt();
+  if (raw == 0 && thread.quarantine.held_bytes() != 0 && address_space_is_limited()) {
+    empty_quarantine(thread);
+    raw = attempt();
+  }
+  errno = errno_before;
+  return raw == 0 ? nullptr : adopt(thread, site, request, raw, Source::kProgram);
+}
+
+}  // namespace
+
+void* finish_allocation(Thread& thread, SiteHandle site, const Request& request, uintptr_t raw) {
+  if (raw == 0) {
+    mimalloc::stop_allocating();
+    return from_program_allocator(thread, site, request);
+  }
+  if (mimalloc::has_sane_link(raw)) return adopt(thread, site, request, raw, Source::kMimalloc);
+  mimalloc::abandon_heaps(true);
+  thread.heap.refresh();
+  sweep::everything({wire::Noticed::kAtAllocation, sites::get(site.number()).stack});
+  if (findings::count() == 0) {
+    notes::add(wire::NoteKind::kBlindSpot,
+               "Something wrote over memory that was free, and no damaged block shows what. Run "
+               "with --guard=all to find the instruction.");
+  }
+  return allocate_at(thread, site, request);
+}
+
+void* allocate_at(Thread& thread, SiteHandle site, const Request& request) {
+  if (site.number() == 0 || request.size > kLargestRequest ||
+      request.alignment > kLargestAlignment) {
+    return nullptr;
+  }
+  if (site.has(SiteHandle::kInDlopen)) {
+    if (const Locked locked(incarnation().tables_lock); locked) modules::add_loaded();
+  }
+  if (site.has(SiteHandle::kGuarded) ||
+      (site.has(SiteHandle::kMayBeGuarded) && guard_rules::select_size(request.size))) {
+    const Tag tag(site.number(), family_of(request.entry), Source::kProgram, false);
+    if (const uintptr_t user = guard_pages::allocate(request.size, request.alignment, tag)) {
+      count_allocation(thread, site.number(), request.size);
+      return pointer_to(user);
+    }
+  }
+  mi_heap_t* heap = thread.heap.get();
+  if (heap == nullptr || request.size > kLargestForMimalloc ||
+      request.alignment > kLargestForMimalloc) {
+    return from_program_allocator(thread, site, request);
+  }
+  const size_t bytes = block::total_bytes(request.size, request.alignment);
+  return finish_allocation(thread, site, request,
+                           address_of(mimalloc::functions.heap_malloc(heap, bytes)));
+}
+
+}  // namespace heapledger::tracking

@@ -1,0 +1,54 @@
+// Making a tracked block. Taking a Thread shows that the caller has passed the gate
+// (lifecycle/gate.h). A null result means that the caller should ask the program's allocator
+// instead, which then also decides how to fail.
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+
+#include "interposer/heap/shadow.h"
+#include "interposer/heap/sites.h"
+#include "interposer/tracking/accounts.h"
+
+namespace heapledger::tracking {
+
+struct Request {
+  size_t size = 0;
+  size_t alignment = block::kAlignment;  // A power of two, and at least this.
+  wire::Entry entry = wire::Entry::kMalloc;
+  bool zeroed = false;
+};
+
+// Larger blocks come from the program's allocator, so that they are mapped, grown in place, given
+// back and refused exactly as they would be without us.
+inline constexpr size_t kLargestForMimalloc = size_t{128} << 10;
+
+void* allocate_at(Thread& thread, SiteHandle site, const Request& request);
+
+// Takes over from the fast path when `raw` is null or needs a closer look.
+void* finish_allocation(Thread& thread, SiteHandle site, const Request& request, uintptr_t raw);
+
+[[gnu::always_inline]] inline void* allocate(Thread& thread, const Request& request,
+                                             const arch::Frame& caller) {
+  const SiteHandle site = sites::at(thread.unwinder, caller, request.entry, thread.origin);
+  mi_heap_t* heap = thread.heap.get();
+  if (!site.is_plain() || heap == nullptr || request.size > kLargestForMimalloc ||
+      request.alignment > block::kAlignment) [[unlikely]] {
+    return allocate_at(thread, site, Request(request));
+  }
+  const uintptr_t raw = address_of(
+      mimalloc::functions.heap_malloc(heap, block::kHeaderBytes + block::padded(request.size)));
+  const uintptr_t user = raw + block::kHeaderBytes;
+  shadow::Cell* cell = shadow::cell(user);
+  if (cell == nullptr || !mimalloc::has_sane_link(raw)) [[unlikely]] {
+    return finish_allocation(thread, site, Request(request), raw);
+  }
+  const Tag tag(site.number(), family_of(request.entry), Source::kMimalloc, false);
+  block::write({user, request.size, tag, raw});
+  if (request.zeroed) std::memset(pointer_to(user), 0, request.size);
+  shadow::set(*cell, shadow::State::kLive, user);
+  count_allocation(thread, site.number(), request.size);
+  return pointer_to(user);
+}
+
+}  // namespace heapledger::tracking

@@ -1,0 +1,170 @@
+#include "interposer/tracking/release.h"
+
+#include "interposer/faults/damage.h"
+#include "interposer/faults/freed_blocks.h"
+#include "interposer/faults/guard_pages.h"
+#include "interposer/heap/program_allocator.h"
+#include "interposer/heap/records.h"
+#include "interposer/heap/sites.h"
+#include "interposer/tracking/allocate.h"
+#include "interposer/tracking/unload.h"
+
+namespace heapledger::tracking {
+namespace {
+
+using Kind = Inspected::Kind;
+using shadow::State;
+
+[[gnu::always_inline]] inline void hand_on(const Block& block, shadow::Cell& cell,
+                                           uint32_t freed_stack) {
+  shadow::set(cell, State::kReleased, block.user);
+  block::mark_released(block);
+  if (block.tag.source() == Source::kMimalloc && mimalloc::can_free()) [[likely]] {
+    mimalloc::functions.free(pointer_to(block.raw));
+    return;
+  }
+  if (block.size > kLargestForMimalloc) freed_blocks::remember_large({block, freed_stack});
+  give_to_allocator(Block(block));
+}
+
+bool canaries_are_intact(const std::optional<Block>& block) {
+  return block && block::rear_is_intact(block->user + block->size, block->size,
+                                        block::front_canary(block::load(block->user - 8)));
+}
+
+[[gnu::always_inline]] inline void evict_oldest(Thread& thread) {
+  const Quarantine::Entry entry = thread.quarantine.pop();
+  shadow::Cell& cell = *shadow::cell(entry.user);
+  const std::optional<Block> block = block::read_header(entry.user);
+  const bool is_intact =
+      canaries_are_intact(block) && poison::is_intact(entry.user, entry.poisoned_bytes, entry.user);
+  if (!is_intact) [[unlikely]] {
+    damage::investigate_freed(Quarantine::Entry(entry), {wire::Noticed::kLeavingQuarantine, 0},
+                              [] { return true; });
+  } else if (shadow::holds(cell, State::kQuarantined, entry.user) ||
+             shadow::is_quarantined(shadow::state(entry.user))) [[likely]] {
+    hand_on(*block, cell, entry.freed_stack);
+  }
+}
+
+void make_writable(const Block& block) {
+  const uintptr_t first = align_up(block.user, page_size());
+  const uintptr_t rear_end = block.user + block::padded(block.size);
+  // The last page may hold other blocks, so it is left alone unless it is in our way.
+  const uintptr_t end = is_readable(rear_end - 1) ? align_down(rear_end, page_size())
+                                                  : align_up(rear_end, page_size());
+  if (first < end) kernel(SYS_mprotect, first, end - first, PROT_READ | PROT_WRITE);
+}
+
+}  // namespace
+
+void give_to_allocator(const Block& block) {
+  if (block.tag.source() == Source::kProgram) {
+    program_allocator::call(program_allocator::next().free, pointer_to(block.raw));
+  } else if (mimalloc::can_free()) {
+    mimalloc::functions.free(pointer_to(block.raw));
+  }
+}
+
+void quarantine(Thread& thread, Block block, shadow::Cell& cell, const arch::Frame& caller) {
+  const uint32_t stack = sites::stack_at(thread.unwinder, caller);
+  const uint64_t weight = block.user - block.raw + block.size + 16 + sizeof(Quarantine::Entry);
+  if (weight > std::min<uint64_t>(options().quarantine_bytes / 2, UINT32_MAX)) [[unlikely]] {
+    hand_on(block, cell, stack);
+    return;
+  }
+  shadow::set(cell, State::kQuarantined, block.user);
+  const uint32_t poisoned = thread.quarantine.bytes_to_poison(block.size);
+  poison::fill(block.user, poisoned);
+  if (!thread.quarantine.push({block.user, stack, poisoned, static_cast<uint32_t>(weight)}))
+      [[unlikely]] {
+    hand_on(block, cell, stack);
+  }
+  while (thread.quarantine.is_over_limit()) evict_oldest(thread);
+}
+
+void empty_quarantine(Thread& thread) {
+  while (thread.quarantine.held_bytes() != 0) evict_oldest(thread);
+}
+
+Inspected inspect(Thread& thread, uintptr_t pointer, Release how, const arch::Frame& caller) {
+  const auto stack = [&] { return sites::stack_at(thread.unwinder, caller); };
+  const State state = shadow::state(pointer);
+  if (!shadow::is_live(state)) {
+    return {bad_release::report_if_invalid(pointer, how, stack) ? Kind::kInvalid : Kind::kUntracked,
+            {}};
+  }
+  if (state == State::kLoaderRecord) forget_module(pointer_to<const link_map>(pointer));
+
+  Inspected result;
+  const auto header = state == State::kRecorded ? std::nullopt : block::read_header(pointer);
+  if (header && header->size >= page_size() && blocks_may_be_protected) make_writable(*header);
+  if (canaries_are_intact(header)) {
+    result = {Kind::kIntact, *header};
+  } else {
+    const findings::Occasion occasion = {how.noticed(), stack()};
+    damage::investigate(pointer, occasion);
+    guard_pages::check(pointer, occasion);
+    const auto record = records::find(pointer);
+    if (!record) return {};
+    result = {Kind::kRecorded, record->block};
+  }
+  if (!how.matches(result.block)) bad_release::report_mismatch(result.block, how, stack());
+  return result;
+}
+
+void dispose(Thread& thread, const Inspected& inspected, const arch::Frame& caller) {
+  const uintptr_t user = inspected.block.user;
+  shadow::Cell& cell = *shadow::cell(user);
+  if (inspected.kind == Kind::kIntact) {
+    if (quarantines()) {
+      quarantine(thread, inspected.block, cell, caller);
+    } else {
+      hand_on(inspected.block, cell, 0);
+    }
+    return;
+  }
+  auto record = records::find(user);
+  if (!record) return;
+  record->freed_stack = sites::stack_at(thread.unwinder, caller);
+  if (record->pages.size() != 0) {
+    guard_pages::release(user, record->freed_stack);
+    return;
+  }
+  record->is_freed = true;
+  records::put(*record);
+  shadow::set(cell, State::kRetired, user);
+}
+
+bool release_slowly(Thread& thread, uintptr_t pointer, Release how, const arch::Frame& caller) {
+  const Inspected inspected = inspect(thread, pointer, how, caller);
+  if (inspected.kind == Kind::kIntact || inspected.kind == Kind::kRecorded) {
+    count_release(thread, inspected.block);
+    dispose(thread, inspected, caller);
+  }
+  return inspected.kind != Kind::kUntracked;
+}
+
+std::optional<size_t> size_of(uintptr_t pointer) {
+  const State state = shadow::state(pointer);
+  if (!shadow::is_live(state)) return std::nullopt;
+  if (state != State::kRecorded) {
+    if (const auto block = block::read_header(pointer)) return block->size;
+    damage::investigate(pointer, {});
+  }
+  const auto record = records::find(pointer);
+  return record ? record->block.size : 0;
+}
+
+bool release_unchecked(uintptr_t pointer) {
+  const State state = shadow::state(pointer);
+  if (!shadow::is_live(state)) return false;
+  const auto block = state == State::kRecorded ? std::nullopt : block::read_header(pointer);
+  // mimalloc may be what was interrupted, so its blocks are given up instead.
+  const bool hand_back = block && block->tag.source() == Source::kProgram;
+  shadow::set(*shadow::cell(pointer), hand_back ? State::kNone : State::kRetired, pointer);
+  if (hand_back) give_to_allocator(*block);
+  return true;
+}
+
+}  // namespace heapledger::tracking

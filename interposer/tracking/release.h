@@ -1,0 +1,84 @@
+// Taking a block back: checking it, counting it, and quarantining it or handing it on.
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "interposer/faults/bad_release.h"
+#include "interposer/heap/shadow.h"
+#include "interposer/process/process.h"
+#include "interposer/tracking/accounts.h"
+
+namespace heapledger::tracking {
+
+// Set when the program changes the protection of memory that may be a block's. Large blocks are
+// then made writable again before we touch them, as glibc lets a program free them closed.
+inline constinit std::atomic<bool> blocks_may_be_protected = false;
+
+inline bool quarantines() { return options().mode == wire::Mode::kFull; }
+
+// The block at `user`, if it is live and all is well with it; nothing is reported.
+[[gnu::always_inline]] inline std::optional<Block> intact_block(const shadow::Cell* cell,
+                                                                uintptr_t user) {
+  if (cell == nullptr || !shadow::holds(*cell, shadow::State::kLive, user)) [[unlikely]] {
+    return std::nullopt;
+  }
+  const std::optional<Block> block = block::read_header(user);
+  if (!block || (block->size >= 4096 && blocks_may_be_protected.load(std::memory_order_relaxed)) ||
+      !block::rear_is_intact(user + block->size, block->size,
+                             block::front_canary(block::load(user - 8)))) [[unlikely]] {
+    return std::nullopt;
+  }
+  return block;
+}
+
+// What a pointer that the program hands back turns out to be. Whatever was wrong has been reported.
+struct Inspected {
+  enum class Kind : uint8_t {
+    kIntact,
+    kRecorded,   // Guarded or damaged.
+    kUntracked,  // For the program's allocator.
+    kInvalid,    // To be left alone.
+  };
+  Kind kind = Kind::kInvalid;
+  Block block;
+};
+
+Inspected inspect(Thread& thread, uintptr_t pointer, Release how, const arch::Frame& caller);
+
+// For a block of the first two kinds that count_release has been called for.
+void dispose(Thread& thread, const Inspected& inspected, const arch::Frame& caller);
+
+void quarantine(Thread& thread, Block block, shadow::Cell& cell, const arch::Frame& caller);
+void empty_quarantine(Thread& thread);
+void give_to_allocator(const Block& block);
+bool release_slowly(Thread& thread, uintptr_t pointer, Release how, const arch::Frame& caller);
+
+// False if the pointer is for the program's allocator.
+[[gnu::always_inline]] inline bool release(Thread& thread, uintptr_t pointer, Release how,
+                                           const arch::Frame& caller) {
+  shadow::Cell* cell = shadow::cell(pointer);
+  const std::optional<Block> block = intact_block(cell, pointer);
+  if (!block || !how.matches(*block) || block->tag.source() != Source::kMimalloc ||
+      !mimalloc::can_free()) [[unlikely]] {
+    return release_slowly(thread, pointer, how, caller);
+  }
+  count_release(thread, *block);
+  if (quarantines()) {
+    quarantine(thread, *block, *cell, caller);
+  } else {
+    shadow::set(*cell, shadow::State::kReleased, pointer);
+    block::mark_released(*block);
+    mimalloc::functions.free(pointer_to(block->raw));
+  }
+  return true;
+}
+
+// These two are for a thread that cannot pass the gate, and make no system call for a sound block.
+
+// Empty unless it is a live block of ours.
+std::optional<size_t> size_of(uintptr_t pointer);
+// Neither checks nor counts. False if the pointer is for the program's allocator.
+bool release_unchecked(uintptr_t pointer);
+
+}  // namespace heapledger::tracking

@@ -1,0 +1,103 @@
+#include "interposer/tracking/resize.h"
+
+#include <algorithm>
+
+#include "interposer/heap/program_allocator.h"
+#include "interposer/platform/safe_memory.h"
+#include "interposer/tracking/release.h"
+
+namespace heapledger::tracking {
+namespace {
+
+using Kind = Inspected::Kind;
+using Outcome = Resized::Outcome;
+using shadow::State;
+
+// Only a block that moves leaves an old pointer for the quarantine to catch. Moving at every small
+// step of a large block would make appending quadratic.
+bool should_move(const Block& old, size_t size) {
+  constexpr size_t kCheapToMove = 256;
+  return quarantines() &&
+         (old.size <= kCheapToMove ||
+          (size >= old.size + old.size / 2 && old.size <= options().quarantine_bytes / 4));
+}
+
+// The block's memory has the new size now, and has not moved unless the allocator moved it.
+void* reseal(Thread& thread, const Block& old, uintptr_t raw, size_t size, uint32_t site) {
+  const uintptr_t user = raw + block::kHeaderBytes;
+  count_release(thread, old);
+  shadow::Cell* cell = shadow::cell(user);
+  if (cell == nullptr) cell = shadow::make_cell(user);
+  if (cell == nullptr) {
+    // Without a cell it cannot be ours, so it becomes a plain block of the program's allocator.
+    return std::memmove(pointer_to(raw), pointer_to(user), std::min(size, old.size));
+  }
+  block::write({user, size, Tag(site, Family::kMalloc, old.tag.source(), false), raw});
+  shadow::set(*cell, State::kLive, user);
+  count_allocation(thread, site, size);
+  return pointer_to(user);
+}
+
+// Null if the block has to be copied after all.
+void* resize_without_copy(Thread& thread, const Block& old, size_t size, uint32_t site) {
+  const size_t bytes = block::total_bytes(size);
+  shadow::Cell& cell = *shadow::cell(old.user);
+  if (old.tag.source() == Source::kMimalloc) {
+    const size_t room =
+        mimalloc::can_free() ? mimalloc::functions.usable_size(pointer_to(old.raw)) : 0;
+    if (bytes > room || 2 * bytes < room) return nullptr;
+    shadow::set(cell, State::kResizing, old.user);
+    block::mark_released(old);
+    return reseal(thread, old, old.raw, size, site);
+  }
+  shadow::set(cell, State::kReleased, old.user);
+  block::mark_released(old);
+  const int errno_before = errno;
+  void* raw =
+      program_allocator::call(program_allocator::next().realloc, pointer_to(old.raw), bytes);
+  errno = errno_before;
+  if (raw != nullptr) return reseal(thread, old, address_of(raw), size, site);
+  block::write(old);
+  shadow::set(cell, State::kLive, old.user);
+  return nullptr;
+}
+
+}  // namespace
+
+Resized resize(Thread& thread, uintptr_t pointer, const Request& request,
+               const arch::Frame& caller) {
+  const Release how = {wire::Entry::kRealloc};
+  const auto intact = intact_block(shadow::cell(pointer), pointer);
+  const Inspected old = intact && how.matches(*intact) ? Inspected{Kind::kIntact, *intact}
+                                                       : inspect(thread, pointer, how, caller);
+  if (old.kind == Kind::kUntracked) return {Outcome::kUntracked};
+  const SiteHandle site = sites::at(thread.unwinder, caller, request.entry, thread.origin);
+
+  if (old.kind == Kind::kIntact && site.is_plain() && !old.block.tag.is_extended() &&
+      !block::needs_extension(request.size, request.alignment) && !request.zeroed &&
+      !should_move(old.block, request.size)) {
+    if (void* block = resize_without_copy(thread, old.block, request.size, site.number())) {
+      return {Outcome::kDone, block};
+    }
+  }
+
+  // Both blocks exist for a moment, but the program never holds both, so the peak must not.
+  if (old.kind != Kind::kInvalid) count_release(thread, old.block);
+  void* block = allocate_at(thread, site, request);
+  if (block == nullptr && site.number() == 0) {
+    block = program_allocator::call(program_allocator::next().malloc, request.size);
+  }
+  if (block == nullptr) {
+    if (old.kind != Kind::kInvalid) undo_release(thread, old.block);
+    return {Outcome::kNoMemory};
+  }
+  if (old.kind == Kind::kInvalid || old.block.tag.site() == 0) {
+    safe_copy(block, pointer, request.size);  // The old size is not known.
+  } else {
+    std::memcpy(block, pointer_to(pointer), std::min(request.size, old.block.size));
+  }
+  if (old.kind != Kind::kInvalid) dispose(thread, old, caller);
+  return {Outcome::kDone, block};
+}
+
+}  // namespace heapledger::tracking

@@ -1,0 +1,50 @@
+#include "interposer/tracking/unload.h"
+
+#include "interposer/elf/link_chain.h"
+#include "interposer/heap/shadow.h"
+#include "interposer/process/process.h"
+#include "interposer/stack/modules.h"
+#include "interposer/stack/steps.h"
+
+namespace heapledger::tracking {
+namespace {
+
+constinit std::atomic<bool> any_is_unwatched = false;
+
+// With the list of objects locked.
+int compare_with_loader(dl_phdr_info* /*info*/, size_t /*size*/, void* /*data*/) {
+  for (uint32_t number = 1; number <= modules::count(); ++number) {
+    const link_map* known = modules::get(number).map;
+    bool is_loaded = known == nullptr;
+    elf::for_each_object([&](const link_map& map) { is_loaded |= &map == known; });
+    if (!is_loaded) forget_module(known);
+  }
+  return 1;
+}
+
+}  // namespace
+
+void watch_for_unload(const link_map* map) {
+  using shadow::State;
+  const uintptr_t block = address_of(map);
+  while (shadow::state(block) == State::kLive || shadow::state(block) == State::kLiveWatched) {
+    if (shadow::change(block, State::kLive, State::kLoaderRecord) ||
+        shadow::change(block, State::kLiveWatched, State::kLoaderRecord)) {
+      return;
+    }
+  }
+  any_is_unwatched = true;
+}
+
+void forget_module(const link_map* map) {
+  const Locked locked(incarnation().tables_lock);
+  if (!locked) return;
+  steps::forget(modules::remove(map));
+  advance_epoch();
+}
+
+void forget_unwatched_modules() {
+  if (any_is_unwatched) dl_iterate_phdr(compare_with_loader, nullptr);
+}
+
+}  // namespace heapledger::tracking

@@ -1,0 +1,95 @@
+#include "interposer/transport/connection.h"
+
+#include <array>
+#include <cstring>
+
+#include "interposer/process/environment.h"
+#include "interposer/transport/hidden_descriptor.h"
+
+namespace heapledger::connection {
+namespace {
+
+constexpr int kSocketType = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
+constexpr int kSendFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
+
+constinit SocketAddress collector;
+constinit bool is_connected = false;
+
+long connect_to(int socket, const SocketAddress& address) {
+  return kernel(SYS_connect, socket, &address.storage, address.length);
+}
+
+long connect_to_collector(int socket) {
+  const long result = connect_to(socket, collector);
+  if (result == 0 || result == -EINPROGRESS) return 0;
+  if (collector.family() != AF_UNIX || !environment::is_supervised()) return result;
+  return connect_to(socket, abstract_twin(collector)) == 0 ? 0 : result;
+}
+
+}  // namespace
+
+void configure(const SocketAddress& address) { collector = address; }
+
+// A new socket takes the lowest free number for a moment, which the program may be counting on. So
+// one that failed to connect is kept for the next attempt.
+long open() {
+  if (hidden::stream.checked() < 0) {
+    const long error =
+        hidden::stream.adopt(File(kernel(SYS_socket, collector.family(), kSocketType, 0)));
+    if (error != 0) return error;
+  }
+  const long error = connect_to_collector(hidden::stream.number());
+  is_connected = error == 0;
+  return error;
+}
+
+long open_in_child() {
+  const File fresh(kernel(SYS_socket, collector.family(), kSocketType, 0));
+  long error = fresh ? connect_to_collector(fresh.descriptor()) : fresh.descriptor();
+  std::array<int, 2> ends{};
+  if (error == 0) {
+    error = hidden::stream.adopt(fresh);
+  } else if (can_pass_descriptors() &&
+             kernel(SYS_socketpair, AF_UNIX, kSocketType, 0, ends.data()) == 0) {
+    const File ours(ends[0]);
+    const File theirs(ends[1]);
+    if (pass(wire::Passed::kConnection, theirs.descriptor())) error = hidden::stream.adopt(ours);
+  }
+  is_connected = error == 0;
+  if (!is_connected) hidden::stream.close();
+  return error;
+}
+
+bool is_open() { return is_connected; }
+
+long send(std::span<const uint8_t> bytes) {
+  const int socket = hidden::stream.checked();
+  const long sent = kernel(SYS_sendto, socket, bytes.data(), bytes.size(), kSendFlags, nullptr, 0);
+  if (sent >= 0 || sent == -EAGAIN || sent == -ENOBUFS || sent == -ENOMEM) {
+    return std::max(sent, 0L);
+  }
+  is_connected = false;
+  const SocketAddress disconnect = {.storage = {}, .length = sizeof(sockaddr)};
+  if (collector.family() == AF_UNIX || connect_to(socket, disconnect) != 0) hidden::stream.close();
+  return sent;
+}
+
+bool can_pass_descriptors() { return is_connected && collector.family() == AF_UNIX; }
+
+bool pass(wire::Passed what, int descriptor) {
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof descriptor)> control{};
+  iovec byte = {&what, sizeof what};
+  msghdr message{};
+  message.msg_iov = &byte;
+  message.msg_iovlen = 1;
+  message.msg_control = control.data();
+  message.msg_controllen = control.size();
+  auto* header = reinterpret_cast<cmsghdr*>(control.data());
+  header->cmsg_len = CMSG_LEN(sizeof descriptor);
+  header->cmsg_level = SOL_SOCKET;
+  header->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(header), &descriptor, sizeof descriptor);
+  return kernel(SYS_sendmsg, hidden::stream.checked(), &message, kSendFlags) == 1;
+}
+
+}  // namespace heapledger::connection

@@ -1,0 +1,29 @@
+// The socket to the collector. Nothing here waits. Callers hold the stream lock.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "collector/wire/format.h"
+#include "interposer/transport/address.h"
+
+namespace heapledger::connection {
+
+void configure(const SocketAddress& address);
+
+// One attempt. Returns 0, after which the stream must start from its beginning, or an error.
+long open();
+
+// In a forked child. Where the address is out of reach (after chroot, or in new namespaces), it
+// passes one end of a new connection over the inherited one.
+long open_in_child();
+
+bool is_open();
+
+// Returns how many bytes were taken, or an error, after which it is closed.
+long send(std::span<const uint8_t> bytes);
+
+bool can_pass_descriptors();
+bool pass(wire::Passed what, int descriptor);
+
+}  // namespace heapledger::connection

@@ -1,0 +1,233 @@
+#include "interposer/transport/encoder.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "collector/wire/site_id.h"
+#include "interposer/faults/findings.h"
+#include "interposer/heap/sites.h"
+#include "interposer/heap/thread.h"
+#include "interposer/process/notes.h"
+#include "interposer/stack/modules.h"
+#include "interposer/stack/stack_tree.h"
+
+namespace heapledger {
+namespace {
+
+constexpr uint32_t kSitesPerPage = SiteCounters::kSitesPerPage;
+
+struct Sums {
+  wire::Amount allocated;
+  wire::Amount freed;
+
+  [[nodiscard]] wire::Amount outstanding() const {
+    return {allocated.bytes - std::min(freed.bytes, allocated.bytes),
+            allocated.blocks - std::min(freed.blocks, allocated.blocks)};
+  }
+};
+
+// Under the stream lock, and too large for a small stack.
+constinit std::array<Sums, kSitesPerPage> page_sums;
+
+// Frees are read first, so that every free that is counted has its allocation counted too.
+void sum_page(uint32_t index) {
+  page_sums = {};
+  for (const bool frees : {true, false}) {
+    for (const Thread* thread = threads::first(); thread != nullptr; thread = thread->next) {
+      const SiteCounters::Page* page = thread->counters.page(index);
+      for (uint32_t i = 0; page != nullptr && i < kSitesPerPage; ++i) {
+        const SiteCounters::Counter& counter = (*page)[i];
+        if (frees) {
+          page_sums[i].freed += {counter.freed_bytes.get(), counter.freed_blocks.get()};
+        } else {
+          page_sums[i].allocated += {counter.allocated_bytes.get(), counter.allocated_blocks.get()};
+        }
+      }
+    }
+  }
+}
+
+wire::Amount total_of(const wire::Classes& classes) {
+  wire::Amount total = classes.definitely_lost;
+  total += classes.indirectly_lost;
+  total += classes.possibly_lost;
+  return total += classes.still_reachable;
+}
+
+uint64_t digest_of(const wire::Counter& counter) {
+  uint64_t digest = 0;  // And 0 for a counter of zeros, which need not be sent.
+  for (const wire::Amount& amount : {counter.allocated, counter.outstanding}) {
+    digest = wire::mix_id(wire::mix_id(digest, amount.bytes), amount.blocks);
+  }
+  return digest;
+}
+
+uint32_t first_own_page() { return sites::first_own() / kSitesPerPage; }
+uint32_t pages_for(uint32_t site_count) { return (site_count + kSitesPerPage - 1) / kSitesPerPage; }
+
+}  // namespace
+
+void Encoder::start_over() {
+  modules_ = locations_ = nodes_ = sites_ = notes_ = spawned_ = 0;
+  knows_no_counters_ = true;
+  location_numbers_.zero_all();
+  node_numbers_.zero_all();
+  counter_digests_.zero_all();
+  findings_.zero_all();
+}
+
+void Encoder::queue_stack(uint32_t stack) {
+  if (stack >= node_numbers_.size() && !node_numbers_.resize(stack_tree::count() + 1)) return;
+  const size_t start = queued_nodes_.size();
+  for (; stack != 0 && node_numbers_[stack] == 0; stack = stack_tree::get(stack).caller) {
+    queued_nodes_.push_back(stack);
+  }
+  const std::span added(queued_nodes_.begin() + start, queued_nodes_.end());
+  std::ranges::reverse(added);
+  for (const uint32_t node : added) node_numbers_[node] = ++nodes_;
+}
+
+uint32_t Encoder::sent_number(uint32_t stack) const {
+  return stack < node_numbers_.size() ? node_numbers_[stack] : 0;
+}
+
+wire::Site Encoder::as_sent(wire::Site site) const {
+  return {sent_number(site.stack), site.entry, sent_number(site.thread_origin)};
+}
+
+void Encoder::put_queued_stacks() {
+  put_modules();
+  if (!location_numbers_.resize(steps::location_count() + 1) || queued_nodes_.failed()) {
+    out_->fail();
+    return;
+  }
+  for (const uint32_t node : queued_nodes_) {
+    const uint32_t location = stack_tree::get(node).location;
+    if (location_numbers_[location] != 0) continue;
+    location_numbers_[location] = ++locations_;
+    out_->put(steps::location(location));
+  }
+  for (const uint32_t number : queued_nodes_) {
+    const stack_tree::Node& node = stack_tree::get(number);
+    out_->put(wire::Node{node.caller == 0 ? 0 : node_numbers_[number] - node_numbers_[node.caller],
+                         location_numbers_[node.location]});
+  }
+  queued_nodes_.resize(0);
+}
+
+void Encoder::put_modules() {
+  while (modules_ < modules::count()) out_->put(modules::get(++modules_).record);
+}
+
+void Encoder::put_sites() {
+  constexpr uint32_t kBatch = 4096;
+  const uint32_t end = sites::last() + 1;
+  for (uint32_t first = sites::first_own() + sites_; first < end; first += kBatch) {
+    const uint32_t batch_end = std::min(end, first + kBatch);
+    for (uint32_t number = first; number < batch_end; ++number) {
+      queue_stack(sites::get(number).stack);
+      queue_stack(sites::get(number).thread_origin);
+    }
+    put_queued_stacks();
+    for (uint32_t number = first; number < batch_end; ++number, ++sites_) {
+      out_->put(as_sent(sites::get(number)));
+    }
+  }
+}
+
+void Encoder::put_finding(uint32_t number) {
+  const auto stored = findings::get(number);
+  SentFinding& sent = findings_[number];
+  if (!stored || stored->version == sent.version) return;
+  wire::Finding facts = stored->facts;
+  const auto victim_count =
+      std::min(facts.victim_count, static_cast<uint32_t>(stored->victims.size()));
+  const std::array stacks = {&facts.allocated.stack, &facts.allocated.thread_origin,
+                             &facts.freed_stack, &facts.accessed_stack, &facts.noticed_stack};
+  for (const uint32_t* stack : stacks) queue_stack(*stack);
+  for (uint32_t i = 0; i < victim_count; ++i) queue_stack(stored->victims[i].allocated_stack);
+  put_queued_stacks();
+  for (uint32_t* stack : stacks) *stack = sent_number(*stack);
+  facts.damaged_bytes = {stored->damaged_bytes.data(), stored->damaged_count};
+  out_->put(facts);
+  for (; sent.victims < victim_count; ++sent.victims) {
+    wire::Victim victim = stored->victims[sent.victims];
+    victim.allocated_stack = sent_number(victim.allocated_stack);
+    out_->put(victim);
+  }
+  sent.version = stored->version;
+}
+
+void Encoder::put_news() {
+  put_modules();
+  while (notes_ < notes::count()) out_->put(notes::get(++notes_));
+  while (spawned_ < notes::spawned_count()) out_->put(wire::Spawn{notes::spawned(++spawned_)});
+  const uint32_t count = findings::count();
+  if (count == 0 || !findings_.resize(std::max<size_t>(findings_.size(), count + 1))) return;
+  for (uint32_t number = 1; number <= count; ++number) {
+    put_finding(number);
+    if (findings_[number].version == 0) break;  // They must arrive in order.
+  }
+}
+
+// `page` counts from the first of this process's own.
+void Encoder::put_page(uint32_t page, std::span<const wire::Classes> scanned) {
+  sum_page(first_own_page() + page);
+  const uint32_t first = page * kSitesPerPage;
+  for (uint32_t index = first; index < std::min(sites_, first + kSitesPerPage); ++index) {
+    const Sums& sums = page_sums[index - first];
+    wire::Counter counter = {index + 1, sums.allocated, sums.outstanding()};
+    if (index < scanned.size() && !wire::is_mapping(sites::get(sites::first_own() + index).entry)) {
+      counter.outstanding = total_of(scanned[index]);
+      counter.allocated = {std::max(counter.allocated.bytes, counter.outstanding.bytes),
+                           std::max(counter.allocated.blocks, counter.outstanding.blocks)};
+    }
+    const uint64_t digest = digest_of(counter);
+    if (std::exchange(counter_digests_[index], digest) != digest) out_->put(counter);
+  }
+}
+
+bool Encoder::put_counters() {
+  // Changes are taken before the sites are put, so a site that is left out is flagged again later.
+  for (Thread* thread = threads::first(); thread != nullptr; thread = thread->next) {
+    const uint32_t end = thread->counters.page_count();
+    if (end > page_is_listed_.size() && !page_is_listed_.resize(end)) continue;
+    for (uint32_t page = first_own_page(); page < end; ++page) {
+      if (thread->counters.take_change(page) && std::exchange(page_is_listed_[page], 1) == 0) {
+        changed_pages_.push_back(page);
+      }
+    }
+  }
+  put_sites();
+  if (!counter_digests_.resize(std::max<size_t>(counter_digests_.size(), sites_))) out_->fail();
+  if (out_->failed()) return false;
+  const size_t size_before = out_->size();
+  for (uint32_t page = 0; knows_no_counters_ && page < pages_for(sites_); ++page)
+    put_page(page, {});
+  knows_no_counters_ = false;
+  for (const uint32_t page : changed_pages_) {
+    page_is_listed_[page] = 0;
+    put_page(page - first_own_page(), {});
+  }
+  changed_pages_.resize(0);
+  return out_->size() != size_before;
+}
+
+void Encoder::put_scanned_counters(std::span<const wire::Classes> by_site) {
+  put_sites();
+  if (!counter_digests_.resize(std::max<size_t>(counter_digests_.size(), sites_))) out_->fail();
+  for (uint32_t page = 0; !out_->failed() && page < pages_for(sites_); ++page) {
+    put_page(page, by_site);
+  }
+}
+
+void Encoder::put_classes(std::span<const wire::Classes> by_site) {
+  for (uint32_t index = 0; index < by_site.size(); ++index) {
+    wire::Classes classes = by_site[index];
+    classes.site = index + 1;
+    if (total_of(classes).blocks != 0) out_->put(classes);
+  }
+}
+
+}  // namespace heapledger

@@ -1,0 +1,66 @@
+// Turns what has changed in the process into records, and remembers what the other side knows.
+//
+// Only the stacks that a site or a finding uses are sent, numbered afresh. That keeps the stacks of
+// frees, and in a forked child the parent's, out of the stream.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "interposer/platform/buffer.h"
+#include "interposer/transport/outbox.h"
+
+namespace heapledger {
+
+class Encoder {
+ public:
+  explicit constexpr Encoder(Outbox& out) : out_(&out) {}
+
+  // The other side knows nothing.
+  void start_over();
+
+  // Modules, notes and findings.
+  void put_news();
+
+  // The counters that have changed, for the caller to close with a Tick. Returns whether any has.
+  bool put_counters();
+
+  // All counters once more, with the scan's result (scan/leak_scan.h) as the outstanding amounts.
+  // The counters would differ only for blocks that an overrun has made nameless.
+  void put_scanned_counters(std::span<const wire::Classes> by_site);
+  void put_classes(std::span<const wire::Classes> by_site);
+
+ private:
+  struct SentFinding {
+    uint64_t version;
+    uint32_t victims;
+  };
+
+  // Numbers the stack's frames that are new. They must be put before anything that uses them.
+  void queue_stack(uint32_t stack);
+  void put_queued_stacks();
+  [[nodiscard]] uint32_t sent_number(uint32_t stack) const;
+  [[nodiscard]] wire::Site as_sent(wire::Site site) const;
+  void put_modules();
+  void put_sites();
+  void put_finding(uint32_t number);
+  void put_page(uint32_t page, std::span<const wire::Classes> scanned);
+
+  Outbox* out_;
+  uint32_t modules_ = 0;
+  uint32_t locations_ = 0;
+  uint32_t nodes_ = 0;
+  uint32_t sites_ = 0;
+  uint32_t notes_ = 0;
+  uint32_t spawned_ = 0;
+  bool knows_no_counters_ = true;
+  Buffer<uint32_t> location_numbers_;
+  Buffer<uint32_t> node_numbers_;
+  Buffer<uint32_t> queued_nodes_;
+  Buffer<uint64_t> counter_digests_;
+  Buffer<uint32_t> changed_pages_;
+  Buffer<uint8_t> page_is_listed_;
+  Buffer<SentFinding> findings_;
+};
+
+}  // namespace heapledger

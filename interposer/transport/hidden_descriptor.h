@@ -1,0 +1,39 @@
+// A descriptor that the program must not notice: far above its own, closed on exec, shielded by the
+// wrappers of close and dup2, and checked before each use in case a raw system call got past them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+
+#include "interposer/platform/file.h"
+
+namespace heapledger {
+
+class HiddenDescriptor {
+ public:
+  // Takes a copy in place of the present one. On failure it keeps that, and returns the error.
+  long adopt(const File& file);
+
+  // -1 if there is none, or it is not ours any more.
+  int checked();
+  [[nodiscard]] int number() const { return number_; }
+
+  // Frees the number for the program.
+  void move_away();
+  void close();
+
+ private:
+  std::atomic<int> number_ = -1;
+  dev_t device_ = 0;
+  ino_t inode_ = 0;
+};
+
+namespace hidden {
+
+// Changed under the stream lock.
+inline constinit HiddenDescriptor stream;
+inline constinit HiddenDescriptor process_status;
+
+}  // namespace hidden
+}  // namespace heapledger

@@ -1,0 +1,279 @@
+#include "interposer/transport/stream.h"
+
+#include <poll.h>
+
+#include <utility>
+
+#include "interposer/heap/program_allocator.h"
+#include "interposer/heap/thread.h"
+#include "interposer/process/environment.h"
+#include "interposer/process/notes.h"
+#include "interposer/process/process.h"
+#include "interposer/transport/connection.h"
+#include "interposer/transport/encoder.h"
+#include "interposer/transport/hidden_descriptor.h"
+#include "interposer/transport/ledger_file.h"
+#include "interposer/transport/module_file.h"
+
+namespace heapledger::stream {
+namespace {
+
+enum class Target : uint8_t { kNowhere, kCollector, kFile };
+
+constexpr uint64_t kReconnectInterval = 500 * kMillisecond;
+constexpr uint64_t kQuietTickInterval = 500 * kMillisecond;
+constexpr size_t kLargestBacklog = size_t{4} << 20;
+
+constinit Target target = Target::kNowhere;
+constinit Outbox outbox;
+constinit Encoder encoder(outbox);
+constinit wire::Process description;
+constinit uint64_t stream_number = 0;
+constinit bool is_closed = false;
+constinit long last_error = 0;
+constinit uint64_t last_attempt_us = 0;
+constinit uint64_t last_tick_us = 0;
+constinit uint64_t resident_bytes = 0;
+
+// A handler that ends the process sends records too, so none may run in between.
+class Access {
+ public:
+  Access() : locked_(incarnation().stream_lock) {}
+  explicit operator bool() const { return locked_ && target != Target::kNowhere && owns_state(); }
+
+ private:
+  SignalBlock blocked_;
+  Locked locked_;
+};
+
+void complain(std::string_view action, std::string_view object, std::string_view reason) {
+  Text<1280> message;
+  notes::print(
+      (message << "heapledger: " << action << " " << object << ": " << reason << "\n").view());
+}
+
+void start_stream() {
+  outbox.start(stream_number, target == Target::kCollector);
+  encoder.start_over();
+  if (target == Target::kCollector) {
+    outbox.put(wire::Hello{environment::variable(wire::kTokenVariable)});
+  }
+  outbox.put(description);
+}
+
+void open_file() {
+  const bool has_inherited_file = target == Target::kFile && hidden::stream.checked() >= 0;
+  const long error = ledger_file::open();
+  target = error == 0 || has_inherited_file ? Target::kFile : Target::kNowhere;
+  if (target == Target::kNowhere) complain("cannot write", ledger_file::path(), error_text(error));
+}
+
+void choose_target() {
+  ledger_file::configure();
+  const std::string_view text = environment::variable(wire::kCollectorVariable);
+  if (const auto address = parse_address(text)) {
+    connection::configure(*address);
+    target = Target::kCollector;
+    last_error = connection::open();
+    return;
+  }
+  if (!text.empty()) {
+    complain("writing a file instead of using HEAPLEDGER_COLLECTOR", text,
+             "expected unix:PATH of at most 107 bytes, or tcp:HOST:PORT with a host that is "
+             "numeric or in /etc/hosts");
+  }
+  open_file();
+}
+
+bool is_writable(bool reconnect_now) {
+  if (target != Target::kCollector || connection::is_open()) return target != Target::kNowhere;
+  if (!reconnect_now && clock_us() - last_attempt_us < kReconnectInterval) return false;
+  last_attempt_us = clock_us();
+  last_error = connection::open();
+  if (last_error == 0) start_stream();
+  return last_error == 0;
+}
+
+size_t send_what_fits() {
+  while (!outbox.unsent().empty() && (target == Target::kFile || connection::is_open())) {
+    const long sent = target == Target::kFile ? ledger_file::append(outbox.unsent())
+                                              : connection::send(outbox.unsent());
+    if (sent == 0) return outbox.size();
+    if (sent > 0) {
+      outbox.mark_sent(static_cast<size_t>(sent));
+      continue;
+    }
+    last_error = sent;
+    if (target == Target::kFile) {
+      complain("stopped writing", ledger_file::path(), error_text(sent));
+      target = Target::kNowhere;
+    }
+  }
+  return 0;
+}
+
+// Gives up when the collector has taken nothing for that long.
+bool send_all(uint64_t patience_us) {
+  uint64_t last_progress = clock_us();
+  for (size_t left = send_what_fits(); left != 0;) {
+    if (clock_us() - last_progress > patience_us) {
+      last_error = -ETIMEDOUT;
+      return false;
+    }
+    pollfd socket = {hidden::stream.number(), POLLOUT, 0};
+    timespec slice = to_timespec(20 * kMillisecond);
+    if (kernel(SYS_ppoll, &socket, 1, &slice, nullptr, 0) < 0) sleep_us(kMillisecond);
+    const size_t before = std::exchange(left, send_what_fits());
+    if (left < before) last_progress = clock_us();
+  }
+  return outbox.size() == 0;
+}
+
+void measure_resident() {
+  resident_bytes = read_process_status(hidden::process_status.checked()).resident_bytes;
+}
+
+void put_tick() {
+  wire::Tick tick = {elapsed_us(), resident_bytes, {}};
+  for (const Thread* thread = threads::first(); thread != nullptr; thread = thread->next) {
+    const wire::Amount peak = thread->level.peak();
+    if (peak.bytes > tick.peak.bytes) tick.peak = peak;
+  }
+  outbox.put(tick);
+  last_tick_us = tick.time_us;
+}
+
+void put_ending(const Ending& ending) {
+  encoder.put_news();
+  if (ending.classes) {
+    encoder.put_scanned_counters(*ending.classes);
+  } else {
+    encoder.put_counters();
+  }
+  measure_resident();
+  put_tick();
+  if (ending.classes) {
+    encoder.put_classes(*ending.classes);
+    outbox.put(wire::Scan{ending.scan_duration_us});
+  }
+  if (ending.memory) outbox.put(*ending.memory);
+  outbox.put(ending.end);
+}
+
+// `heapledger run` exists to get this, so it is worth waiting for. A service's exit is not.
+uint64_t patience_at_end() {
+  return environment::is_supervised() ? 10 * kSecond : 250 * kMillisecond;
+}
+
+bool deliver(const Ending& ending) {
+  // A second try, for a connection that turns out to have been dead, or a queue that was full.
+  const uint64_t start = clock_us();
+  for (int tries = 0;
+       tries < 2 || (last_error == -EAGAIN && clock_us() - start < patience_at_end()); ++tries) {
+    if (is_writable(true)) {
+      put_ending(ending);
+      if (send_all(patience_at_end())) return true;
+      if (last_error == -ETIMEDOUT) return false;
+    } else if (last_error == -EAGAIN) {
+      sleep_us(kMillisecond);
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+void open() {
+  const SignalBlock blocked;
+  const Locked locked(incarnation().stream_lock);
+  description = {.pid = static_cast<uint32_t>(process_id()),
+                 .parent_pid = static_cast<uint32_t>(kernel(SYS_getppid)),
+                 .forked_from = stream_number,
+                 .start_unix_us = clock_us(CLOCK_REALTIME),
+                 .mode = options().mode,
+                 .max_frames = options().max_frames,
+                 .elf_machine = arch::kElfMachine,
+                 .allocator = mimalloc::can_free() ? "mimalloc" : program_allocator::name(),
+                 .command = environment::command()};
+  stream_number = random_word() | 1;
+  is_closed = false;
+  last_tick_us = 0;
+  // The parent may have been changing these.
+  outbox = {};
+  encoder = Encoder(outbox);
+  if (process.generation == 0) {
+    choose_target();
+  } else if (target == Target::kCollector) {
+    last_error = connection::open_in_child();
+  } else if (target == Target::kFile) {
+    open_file();
+  }
+  hidden::process_status.close();
+  hidden::process_status.adopt(File("/proc/self/stat"));
+  start_stream();
+  encoder.put_news();
+  if (target != Target::kNowhere) send_what_fits();
+}
+
+bool has_collector() { return target == Target::kCollector && connection::is_open(); }
+std::string_view file_path() { return target == Target::kFile ? ledger_file::path() : ""; }
+
+size_t update() {
+  const Access access;
+  if (!access || is_closed || !is_writable(false)) return 0;
+  if (const size_t left = send_what_fits()) return left;
+  encoder.put_news();
+  if (encoder.put_counters() || elapsed_us() - last_tick_us >= kQuietTickInterval) {
+    measure_resident();
+    put_tick();
+  }
+  return send_what_fits();
+}
+
+size_t send_backlog() {
+  const Access access;
+  return access && !is_closed ? send_what_fits() : 0;
+}
+
+void mark_moment() {
+  const Access access;
+  if (!access || is_closed || outbox.size() > kLargestBacklog) return;
+  if (target == Target::kCollector && !connection::is_open()) return;
+  if (threads::bytes_in_use() > resident_bytes / 4 || resident_bytes == 0) measure_resident();
+  encoder.put_counters();
+  put_tick();
+}
+
+void pass_module_file(uint32_t module, bool may_be_overwritten) {
+  if (!connection::can_pass_descriptors() || !module_file::is_at_risk(module)) return;
+  const Access access;
+  if (access && !is_closed) module_file::pass(module, may_be_overwritten);
+}
+
+void close(const Ending& ending) {
+  const Access access;
+  if (!access) return;
+  if (std::exchange(is_closed, true)) {
+    outbox.put(ending.end);
+    send_all(patience_at_end());
+    return;
+  }
+  if (deliver(ending) || target != Target::kCollector || environment::is_supervised()) return;
+  if (options().output.empty()) {
+    complain("nothing was saved, and HEAPLEDGER_OUTPUT names no file to stand in for",
+             environment::variable(wire::kCollectorVariable), error_text(last_error));
+    return;
+  }
+  open_file();
+  start_stream();
+  deliver(ending);
+}
+
+void reopen() {
+  const Access access;
+  if (!access || !std::exchange(is_closed, false)) return;
+  outbox.put(wire::End{});
+  send_what_fits();
+}
+
+}  // namespace heapledger::stream

@@ -1,0 +1,48 @@
+// This process's stream of records, to the collector or to a file.
+//
+// Any thread may call any of these, and none waits for the collector unless it is given time to.
+// Values are absolute, so a collector that is slow or absent costs resolution and nothing else: no
+// new update is made while one is waiting, and a new connection starts with a replay.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "collector/wire/records.h"
+
+namespace heapledger::stream {
+
+// At start-up, and in a forked child.
+void open();
+
+// Whether a collector is connected, as far as is known.
+bool has_collector();
+// Empty unless it goes to a file.
+std::string_view file_path();
+
+// Sends what has changed. Returns how many bytes could not be sent yet.
+size_t update();
+// Only tries again with those.
+size_t send_backlog();
+
+// Records this moment, to be sent with the next update.
+void mark_moment();
+
+// Gives the collector the module's file, in case it is gone by the time that names are needed.
+void pass_module_file(uint32_t module, bool may_be_overwritten);
+
+struct Ending {
+  wire::End end;
+  std::optional<std::span<const wire::Classes>> classes;
+  uint64_t scan_duration_us = 0;
+  std::optional<wire::Memory> memory;
+};
+
+// Sends the last update. After it only a changed End is sent, until reopen().
+void close(const Ending& ending);
+// For a process that goes on after all, as when exec has failed.
+void reopen();
+
+}  // namespace heapledger::stream
