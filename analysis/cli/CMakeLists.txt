@@ -14,6 +14,7 @@ set_source_files_properties(main.cpp PROPERTIES
 target_compile_options(heapledger_command PRIVATE -O1)
 target_link_libraries(heapledger_command
   PRIVATE heapledger_analysis heapledger_supervisor CLI11::CLI11)
+add_dependencies(heapledger_command heapledger_interposer)
 
 # The command finds the library at ../lib, so both folders keep these names under any prefix.
 install(TARGETS heapledger_command RUNTIME DESTINATION bin)

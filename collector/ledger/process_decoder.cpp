@@ -91,6 +91,8 @@ absl::Status ProcessDecoder::apply(const Record& record) {
       return take_all<wire::Note>(record.body, "Note");
     case kEnd:
       return take_all<wire::End>(record.body, "End");
+    case kSpawn:
+      return take_all<wire::Spawn>(record.body, "Spawn");
     default:
       return absl::OkStatus();
   }
@@ -294,6 +296,12 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::End& item) {
   process_.ending = item.how;
   process_.status = item.status;
   process_.next_program = item.next_program;
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Spawn& item) {
+  if (!fits({item.program})) return kTextTooLong;
+  if (spawned_.size() < kMaxSpawns) spawned_.emplace_back(item.program);
   return nullptr;
 }
 

@@ -4,6 +4,7 @@
 #include <absl/status/status.h>
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "collector/ledger/chunk_reader.h"
@@ -30,6 +31,8 @@ class ProcessDecoder {
   [[nodiscard]] const Process& process() const { return process_; }
   // Brings those up to date too, in time linear in the sites.
   Process& settled_process();
+  // The programs of the Spawn records. They matter only while recording, and are not stored.
+  [[nodiscard]] const std::vector<std::string>& spawned() const { return spawned_; }
 
  private:
   // The latest item for each site since the last clear().
@@ -58,6 +61,7 @@ class ProcessDecoder {
   Fault take(const wire::Victim& item);
   Fault take(const wire::Note& item);
   Fault take(const wire::End& item);
+  Fault take(const wire::Spawn& item);
 
   absl::Status apply(const Record& record);
   template <class Item>
@@ -71,6 +75,7 @@ class ProcessDecoder {
   Pending<wire::Counter> counters_;
   Pending<wire::Classes> classes_;
   std::vector<uint32_t> classified_sites_;
+  std::vector<std::string> spawned_;
   uint32_t starts_ = 0;
 };
 

@@ -93,7 +93,7 @@ std::vector<RecordedProcess> Recording::finish() && {
                         "stream: ",
                         entry.refusal.message(), ".")});
     }
-    recorded.push_back({entry.pid, std::move(process)});
+    recorded.push_back({entry.pid, std::move(process), entry.decoder.spawned()});
   }
   std::stable_sort(recorded.begin(), recorded.end(), [](const auto& a, const auto& b) {
     return a.process.start_unix_us < b.process.start_unix_us;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -20,6 +21,7 @@ namespace heapledger::server {
 struct RecordedProcess {
   pid_t pid = 0;  // In the collector's namespace, unlike the process's own idea of it.
   ledger::Process process;
+  std::vector<std::string> spawned;
 };
 
 class Recording : public Sink {

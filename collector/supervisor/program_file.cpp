@@ -66,9 +66,13 @@ std::optional<std::string> gained_privileges(const std::string& path) {
   struct stat file {};
   if (stat(path.c_str(), &file) != 0) return std::nullopt;
   const std::string consequence = ", so the loader ignores LD_PRELOAD; record a copy without ";
-  if ((file.st_mode & S_ISUID) != 0) return "is setuid" + consequence + "that bit";
-  if ((file.st_mode & S_ISGID) != 0) return "is setgid" + consequence + "that bit";
-  if (getxattr(path.c_str(), "security.capability", nullptr, 0) > 0) {
+  if ((file.st_mode & S_ISUID) != 0 && file.st_uid != getuid()) {
+    return "is setuid" + consequence + "that bit";
+  }
+  if ((file.st_mode & S_ISGID) != 0 && file.st_gid != getgid()) {
+    return "is setgid" + consequence + "that bit";
+  }
+  if (getuid() != 0 && getxattr(path.c_str(), "security.capability", nullptr, 0) > 0) {
     return "has file capabilities" + consequence + "them";
   }
   return std::nullopt;
@@ -77,7 +81,8 @@ std::optional<std::string> gained_privileges(const std::string& path) {
 std::optional<std::string> binary_obstacle(const std::string& path) {
   if (const std::optional<os::ElfFacts> elf = elf_facts(path)) {
     if (std::optional<std::string> foreign = foreign_architecture(*elf)) return foreign;
-    if (elf->interpreter.empty()) {
+    const bool is_loader = path.find("/ld-linux") != std::string::npos;
+    if (elf->interpreter.empty() && !is_loader) {
       return "is statically linked, so no library can be preloaded into it; link it dynamically";
     }
     if (elf->interpreter.find("ld-musl") != std::string::npos) {

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "collector/supervisor/program_file.h"
@@ -62,6 +61,19 @@ std::string note_missing_images(std::vector<RecordedProcess>& recorded, pid_t ma
   return main_note;
 }
 
+// A child of vfork or posix_spawn says nothing before its exec, so only its file can tell.
+void note_unrecordable_spawns(std::vector<RecordedProcess>& recorded) {
+  std::set<std::string> seen;
+  for (RecordedProcess& parent : recorded) {
+    for (const std::string& name : parent.spawned) {
+      if (!seen.insert(name).second) continue;
+      const std::string path = find_program(name).value_or(name);
+      if (!find_obstacle(path)) continue;
+      parent.process.notes.push_back({wire::NoteKind::kBlindSpot, unrecorded(name, path)});
+    }
+  }
+}
+
 void note_survivors(ledger::Ledger& ledger) {
   const auto count =
       std::count_if(ledger.processes.begin(), ledger.processes.end(),
@@ -88,6 +100,7 @@ RunAccount account_for(const MainProcess& main, std::vector<RecordedProcess> rec
     set_ending(*last_image, main.wait_status);
   }
 
+  note_unrecordable_spawns(recorded);
   RunAccount account;
   account.why_unrecorded = note_missing_images(recorded, main.pid);
   if (last_image == nullptr) {

@@ -33,7 +33,9 @@ def test_static_interpreter(heapledger, build, tmp_path):
     assert_explained(heapledger, [script], "interpreter main is statically linked")
 
 
-@pytest.mark.parametrize("command", [["env", "./main"], ["bash", "-c", "./main; true"]])
+@pytest.mark.parametrize("command", [
+    ["env", "./main"], ["bash", "-c", "./main; true"], ["sh", "-c", "./main; true"],
+    ["/usr/bin/python3", "-c", "import os; os.posix_spawn('main', ['main'], {}); os.wait()"]])
 def test_static_reached_through_exec(heapledger, build, command):
     build(LEAKER, "-static")
     assert_explained(heapledger, command, "statically linked")
