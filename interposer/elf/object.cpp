@@ -47,7 +47,7 @@ Object::Object(uintptr_t bias, const Elf64_Dyn* dynamic) : bias_(bias) {
 bool Object::defines(uint32_t index, std::string_view name) const {
   constexpr uint16_t kNotDefaultVersion = 0x8000;
   const Elf64_Sym& symbol = symbols_[index];
-  return symbol.st_shndx != SHN_UNDEF && symbol.st_value != 0 &&
+  return symbol.st_shndx != SHN_UNDEF &&
          (versions_ == nullptr || (versions_[index] & kNotDefaultVersion) == 0) &&
          name_of(symbol) == name;
 }

@@ -18,6 +18,7 @@ struct Record {
   bool damage_runs_on = false;  // Past the end of its rear canary.
 
   Range pages;  // Of a guarded block, with the guard page.
+  Range open;  // The part of those that can be read.
 };
 
 // Adds or replaces the record for its address. False when out of memory.

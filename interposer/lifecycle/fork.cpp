@@ -1,6 +1,7 @@
 #include "interposer/lifecycle/fork.h"
 
 #include "interposer/faults/findings.h"
+#include "interposer/heap/guarded_blocks.h"
 #include "interposer/heap/mappings.h"
 #include "interposer/heap/sites.h"
 #include "interposer/heap/thread.h"
@@ -21,6 +22,7 @@ void start_in_child() {
   if (threads::forget_all()) mimalloc::stop_using();
   Quarantine::reset_shares();
   mappings::recover_after_fork();
+  guarded_blocks::keep_inherited_closed();
   sites::start_own();
   findings::forget_all();
   notes::forget_spawned();

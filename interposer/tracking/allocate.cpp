@@ -1,8 +1,8 @@
 #include "interposer/tracking/allocate.h"
 
-#include "interposer/faults/guard_pages.h"
 #include "interposer/faults/sweep.h"
 #include "interposer/heap/guard_rules.h"
+#include "interposer/heap/guarded_blocks.h"
 #include "interposer/heap/program_allocator.h"
 #include "interposer/process/notes.h"
 #include "interposer/process/process.h"
@@ -81,7 +81,7 @@ void* allocate_at(Thread& thread, SiteHandle site, const Request& request) {
   if (site.has(SiteHandle::kGuarded) ||
       (site.has(SiteHandle::kMayBeGuarded) && guard_rules::select_size(request.size))) {
     const Tag tag(site.number(), family_of(request.entry), Source::kProgram, false);
-    if (const uintptr_t user = guard_pages::allocate(request.size, request.alignment, tag)) {
+    if (const uintptr_t user = guarded_blocks::allocate(request.size, request.alignment, tag)) {
       count_allocation(thread, site.number(), request.size);
       return pointer_to(user);
     }

@@ -3,6 +3,7 @@
 #include "interposer/faults/damage.h"
 #include "interposer/faults/freed_blocks.h"
 #include "interposer/faults/guard_pages.h"
+#include "interposer/heap/guarded_blocks.h"
 #include "interposer/heap/program_allocator.h"
 #include "interposer/heap/records.h"
 #include "interposer/heap/sites.h"
@@ -128,7 +129,7 @@ void dispose(Thread& thread, const Inspected& inspected, const arch::Frame& call
   if (!record) return;
   record->freed_stack = sites::stack_at(thread.unwinder, caller);
   if (record->pages.size() != 0) {
-    guard_pages::release(user, record->freed_stack);
+    guarded_blocks::release(user, record->freed_stack);
     return;
   }
   record->is_freed = true;
