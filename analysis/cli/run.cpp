@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <fcntl.h>
-#include <sys/stat.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -102,6 +102,9 @@ void pinpoint_findings(Supervisor& supervisor, RunRequest request, const Repeata
   request.output = null.get();
   request.settings["HEAPLEDGER_ON_ERROR"] = "continue";
   request.settings["HEAPLEDGER_LEAK_SCAN"] = "off";
+  // These runs are meant to crash.
+  const rlimit no_core_dumps{};
+  setrlimit(RLIMIT_CORE, &no_core_dumps);
   bool interrupted = first.interrupted;
   const auto run = [&](const std::string& guard,
                        wire::GuardSide side) -> absl::StatusOr<ledger::Ledger> {

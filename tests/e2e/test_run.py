@@ -198,7 +198,11 @@ def test_a_daemon_neither_holds_run_up_nor_suffers(heapledger, leaker, start):
 
 def test_an_install_works_from_a_path_that_ld_preload_cannot_name(heapledger, leaker, tmp_path):
     build_folder = heapledger.command.parents[1]
-    output_of(["cmake", "--install", build_folder, "--prefix", tmp_path / "prefix"])
+    if not os.access(build_folder / "cmake_install.cmake", os.W_OK):
+        pytest.skip("needs a build folder of the user's own")
+    # Naming the component spares the manifest of the user's real install.
+    output_of(["cmake", "--install", build_folder, "--prefix", tmp_path / "prefix",
+               "--component", "Unspecified"])
     prefix = shutil.move(tmp_path / "prefix", tmp_path / "my tools:2")
     command = prefix / "bin/heapledger"
     result = execute([command, "run", "sh", "-c", "./main; cat /proc/$$/maps /proc/$PPID/maps"],

@@ -1,12 +1,15 @@
 """Programs that no library can be preloaded into get a reason, never an empty clean report."""
 import os
 import platform
+import shutil
+import tempfile
 
 import pytest
 
 from harness import execute, output_of, sites_in, total
 from programs import LEAKER, LOST
 
+IS_SECURE = "#include <sys/auxv.h>\nint main(void) { return !getauxval(AT_SECURE); }"
 NOBODY = 65534
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root to give a file away")
 
@@ -49,12 +52,28 @@ def test_a_static_launcher_hides_nothing(heapledger, build):
 @as_root
 @pytest.mark.parametrize("mode, cause", [(0o4755, "is setuid"), (0o2755, "is setgid")])
 def test_set_id(heapledger, build, mode, cause):
-    program = build("#include <sys/auxv.h>\nint main(void) { return !getauxval(AT_SECURE); }")
+    program = build(IS_SECURE)
     os.chown(program, NOBODY, NOBODY)
     program.chmod(mode)
     if execute([program]).status != 0:
         pytest.skip("this file system or container ignores the bit")
     assert_explained(heapledger, [program], cause)
+
+
+@as_root
+def test_file_capabilities(heapledger, build):
+    # They change nothing for root, and another user cannot reach the test's own folder.
+    with tempfile.TemporaryDirectory() as folder:
+        os.chown(folder, NOBODY, NOBODY)
+        for source, place in ((heapledger.command, "bin"), (heapledger.library, "lib")):
+            os.mkdir(f"{folder}/{place}")
+            shutil.copy(source, f"{folder}/{place}")
+        program = shutil.copy(build(IS_SECURE), folder)
+        setcap = execute(["/sbin/setcap", "cap_net_bind_service=p", program])
+        if setcap.status != 0 or execute([program], user=NOBODY).status != 0:
+            pytest.skip("this file system or container ignores file capabilities")
+        result = execute(["bin/heapledger", "run", "--quiet", program], folder, user=NOBODY)
+    assert result.status == 0 and "has file capabilities" in result.err
 
 
 def test_another_architecture(heapledger, build):
