@@ -14,8 +14,7 @@ namespace heapledger {
 HEAPLEDGER_EXPORT void exit(int status) noexcept {
   arch::Registers registers{};
   arch::capture_registers(registers);
-  if (!has_started_up() || (!Gate::is_shut() && owns_state()))
-    register_with_libc();  // A library's constructor may exit.
+  register_with_libc();  // A library's constructor may exit.
   ending::exit_was_called(registers);
   HEAPLEDGER_NEXT(exit)(status);
   __builtin_unreachable();
@@ -29,10 +28,16 @@ HEAPLEDGER_EXPORT void _exit(int status) {
 
 HEAPLEDGER_EXPORT void _Exit(int status) noexcept { _exit(status); }
 
-// Unlike atexit, it belongs to no library, so one from an early constructor would run after ours.
+// Other libraries' constructors run before ours, and their handlers would otherwise run after ours.
 HEAPLEDGER_EXPORT int on_exit(void (*function)(int, void*), void* argument) noexcept {
   register_with_libc();
   return HEAPLEDGER_NEXT(on_exit)(function, argument);
+}
+
+HEAPLEDGER_EXPORT int __cxa_atexit(void (*function)(void*), void* argument, void* module) noexcept {
+  static constinit elf::Next<int(void (*)(void*), void*, void*)> next("__cxa_atexit");
+  register_with_libc();
+  return next(function, argument, module);
 }
 
 // Its parent leaves by a call within libc, which we do not see.

@@ -68,8 +68,8 @@ bool has_started_up() { return started_up; }
 
 void register_with_libc() {
   static constinit bool is_registered = false;
-  ensure_set_up();
   if (std::exchange(is_registered, true)) return;
+  ensure_set_up();
   HEAPLEDGER_NEXT(on_exit)
   ([](int status, void* /*unused*/) { ending::after_exit_handlers(status); }, nullptr);
   __cxa_at_quick_exit([](void* /*unused*/, int status) { ending::by_exit(status); }, nullptr);

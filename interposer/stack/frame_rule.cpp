@@ -262,6 +262,15 @@ DwarfReader description_of(uintptr_t frame_index, const FrameTable::Row& row) {
 
 }  // namespace
 
+FrameRule guessed_frame_rule() {
+  FrameRule rule;
+  rule.kind = Kind::kGuessed;
+  rule.caller_sp = {Base::kFramePointer, 16};
+  rule.return_slot = {Base::kFramePointer, 8};
+  rule.frame_pointer_slot = {Base::kFramePointer, 0};
+  return rule;
+}
+
 FrameTable frame_table_at(uintptr_t frame_index) {
   if (frame_index == 0) return {};
   DwarfReader reader({frame_index, UINTPTR_MAX});
@@ -279,12 +288,12 @@ FrameRule read_frame_rule(uintptr_t frame_index, uintptr_t pc) {
   const std::span rows(table.rows, table.count);
   const auto after = std::ranges::upper_bound(rows, static_cast<int64_t>(pc - frame_index), {},
                                               &FrameTable::Row::function);
-  if (after == rows.begin()) return {};
+  if (after == rows.begin()) return guessed_frame_rule();
   DwarfReader description = description_of(frame_index, *(after - 1));
   const Common common = read_common(description);
   const uintptr_t function = description.encoded(common.address_encoding);
   const uintptr_t length = description.encoded(common.address_encoding & 0x0f);
-  if (pc - function >= length) return {};
+  if (pc - function >= length) return guessed_frame_rule();
   if (common.has_augmentation) description.part(description.unsigned_leb());
   return Interpreter(common, function, pc).rule(description);
 }

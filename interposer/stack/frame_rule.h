@@ -8,8 +8,9 @@ namespace heapledger {
 
 struct FrameRule {
   enum class Kind : uint8_t {
-    kOutermost,  // Or there is no unwind data.
+    kOutermost,
     kKnown,
+    kGuessed,  // There is no unwind data. The rule assumes a frame pointer, and must be checked.
     kNeedsAllRegisters,
   };
   enum class Base : uint8_t { kNone, kStackPointer, kFramePointer, kCallerStackPointer };
@@ -27,6 +28,8 @@ struct FrameRule {
   Address return_slot;
   Address frame_pointer_slot;  // No base: the register is unchanged.
 };
+
+FrameRule guessed_frame_rule();
 
 // The sorted table of .eh_frame_hdr. Offsets are from the start of that section.
 struct FrameTable {

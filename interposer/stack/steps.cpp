@@ -77,7 +77,7 @@ Step learn(uintptr_t address) {
     step = step_in_module(module, address);
   } else {
     if (!generated_code) {
-      if (const uint32_t location = locations.append({})) generated_code = Step(location, {});
+      if (const uint32_t location = locations.append({})) generated_code = Step(location, guessed_frame_rule());
     }
     step = generated_code;
   }

@@ -56,6 +56,8 @@ inline Step at(uintptr_t address) {
   return word != 0 ? Step(word) : learn(address);
 }
 
+inline bool is_known(uintptr_t address) { return by_address.find(address) != 0; }
+
 // Drops what is known of addresses where a module has come or gone. Under the tables lock.
 void forget(Range addresses);
 // The same for where one has come, which is cheap unless generated code has ever been seen.

@@ -14,6 +14,7 @@ namespace {
 // unwinding it all again.
 constexpr size_t kSpareFrames = 64;
 constexpr size_t kMostChecksPerFrame = 3;
+constexpr uintptr_t kLargestGuessedFrame = 16384;
 
 constexpr size_t longest_unwind(size_t max_frames) { return max_frames + kSpareFrames; }
 constexpr size_t capacity(size_t max_frames) { return 2 * longest_unwind(max_frames); }
@@ -80,6 +81,8 @@ void Unwinder::forget() {
     value = load(address);
     return true;
   };
+  const bool is_guess = rule.kind == FrameRule::Kind::kGuessed;
+  if (is_guess && frame.fp - frame.sp > kLargestGuessedFrame) return false;
   arch::Frame caller = {0, evaluate(rule.caller_sp, frame), frame.fp};
   if (rule.is_indirect) {
     if (!read(caller.sp, caller.sp)) return false;
@@ -90,6 +93,7 @@ void Unwinder::forget() {
        !read(evaluate(rule.frame_pointer_slot, frame, caller.sp), caller.fp))) {
     return false;
   }
+  if (is_guess && !steps::is_known(caller.pc - 1) && !arch::follows_a_call(caller.pc)) return false;
   frame = caller;
   return frame.pc != 0 && frame.sp != UINTPTR_MAX;
 }

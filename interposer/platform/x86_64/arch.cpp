@@ -1,5 +1,6 @@
 #include "interposer/platform/x86_64/arch.h"
 
+#include <algorithm>
 #include <cerrno>
 
 #include "interposer/platform/safe_memory.h"
@@ -15,6 +16,19 @@ Registers interrupted_registers(const ucontext_t& context) {
     registers[i] = static_cast<uintptr_t>(context.uc_mcontext.gregs[kInDwarfOrder[i]]);
   }
   return registers;
+}
+
+bool follows_a_call(uintptr_t address) {
+  // Generated code may start just there, so a short call is looked for on its own.
+  std::array<uint8_t, 7> before{};
+  if (!safe_load(address - before.size(), before) && safe_copy(&before[4], address - 3, 3) != 3) {
+    return false;
+  }
+  const auto is_indirect_call = [&](size_t length) {
+    const size_t start = before.size() - length;
+    return before[start] == 0xff && (before[start + 1] & 0x38) == 0x10;
+  };
+  return before[2] == 0xe8 || std::ranges::any_of(std::array{2, 3, 4, 6, 7}, is_indirect_call);
 }
 
 bool interrupted_a_system_call(const ucontext_t& context) {

@@ -88,6 +88,9 @@ using Registers = std::array<uintptr_t, 17>;
       : "rax", "memory");
 }
 
+// Whether the bytes before `address` can be a call instruction.
+bool follows_a_call(uintptr_t address);
+
 Registers interrupted_registers(const ucontext_t& context);
 
 // Whether the signal made a system call fail with EINTR, which the program has yet to see.

@@ -1,0 +1,78 @@
+"""Runs commands side by side and compares their times."""
+import os
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+HEAPLEDGER = ROOT / "build/bin/heapledger"
+LIBRARY = ROOT / "build/lib/libheapledger.so"
+RUNTIMES = Path(os.environ.get("RUNTIMES", Path.home() / ".cache/heapledger-runtimes"))
+
+
+@dataclass
+class Command:
+    words: list[str]
+    env: dict[str, str] = field(default_factory=dict)
+    folder: Path = ROOT
+
+    def under(self, *prefix: object, **env: object) -> "Command":
+        return Command([*map(str, prefix), *self.words],
+                       self.env | {name: str(value) for name, value in env.items()}, self.folder)
+
+    def is_installed(self) -> bool:
+        return shutil.which(self.words[0]) is not None
+
+
+@dataclass
+class Run:
+    seconds: float
+    peak_bytes: int  # Resident, of the largest process that was waited for.
+    status: int
+    output: str
+
+
+def run(command: Command) -> Run:
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
+        start = time.perf_counter()
+        child = subprocess.Popen(command.words, cwd=command.folder, env=os.environ | command.env,
+                                 stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.DEVNULL)
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - start
+        child.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        return Run(seconds, usage.ru_maxrss * 1024, child.returncode, output.read())
+
+
+def interleave(commands: dict[str, Command], rounds: int) -> dict[str, list[Run]]:
+    """Runs each command once in each round, so that a slow spell of the machine hits them all."""
+    runs: dict[str, list[Run]] = {name: [] for name in commands}
+    for _ in range(rounds):
+        for name, command in commands.items():
+            runs[name].append(run(command))
+    return runs
+
+
+def ratios(runs: list[Run], baseline: list[Run]) -> list[float]:
+    return [ours.seconds / theirs.seconds for ours, theirs in zip(runs, baseline)]
+
+
+def with_spread(values: list[float], digits: int = 2) -> str:
+    low, middle, high = min(values), statistics.median(values), max(values)
+    return f"{middle:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"
+
+
+def print_table(heading: list[str], rows: list[list[str]]) -> None:
+    for row in (heading, ["---"] * len(heading), *rows):
+        print("| " + " | ".join(row) + " |", flush=True)
+    print()
+
+
+def require(condition: bool, message: str) -> None:
+    """A time means nothing unless the run did its job."""
+    if not condition:
+        raise SystemExit(f"bench: {message}")
