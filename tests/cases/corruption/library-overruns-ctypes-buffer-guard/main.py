@@ -1,0 +1,1 @@
+../library-overruns-ctypes-buffer/main.py

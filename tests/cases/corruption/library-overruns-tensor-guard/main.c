@@ -1,0 +1,1 @@
+../library-overruns-tensor/main.c

@@ -1,0 +1,1 @@
+../provider-batch-overflow/main.cpp

@@ -1,0 +1,7 @@
+#include <stdlib.h>
+
+#include "support.h"
+
+static void* volatile entries;
+
+FRAME void registry_fill(void) { entries = calloc(1, 333); }
