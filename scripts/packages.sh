@@ -29,7 +29,9 @@ test_packages=(
   libbenchmark-dev
   libcap2-bin
   libgmock-dev
+  libgoogle-perftools-dev
   libgtest-dev
+  libjemalloc-dev
   make
   perl
   python3

@@ -4,10 +4,10 @@
 #include <new>
 #include "check.h"
 
-constexpr size_t page = 4096;
+constexpr size_t kPage = 4096;
 
 NOINLINE static void leak_page_aligned() {
-  sink = memalign(page, 4119);
+  sink = memalign(kPage, 4119);
   sink = nullptr;
 }
 
@@ -39,8 +39,8 @@ int main() {
   check(plain, "malloc aligns to 16");
   check(c_calls, "posix_memalign, aligned_alloc and memalign");
   check(aligned_new, "aligned operator new");
-  check(use_and_free(valloc(100), page, 100), "valloc");
-  check(use_and_free(pvalloc(100), page, page), "pvalloc gives a whole page");
+  check(use_and_free(valloc(100), kPage, 100), "valloc");
+  check(use_and_free(pvalloc(100), kPage, kPage), "pvalloc gives a whole page");
   check(posix_memalign(&block, 24, 8) == EINVAL && posix_memalign(&block, 4, 8) == EINVAL,
         "bad alignments are refused");
   leak_page_aligned();

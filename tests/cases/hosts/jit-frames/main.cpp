@@ -19,8 +19,8 @@ static const unsigned char plain_code[] = {
     0x48, 0x83, 0xc4, 0x08, 0xc3,        // add rsp, 8; ret
 };
 
-// One CIE and one FDE describing plain_code; its address goes at start_offset.
-constexpr size_t start_offset = 32;
+// One CIE and one FDE describing plain_code; its address goes at kStartOffset.
+constexpr size_t kStartOffset = 32;
 alignas(8) static unsigned char unwind_table[] = {
     20,
     0,
@@ -102,7 +102,7 @@ int main() {
   check(intact, "allocation below code without unwind data");
 
   Stub described = install(plain_code, sizeof plain_code);
-  memcpy(unwind_table + start_offset, &described, sizeof described);
+  memcpy(unwind_table + kStartOffset, &described, sizeof described);
   __register_frame(unwind_table);
   int caught = 0;
   try {

@@ -1,0 +1,4 @@
+
+#include "check.h"
+
+NOINLINE void ENTRY(void) { LEAK(BYTES); }

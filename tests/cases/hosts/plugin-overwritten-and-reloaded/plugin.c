@@ -1,0 +1,1 @@
+../plugin-files-change/plugin.c
