@@ -20,7 +20,7 @@ inline constexpr std::string_view kTokenVariable = "HEAPLEDGER_TOKEN";
 // its path, children are followed through a cleared environment, and nothing goes to stderr.
 inline constexpr std::string_view kSupervisedVariable = "HEAPLEDGER_SUPERVISED";
 
-enum class GuardSide : uint8_t { kRear, kFront };
+enum class GuardSide : uint8_t { kRear, kFront, kExact };
 enum class OnError : uint8_t { kContinue, kAbort };
 enum class AllocatorChoice : uint8_t { kAuto, kMimalloc, kProgram };
 
@@ -64,10 +64,10 @@ inline constexpr std::array<OptionSpec, 10> kOptionSpecs = {{
        options.guard = text;
        return true;
      }},
-    {"guard-side", "HEAPLEDGER_GUARD_SIDE", "rear|front", "rear",
-     "which end of a guarded block touches the guard page",
+    {"guard-side", "HEAPLEDGER_GUARD_SIDE", "rear|front|exact", "rear",
+     "which end of a guarded block touches the guard page; exact is the rear without the slack that alignment leaves, so blocks of odd sizes are misaligned, which some programs do not survive",
      [](std::string_view text, Options& options) {
-       return parse_choice(text, {"rear", "front"}, options.guard_side);
+       return parse_choice(text, {"rear", "front", "exact"}, options.guard_side);
      }},
     {"on-error", "HEAPLEDGER_ON_ERROR", "continue|abort", "continue",
      "what the program does after a finding that it can survive",

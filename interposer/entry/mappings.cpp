@@ -59,8 +59,9 @@ bool may_be_in_block(uintptr_t address) {
   constexpr uintptr_t kLargestSearch = uintptr_t{1} << 30;
   const uintptr_t user = shadow::last_in({address - std::min(address, kLargestSearch), address + 1},
                                          shadow::Among::kLive);
-  uint32_t size = 0;
-  return user != 0 && safe_load(user - block::kHeaderBytes, size) && address - user <= size;
+  uint64_t header = 0;
+  return user != 0 && safe_load(user - block::kHeaderBytes, header) &&
+         address - user <= block::claimed_by(user, header).size;
 }
 
 }  // namespace

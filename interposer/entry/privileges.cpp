@@ -16,6 +16,7 @@
 #include "interposer/lifecycle/ending.h"
 #include "interposer/lifecycle/gate.h"
 #include "interposer/lifecycle/timer.h"
+#include "interposer/platform/sandbox.h"
 
 extern "C" int capset(void* header, const void* data);
 
@@ -50,6 +51,15 @@ bool enters_sandbox(long number, const Arguments& argument) {
              : argument[0] == SECCOMP_SET_MODE_FILTER && argument[2] != 0;
 }
 
+// `program` is the filter's address, or 0 for the strict mode.
+bool can_work_under(long program) {
+  sock_fprog header{};
+  return safe_load(static_cast<uintptr_t>(program), header) && header.len != 0 &&
+         is_readable(address_of(header.filter)) &&
+         is_readable(address_of(&header.filter[header.len - 1])) &&
+         (is_vfork_child() || sandbox::adapt_to({header.filter, header.len}));
+}
+
 bool restricts_thread(long prctl_option) {
   return prctl_option == PR_SET_NO_NEW_PRIVS || prctl_option == PR_CAPBSET_DROP ||
          prctl_option == PR_SET_SECUREBITS;
@@ -61,11 +71,14 @@ long call_through(long number, const Arguments& with) {
 
 [[gnu::noinline]] long call_restricting(long number, const Arguments& argument) {
   const bool is_filter = number == SYS_seccomp || number == SYS_prctl;
-  if (is_filter && enters_sandbox(number, argument)) ending::before_sandbox();
-  if (is_filter && !(number == SYS_prctl && restricts_thread(argument[0]))) {
+  const bool is_sandbox = is_filter && enters_sandbox(number, argument);
+  if (is_filter && !is_sandbox && !(number == SYS_prctl && restricts_thread(argument[0]))) {
     return call_through(number, argument);
   }
-  return without_timer([&] { return call_through(number, argument); });
+  return without_timer([&] {
+    if (is_sandbox && !Gate::is_shut() && !can_work_under(argument[2])) ending::before_sandbox();
+    return call_through(number, argument);
+  });
 }
 
 [[gnu::noinline]] long call_closing(long number, const Arguments& argument) {
@@ -104,6 +117,16 @@ HEAPLEDGER_WITHOUT_TIMER(setresgid, (gid_t real, gid_t effective, gid_t saved) n
 HEAPLEDGER_WITHOUT_TIMER(setgroups, (size_t count, const gid_t* groups) noexcept, count, groups)
 HEAPLEDGER_WITHOUT_TIMER(initgroups, (const char* user, gid_t group), user, group)
 HEAPLEDGER_WITHOUT_TIMER(capset, (void* header, const void* data), header, data)
+
+// A forked child that is about to give up its descriptors connects while it can.
+#define HEAPLEDGER_SET_LIMIT(name, parameters, ...)    \
+  HEAPLEDGER_EXPORT int name parameters noexcept {     \
+    if (resource == RLIMIT_NOFILE) ensure_set_up();    \
+    return HEAPLEDGER_NEXT(name)(__VA_ARGS__);         \
+  }
+
+HEAPLEDGER_SET_LIMIT(setrlimit, (int resource, const rlimit* limit), resource, limit)
+HEAPLEDGER_SET_LIMIT(setrlimit64, (int resource, const rlimit64* limit), resource, limit)
 
 HEAPLEDGER_EXPORT int prctl(int option, ...) noexcept {
   va_list rest;

@@ -64,14 +64,12 @@ std::optional<Examination> read_ends(uintptr_t user) {
     result.block = *block;
   } else if (const auto found = identify_by_rear(user, size_t{1} << 30, 0)) {
     result.block = *found;
-    compare(result.front, -16, before[2], block::header_word(found->size, found->tag));
+    compare(result.front, -16, before[2], block::header_word(user, found->size, found->tag));
     compare(result.front, -8, before[3], block::front_canary(block::seal(*found)));
     if (!result.front) result.front = Damage{-32, -17};
-  } else if (const Block claimed = {user, static_cast<uint32_t>(before[2]),
-                                    Tag(static_cast<uint32_t>(before[2] >> 32)), 0};
-             (before[3] ^ block::front_canary(block::seal(claimed))) << 8 == 0) {
+  } else if ((before[3] ^ block::front_canary(block::seal(before[2]))) << 8 == 0) {
     // Both canaries are damaged, but the front one has enough left to vouch for the header.
-    result.block = claimed;
+    result.block = block::claimed_by(user, before[2]);
     result.front = Damage{-1, -1};
   } else {
     constexpr size_t kLargestGuess = size_t{64} << 10;

@@ -98,8 +98,19 @@ constexpr uintptr_t user_address(uintptr_t raw, size_t size, size_t alignment) {
                                           : raw + kHeaderBytes;
 }
 
-constexpr uint64_t header_word(uint64_t size, Tag tag) {
-  return uint64_t{tag.bits()} << 32 | static_cast<uint32_t>(size);
+// Hides the header's zeros, so that a write of zeros shows, and ties it to its address, so that one
+// copied from a like block shows too.
+inline uint64_t header_mask(uintptr_t user) { return (user ^ key) * 0x9e3779b97f4a7c15; }
+
+inline uint64_t header_word(uintptr_t user, uint64_t size, Tag tag) {
+  return (uint64_t{tag.bits()} << 32 | static_cast<uint32_t>(size)) ^ header_mask(user);
+}
+
+// What a header says, right or wrong.
+inline Block claimed_by(uintptr_t user, uint64_t header) {
+  const uint64_t plain = header ^ header_mask(user);
+  return {user, static_cast<uint32_t>(plain), Tag(static_cast<uint32_t>(plain >> 32)),
+          user - kHeaderBytes};
 }
 
 // Every byte has its top bit set, so none is zero or text. The first, which touches the user's
@@ -109,13 +120,13 @@ inline constexpr uint64_t kSealZeros = 0x68;
 // Clearing this bit of the rear canary marks a block that has gone back to the allocator.
 inline constexpr uint8_t kInUseBit = 0x04;
 
-inline uint64_t seal(uintptr_t user, uint64_t header) {
-  const uint64_t hash = ((header ^ user ^ key) * 0x9e3779b97f4a7c15) >> 32;
-  return (((header & ~uint64_t{UINT32_MAX}) ^ key ^ hash) | kSealOnes) & ~kSealZeros;
+inline uint64_t seal(uint64_t header) {
+  const uint64_t hash = (header * 0xd6e8feb86659fd93) >> 32;
+  return ((header & ~uint64_t{UINT32_MAX}) | hash | kSealOnes) & ~kSealZeros;
 }
 
 inline uint64_t seal(const Block& block) {
-  return seal(block.user, header_word(block.size, block.tag));
+  return seal(header_word(block.user, block.size, block.tag));
 }
 
 inline uint64_t front_canary(uint64_t seal) { return __builtin_bswap64(seal); }
@@ -145,8 +156,8 @@ inline uint64_t extension_check(uint64_t extension, uint64_t seal) {
 }
 
 [[gnu::always_inline]] inline void write(const Block& block) {
-  const uint64_t header = header_word(block.size, block.tag);
-  const uint64_t sealed = seal(block.user, header);
+  const uint64_t header = header_word(block.user, block.size, block.tag);
+  const uint64_t sealed = seal(header);
   if (block.tag.is_extended()) {
     const uint64_t extension = (block.size >> 32 << 40) | (block.user - block.raw);
     store(block.user - 32, extension);
@@ -164,12 +175,11 @@ inline uint64_t extension_check(uint64_t extension, uint64_t seal) {
 // The block, if its header and front canary are intact. `bytes` is `user` or its place in a copy.
 [[gnu::always_inline]] inline std::optional<Block> read_header(uintptr_t user, uintptr_t bytes) {
   const uint64_t header = load(bytes - 16);
-  const uint64_t sealed = seal(user, header);
+  const uint64_t sealed = seal(header);
   if (load(bytes - 8) != front_canary(sealed)) [[unlikely]] {
     return std::nullopt;
   }
-  Block block = {user, static_cast<uint32_t>(header), Tag(static_cast<uint32_t>(header >> 32)),
-                 user - kHeaderBytes};
+  Block block = claimed_by(user, header);
   if (block.tag.is_extended()) [[unlikely]] {
     const uint64_t extension = load(bytes - 32);
     if (load(bytes - 24) != extension_check(extension, sealed)) return std::nullopt;
@@ -190,11 +200,11 @@ inline void mark_released(const Block& block) {
 inline std::optional<Tag> tag_in_seal(uint64_t canary, uintptr_t user, uint64_t size) {
   if ((canary & (kSealOnes | kSealZeros)) != kSealOnes) return std::nullopt;
   constexpr uint32_t kHiddenBits = kSealOnes >> 32;
-  const uint32_t visible = static_cast<uint32_t>((canary ^ key) >> 32) & ~kHiddenBits;
+  const uint32_t visible = static_cast<uint32_t>((canary ^ header_mask(user)) >> 32) & ~kHiddenBits;
   uint32_t hidden = 0;
   do {
     const Tag tag(visible | hidden);
-    if (seal(user, header_word(size, tag)) == canary) return tag;
+    if (seal(header_word(user, size, tag)) == canary) return tag;
     hidden = (hidden - kHiddenBits) & kHiddenBits;
   } while (hidden != 0);
   return std::nullopt;

@@ -44,7 +44,7 @@ constinit Queue<size_t{1} << 15> may_be_opened;
 constinit Buffer<uintptr_t> spare_slots;
 constinit Range unused_slots;
 
-bool guards_rear() { return options().guard_side == wire::GuardSide::kRear; }
+bool guards_rear() { return options().guard_side != wire::GuardSide::kFront; }
 size_t slot_bytes() { return 2 * page_size(); }
 bool is_slot(Range pages) { return pages.size() == slot_bytes(); }
 
@@ -105,7 +105,7 @@ void forget_oldest_freed() {
   const uintptr_t user = freed.pop();
   const auto record = records::find(user);
   if (!record) return;
-  shadow::change(user, shadow::State::kRetired, shadow::State::kReleased);
+  shadow::change(records::start_of(user), shadow::State::kRetired, shadow::State::kReleased);
   records::erase(user);
   freed_bytes -= record->pages.size();
   --closed_stretches;
@@ -140,13 +140,14 @@ bool make_room() {
 
 }  // namespace
 
-uintptr_t allocate(size_t size, size_t alignment, Tag tag) {
+uintptr_t allocate(size_t size, size_t alignment, bool alignment_was_asked, Tag tag) {
   const Locked locked(incarnation().records_lock);
   if (!locked || !make_room()) return 0;
   const size_t page = page_size();
   Record record;
   record.pages = take_pages(align_up(std::max<size_t>(size, 1), page) + std::max(alignment, page));
   if (record.pages.size() == 0) return 0;
+  if (options().guard_side == wire::GuardSide::kExact && !alignment_was_asked) alignment = 1;
   const uintptr_t user = guards_rear() ? align_down(record.pages.end - page - size, alignment)
                                        : align_up(record.pages.begin + page, alignment);
   record.block = {user, size, tag, 0};
@@ -181,7 +182,7 @@ void release(uintptr_t user, uint32_t freed_stack) {
   record->freed_stack = freed_stack;
   record->open = {};
   records::put(*record);
-  shadow::change(user, shadow::State::kRecorded, shadow::State::kRetired);
+  shadow::change(records::start_of(user), shadow::State::kRecorded, shadow::State::kRetired);
   protect(record->pages, PROT_NONE);
   kernel(SYS_madvise, record->pages.begin, record->pages.size(), MADV_DONTNEED);
   --live_blocks;

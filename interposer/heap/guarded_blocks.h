@@ -15,7 +15,7 @@ namespace heapledger::guarded_blocks {
 inline constexpr uint8_t kCanary = 0x95;
 
 // The block is zeroed and has a record. Returns 0 if the caller must make do with canaries.
-uintptr_t allocate(size_t size, size_t alignment, Tag tag);
+uintptr_t allocate(size_t size, size_t alignment, bool alignment_was_asked, Tag tag);
 
 void release(uintptr_t user, uint32_t freed_stack);
 

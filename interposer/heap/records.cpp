@@ -17,9 +17,15 @@ struct Slot {
 constinit WordMap slot_by_address;
 constinit Slot* spare_slots = nullptr;
 
-Slot* slot_for(uintptr_t user) { return pointer_to<Slot>(slot_by_address.find(user)); }
+Slot* slot_for(uintptr_t user) { return pointer_to<Slot>(slot_by_address.find(start_of(user))); }
 
 }  // namespace
+
+uintptr_t place_in_shadow(uintptr_t pointer) {
+  if (pointer == start_of(pointer) || options().guard_side != wire::GuardSide::kExact) return pointer;
+  const auto record = find(pointer);
+  return record && record->block.user == pointer ? start_of(pointer) : pointer;
+}
 
 bool put(const Record& record) {
   const Locked locked(incarnation().records_lock);
@@ -31,14 +37,14 @@ bool put(const Record& record) {
   }
   if (slot == nullptr) return false;
   slot->record = record;
-  return slot_by_address.set(record.block.user, address_of(slot));
+  return slot_by_address.set(start_of(record.block.user), address_of(slot));
 }
 
 void erase(uintptr_t user) {
   const Locked locked(incarnation().records_lock);
   Slot* slot = locked ? slot_for(user) : nullptr;
   if (slot == nullptr) return;
-  slot_by_address.set(user, 0);
+  slot_by_address.set(start_of(user), 0);
   slot->next_spare = spare_slots;
   spare_slots = slot;
 }

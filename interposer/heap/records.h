@@ -21,6 +21,12 @@ struct Record {
   Range open;  // The part of those that can be read.
 };
 
+// Where the shadow has the block. Only one that is guarded exactly starts anywhere else.
+constexpr uintptr_t start_of(uintptr_t user) { return align_down(user, block::kAlignment); }
+
+// `pointer`, or its start_of if it is a block that is guarded exactly.
+uintptr_t place_in_shadow(uintptr_t pointer);
+
 // Adds or replaces the record for its address. False when out of memory.
 bool put(const Record& record);
 void erase(uintptr_t user);

@@ -11,6 +11,7 @@
 #include "interposer/lifecycle/timer.h"
 #include "interposer/platform/text.h"
 #include "interposer/process/environment.h"
+#include "interposer/process/family.h"
 #include "interposer/process/notes.h"
 #include "interposer/scan/leak_scan.h"
 #include "interposer/stack/modules.h"
@@ -33,6 +34,11 @@ constinit ThreadState state_at_exit;
 alignas(64) constinit std::array<std::byte, size_t{128} << 10> spare_stack{};
 
 bool may_act() { return !Gate::is_shut() && owns_state(); }
+
+// A child that has never allocated may still have damaged a block that it inherited.
+void set_up_if_child() {
+  if (incarnation().pid == 0) ensure_set_up();
+}
 
 wire::End end_of(Ending how, int status) { return {how, static_cast<uint32_t>(status), {}}; }
 
@@ -68,8 +74,23 @@ void conclude(wire::End end, FunctionRef<void(stream::Ending&)> last_work) {
 
 void check_and_scan(const ThreadState& self, stream::Ending& ending) {
   timer::stop();
+  family::note_unrecorded_members();
+  // The scan reads /proc, and the program may have used up its descriptors.
+  const DescriptorLimitLift lift;
+  stream::stop_measuring();
   ending.memory = account_for_memory();
-  std::string_view failure = options().leak_scan ? world::stop() : "it is turned off";
+  if (options().leak_scan && sites::last() < sites::first_own()) {
+    // A child that has allocated nothing has nothing to lose, however large its parent's heap.
+    sweep::everything({wire::Noticed::kAtExit, 0});
+    ending.classes.emplace();
+    return;
+  }
+  std::string_view failure = "it is turned off";
+  if (options().guard_side == wire::GuardSide::kExact) {
+    failure = "--guard-side=exact misaligns blocks";
+  } else if (options().leak_scan) {
+    failure = world::stop();
+  }
   sweep::everything({wire::Noticed::kAtExit, 0});
   if (failure.empty()) {
     const LeakScan scan = scan_for_leaks(self);
@@ -103,6 +124,7 @@ bool only_libc_is_on_stack() {
 }  // namespace
 
 void exit_was_called(const arch::Registers& registers) {
+  set_up_if_child();
   if (may_act() && state_at_exit.control_block == 0)
     state_at_exit = ThreadState::calling(registers);
 }
@@ -110,6 +132,7 @@ void exit_was_called(const arch::Registers& registers) {
 void by_exit(int status) {
   arch::Registers registers{};
   arch::capture_registers(registers);
+  set_up_if_child();
   if (may_act())
     end_with_scan(end_of(Ending::kExit, status & 0xff), ThreadState::calling(registers));
 }
@@ -117,6 +140,7 @@ void by_exit(int status) {
 // The frames of exit itself lie over those of functions that have returned, and their unused words
 // would keep lost blocks reachable.
 void after_exit_handlers(int status) {
+  set_up_if_child();
   if (!may_act()) return;
   const wire::End end = end_of(Ending::kExit, status & 0xff);
   ThreadState self = ThreadState::calling({});
@@ -139,7 +163,7 @@ void without_scan(int status, std::string_view reason) {
 
 void by_signal(int signal, siginfo_t& info, ucontext_t& context) {
   const wire::End end = end_of(Ending::kSignal, signal);
-  if (crash::is_crash_signal(signal)) ensure_set_up();  // It may be a child's first act.
+  if (crash::is_crash_signal(signal)) set_up_if_child();
   if (may_act() && crash::is_crash_signal(signal)) {
     conclude(end, [&](stream::Ending& /*ending*/) {
       crashing = true;
@@ -195,7 +219,6 @@ Attempt::~Attempt() {
 }
 
 void before_sandbox() {
-  ensure_set_up();
   if (!may_act()) return;
   timer::stop();
   notes::add(wire::NoteKind::kBlindSpot,

@@ -37,7 +37,7 @@ class Attempt {
   Attempt() = default;
 };
 
-// The program is about to restrict its own system calls, and ours could then get it killed.
+// The program is about to forbid itself system calls that we cannot do without.
 void before_sandbox();
 
 // Whether a crash is being reported, after which the process dies of its own signal.

@@ -60,7 +60,10 @@ void before_own_handler(int signal, siginfo_t* info, void* context) {
     sweep::everything({wire::Noticed::kAtCrash, 0});
     stream::update();
   }
-  if ((own.sa_flags & SA_RESETHAND) != 0) take_over(signal);
+  if ((own.sa_flags & SA_RESETHAND) != 0) {
+    take_over(signal);
+    believed[static_cast<size_t>(signal)].sa_flags = own.sa_flags;
+  }
   own.sa_sigaction(signal, info, context);
 }
 

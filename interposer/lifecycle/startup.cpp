@@ -12,6 +12,7 @@
 #include "interposer/lifecycle/timer.h"
 #include "interposer/platform/text.h"
 #include "interposer/process/environment.h"
+#include "interposer/process/family.h"
 #include "interposer/process/notes.h"
 #include "interposer/stack/modules.h"
 #include "interposer/transport/stream.h"
@@ -44,7 +45,10 @@ void note_what_cannot_be_seen() {
 
 void start_up() {
   program_allocator::resolve();
+  read_clock = reinterpret_cast<ClockFunction*>(
+      elf::Object(*elf::libc()).address_of_symbol("clock_gettime"));
   place_incarnation();
+  family::found();
   incarnation().pid = process_id();
   process.start_us = clock_us();
   block::key = random_word();

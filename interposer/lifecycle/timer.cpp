@@ -76,6 +76,7 @@ bool prepare_memory() {
 }
 
 void spawn() {
+  if (forbidden_calls[SYS_clone] || forbidden_calls[SYS_exit]) return;
   if (stack == 0 && !prepare_memory()) return;
   constexpr unsigned long kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND |
                                    CLONE_THREAD | CLONE_SYSVSEM | CLONE_SETTLS |

@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <climits>
@@ -21,9 +22,13 @@
 
 namespace heapledger {
 
+// By number: those that a sandbox would kill the program for (sandbox.h).
+inline constinit std::array<std::atomic<bool>, 512> forbidden_calls{};
+
 // Returns a negative error number on failure.
 template <class... Argument>
 long kernel(long number, Argument... argument) {
+  if (forbidden_calls[static_cast<size_t>(number)].load(std::memory_order_relaxed)) return -EPERM;
   return arch::system_call(number, {(long)argument...});  // NOLINT(google-readability-casting)
 }
 
@@ -78,9 +83,15 @@ inline bool address_space_is_limited() {
 inline constexpr uint64_t kMillisecond = 1000;  // Times are in microseconds.
 inline constexpr uint64_t kSecond = 1000 * kMillisecond;
 
+// libc's own function, once it is known. The program may define one of the same name.
+using ClockFunction = int(clockid_t, timespec*);
+inline constinit ClockFunction* read_clock = [](clockid_t clock, timespec* time) {
+  return static_cast<int>(kernel(SYS_clock_gettime, clock, time));
+};
+
 inline uint64_t clock_us(clockid_t clock = CLOCK_MONOTONIC) {
   timespec time{};
-  clock_gettime(clock, &time);
+  read_clock(clock, &time);
   return static_cast<uint64_t>(time.tv_sec) * kSecond + static_cast<uint64_t>(time.tv_nsec) / 1000;
 }
 
@@ -120,6 +131,23 @@ class SignalBlock {
 
  private:
   SignalSet before_ = 0;
+};
+
+// Lets us open descriptors although the program has reached its soft limit, for its lifetime.
+class DescriptorLimitLift {
+ public:
+  DescriptorLimitLift() {
+    const rlimit lifted = {limit_.rlim_max, limit_.rlim_max};
+    kernel(SYS_prlimit64, 0, RLIMIT_NOFILE, &lifted, nullptr);
+  }
+  ~DescriptorLimitLift() { kernel(SYS_prlimit64, 0, RLIMIT_NOFILE, &limit_, nullptr); }
+  DescriptorLimitLift(const DescriptorLimitLift&) = delete;
+  DescriptorLimitLift& operator=(const DescriptorLimitLift&) = delete;
+
+  [[nodiscard]] const rlimit& limit() const { return limit_; }
+
+ private:
+  rlimit limit_ = resource_limit(RLIMIT_NOFILE);
 };
 
 // Calls `function` on the stack that ends at `stack_top`.

@@ -42,6 +42,18 @@ Region parse_region(std::string_view line) {
   return region;
 }
 
+// Through thread-self, because the process's own files are empty once its first thread has left.
+Buffer<Region> read_regions() {
+  const File maps("/proc/thread-self/maps");
+  Buffer<Region> regions;
+  std::array<char, 4096> scratch;
+  const bool was_read = maps && maps.for_each_line(scratch, [&](std::string_view line) {
+    regions.push_back(parse_region(line));
+  });
+  if (!was_read || regions.failed()) regions.resize(0);
+  return regions;
+}
+
 bool is_written(uint64_t page_map_entry, bool is_shared) {
   const bool has_content = page_map_entry >> 62 != 0;  // Present or swapped.
   const bool is_of_file = (page_map_entry >> 61 & 1) != 0;
@@ -50,15 +62,7 @@ bool is_written(uint64_t page_map_entry, bool is_shared) {
 
 }  // namespace
 
-// Through thread-self, because the process's own files are empty once its first thread has left.
-AddressSpace::AddressSpace() : page_map_("/proc/thread-self/pagemap") {
-  const File maps("/proc/thread-self/maps");
-  std::array<char, 4096> scratch;
-  const bool was_read = maps && maps.for_each_line(scratch, [&](std::string_view line) {
-    regions_.push_back(parse_region(line));
-  });
-  if (!was_read || regions_.failed()) regions_.resize(0);
-}
+AddressSpace::AddressSpace() : regions_(read_regions()), page_map_("/proc/thread-self/pagemap") {}
 
 const Region* AddressSpace::region_at(uintptr_t address) const {
   const Region* found = std::ranges::partition_point(

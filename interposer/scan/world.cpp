@@ -170,9 +170,12 @@ bool stop_listed() {
 std::string_view stop() {
   others.clear();
   known_tids.clear();
-  const File stat("/proc/self/stat");
-  if (!stat) return stat.descriptor() == -EMFILE ? error_text(EMFILE) : "/proc is not available";
-  const ProcessStatus status = read_process_status(stat.descriptor());
+  ProcessStatus status;
+  if (const File stat("/proc/self/stat"); stat) {
+    status = read_process_status(stat.descriptor());
+  } else {
+    return stat.descriptor() == -EMFILE ? error_text(EMFILE) : "/proc cannot be read";
+  }
   if (status.threads == 1) return {};
   if (status.pid != static_cast<uint64_t>(process_id())) {
     return "/proc belongs to another PID namespace";

@@ -17,6 +17,12 @@ struct Request {
   size_t alignment = block::kAlignment;  // A power of two, and at least this.
   wire::Entry entry = wire::Entry::kMalloc;
   bool zeroed = false;
+
+  [[nodiscard]] bool asks_for_alignment() const {
+    using wire::Entry;
+    return alignment > block::kAlignment || entry == Entry::kMemalign ||
+           entry == Entry::kPosixMemalign || entry == Entry::kAlignedAlloc;
+  }
 };
 
 // Larger blocks come from the program's allocator, so that they are mapped, grown in place, given

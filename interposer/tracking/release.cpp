@@ -90,7 +90,7 @@ void empty_quarantine(Thread& thread) {
 
 Inspected inspect(Thread& thread, uintptr_t pointer, Release how, const arch::Frame& caller) {
   const auto stack = [&] { return sites::stack_at(thread.unwinder, caller); };
-  const State state = shadow::state(pointer);
+  const State state = shadow::state(records::place_in_shadow(pointer));
   if (!shadow::is_live(state)) {
     return {bad_release::report_if_invalid(pointer, how, stack) ? Kind::kInvalid : Kind::kUntracked,
             {}};
@@ -147,7 +147,7 @@ bool release_slowly(Thread& thread, uintptr_t pointer, Release how, const arch::
 }
 
 std::optional<size_t> size_of(uintptr_t pointer) {
-  const State state = shadow::state(pointer);
+  const State state = shadow::state(records::place_in_shadow(pointer));
   if (!shadow::is_live(state)) return std::nullopt;
   if (state != State::kRecorded) {
     if (const auto block = block::read_header(pointer)) return block->size;
@@ -158,7 +158,7 @@ std::optional<size_t> size_of(uintptr_t pointer) {
 }
 
 bool release_unchecked(uintptr_t pointer) {
-  const State state = shadow::state(pointer);
+  const State state = shadow::state(records::place_in_shadow(pointer));
   if (!shadow::is_live(state)) return false;
   const auto block = state == State::kRecorded ? std::nullopt : block::read_header(pointer);
   // mimalloc may be what was interrupted, so its blocks are given up instead.

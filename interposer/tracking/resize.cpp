@@ -62,6 +62,19 @@ void* resize_without_copy(Thread& thread, const Block& old, size_t size, uint32_
   return nullptr;
 }
 
+bool is_all_zeros(const char* bytes, size_t count) {
+  return bytes[0] == 0 && std::memcmp(bytes, bytes + 1, count - 1) == 0;
+}
+
+// Natively a huge block is remapped, and the pages that the program never touched stay unbacked.
+void copy(char* to, const char* from, size_t bytes) {
+  constexpr size_t kPiece = size_t{1} << 20;
+  for (; bytes > kPiece; bytes -= kPiece, to += kPiece, from += kPiece) {
+    if (!is_all_zeros(from, kPiece) || !is_all_zeros(to, kPiece)) std::memcpy(to, from, kPiece);
+  }
+  std::memcpy(to, from, bytes);
+}
+
 }  // namespace
 
 Resized resize(Thread& thread, uintptr_t pointer, const Request& request,
@@ -94,7 +107,7 @@ Resized resize(Thread& thread, uintptr_t pointer, const Request& request,
   if (old.kind == Kind::kInvalid || old.block.tag.site() == 0) {
     safe_copy(block, pointer, request.size);  // The old size is not known.
   } else {
-    std::memcpy(block, pointer_to(pointer), std::min(request.size, old.block.size));
+    copy(static_cast<char*>(block), pointer_to<char>(pointer), std::min(request.size, old.block.size));
   }
   if (old.kind != Kind::kInvalid) dispose(thread, old, caller);
   return {Outcome::kDone, block};

@@ -7,16 +7,16 @@ namespace {
 
 // The kernel's table grows to the highest number in use, and every fork copies it.
 constexpr rlim_t kHighestWorthwhile = 4000;
+constexpr rlim_t kLowestOutOfTheWay = 1024;
 constexpr rlim_t kRoom = 8;
 
 long copy_to_high_number(int descriptor) {
-  const rlimit limit = resource_limit(RLIMIT_NOFILE);
+  const DescriptorLimitLift lift;
+  const rlimit& limit = lift.limit();
   // Above the soft limit it takes nothing from what the program may open.
   if (limit.rlim_cur <= kHighestWorthwhile && limit.rlim_cur + kRoom <= limit.rlim_max) {
-    const rlimit raised = {limit.rlim_cur + kRoom, limit.rlim_max};
-    kernel(SYS_prlimit64, 0, RLIMIT_NOFILE, &raised, nullptr);
-    const long copy = kernel(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC, limit.rlim_cur);
-    kernel(SYS_prlimit64, 0, RLIMIT_NOFILE, &limit, nullptr);
+    const long copy = kernel(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC,
+                             std::max(limit.rlim_cur, std::min(kLowestOutOfTheWay, limit.rlim_max - kRoom)));
     if (copy >= 0) return copy;
   }
   const rlim_t highest = std::min(limit.rlim_cur - 1, kHighestWorthwhile);

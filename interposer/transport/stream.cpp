@@ -7,6 +7,7 @@
 #include "interposer/heap/program_allocator.h"
 #include "interposer/heap/thread.h"
 #include "interposer/process/environment.h"
+#include "interposer/process/family.h"
 #include "interposer/process/notes.h"
 #include "interposer/process/process.h"
 #include "interposer/transport/connection.h"
@@ -130,7 +131,8 @@ bool send_all(uint64_t patience_us) {
 }
 
 void measure_resident() {
-  resident_bytes = read_process_status(hidden::process_status.checked()).resident_bytes;
+  const uint64_t bytes = read_process_status(hidden::process_status.checked()).resident_bytes;
+  if (bytes != 0) resident_bytes = bytes;
 }
 
 void put_tick() {
@@ -201,14 +203,18 @@ void open() {
   // The parent may have been changing these.
   outbox = {};
   encoder = Encoder(outbox);
+  hidden::process_status.close();
   if (process.generation == 0) {
     choose_target();
   } else if (target == Target::kCollector) {
     last_error = connection::open_in_child();
+    if (last_error == -EMFILE) {
+      const DescriptorLimitLift lift;
+      last_error = connection::open_in_child();
+    }
   } else if (target == Target::kFile) {
     open_file();
   }
-  hidden::process_status.close();
   hidden::process_status.adopt(File("/proc/self/stat"));
   start_stream();
   encoder.put_news();
@@ -250,6 +256,13 @@ void pass_module_file(uint32_t module, bool may_be_overwritten) {
   if (access && !is_closed) module_file::pass(module, may_be_overwritten);
 }
 
+void stop_measuring() {
+  const Access access;
+  if (!access) return;
+  measure_resident();
+  hidden::process_status.close();
+}
+
 void close(const Ending& ending) {
   const Access access;
   if (!access) return;
@@ -258,7 +271,9 @@ void close(const Ending& ending) {
     send_all(patience_at_end());
     return;
   }
-  if (deliver(ending) || target != Target::kCollector || environment::is_supervised()) return;
+  if (deliver(ending) || target != Target::kCollector) return;
+  if (process.generation != 0) family::count_unrecorded_member();
+  if (environment::is_supervised()) return;
   if (options().output.empty()) {
     complain("nothing was saved, and HEAPLEDGER_OUTPUT names no file to stand in for",
              environment::variable(wire::kCollectorVariable), error_text(last_error));

@@ -33,6 +33,9 @@ void mark_moment();
 // Gives the collector the module's file, in case it is gone by the time that names are needed.
 void pass_module_file(uint32_t module, bool may_be_overwritten);
 
+// Takes a last reading of resident memory, and frees the descriptor that it is read from.
+void stop_measuring();
+
 struct Ending {
   wire::End end;
   std::optional<std::span<const wire::Classes>> classes;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <elf.h>
+#include <linux/audit.h>
 #include <ucontext.h>
 
 #include <array>
@@ -10,6 +11,7 @@
 namespace heapledger::arch {
 
 inline constexpr uint32_t kElfMachine = EM_X86_64;
+inline constexpr uint32_t kAuditArchitecture = AUDIT_ARCH_X86_64;
 inline constexpr uint32_t kRelocationRelative = R_X86_64_RELATIVE;
 inline constexpr uint32_t kRelocationAbsolute = R_X86_64_64;
 inline constexpr uint32_t kRelocationData = R_X86_64_GLOB_DAT;

@@ -1,0 +1,198 @@
+// The interposer's data structures, each against a plain model of it.
+#include <dlfcn.h>
+#include <gtest/gtest.h>
+#include <netinet/in.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <random>
+#include <set>
+#include <string>
+
+#include "interposer/elf/link_chain.h"
+#include "interposer/heap/guard_rules.h"
+#include "interposer/heap/mappings.h"
+#include "interposer/heap/quarantine.h"
+#include "interposer/heap/shadow.h"
+#include "interposer/platform/safe_memory.h"
+#include "interposer/platform/word_map.h"
+#include "interposer/transport/address.h"
+
+namespace heapledger {
+namespace {
+
+TEST(WordMap, AgreesWithAMapThroughGrowthAndRemoval) {
+  std::mt19937_64 random(1);
+  WordMap map;
+  std::map<uint64_t, uint64_t> model;
+  for (int step = 0; step < 50'000; ++step) {
+    const uint64_t key = 1 + random() % 9000;
+    model[key] = random() % 3 == 0 ? 0 : random();
+    ASSERT_TRUE(map.set(key, model[key]));
+  }
+  map.erase_keys_in({100, 200});
+  for (const auto& [key, value] : model) {
+    EXPECT_EQ(map.find(key), key >= 100 && key < 200 ? 0 : value) << key;
+  }
+}
+
+TEST(Shadow, FindsNeighboursAcrossLeavesAndHoles) {
+  constexpr uintptr_t kBase = uintptr_t{1} << 40;
+  std::mt19937_64 random(2);
+  std::set<uintptr_t> live;
+  uintptr_t user = kBase;
+  for (int i = 0; i < 400; ++i) {
+    user += 32 + 16 * (random() % (uint64_t{1} << random() % (i % 50 == 0 ? 33 : 19)));
+    const bool is_live = random() % 4 != 0;
+    shadow::set(*shadow::make_cell(user), is_live ? shadow::State::kLive : shadow::State::kReleased,
+                user);
+    if (is_live) live.insert(user);
+  }
+  for (const uintptr_t near : live) {
+    EXPECT_EQ(shadow::state(near ^ 16), shadow::State::kNone);
+    for (const uintptr_t at : {near - 17, near, near + 1, near + 5000}) {
+      const auto above = live.lower_bound(at);
+      EXPECT_EQ(shadow::first_in({at, shadow::kAddressLimit}, shadow::Among::kLive),
+                above == live.end() ? 0 : *above);
+      EXPECT_EQ(shadow::last_in({kBase, at}, shadow::Among::kLive),
+                above == live.begin() ? 0 : *std::prev(above));
+    }
+  }
+}
+
+class Layout : public testing::TestWithParam<size_t> {
+ protected:
+  Block make(size_t size) {
+    block::key = random_();
+    const uintptr_t raw = address_of(memory_.data()) + 16 * (random_() % 8);
+    const Tag tag(1 + random_() % 100'000, Family::kNew, Source::kMimalloc,
+                  block::needs_extension(size, GetParam()));
+    const Block block = {block::user_address(raw, size, GetParam()), size, tag, raw};
+    block::write(block);
+    return block;
+  }
+
+  static bool is_intact(const Block& block) {
+    const auto read = block::read_header(block.user);
+    return read && block::rear_is_intact(block.user + read->size, read->size, block::seal(*read));
+  }
+
+ private:
+  std::mt19937_64 random_{3};
+  alignas(16) std::array<uint8_t, 1024> memory_{};
+};
+
+TEST_P(Layout, FitsItsMemoryAndReadsBack) {
+  for (size_t size = 0; size < 100; ++size) {
+    const Block block = make(size);
+    EXPECT_EQ(block.user % GetParam(), 0);
+    EXPECT_LE(block.user + block::padded(size), block.raw + block::total_bytes(size, GetParam()));
+    ASSERT_TRUE(is_intact(block));
+    EXPECT_EQ(block::read_header(block.user)->raw, block.raw);
+    const auto tag = block::tag_in_seal(block::load(block.user + size), block.user, size);
+    ASSERT_TRUE(tag);
+    EXPECT_EQ(tag->bits(), block.tag.bits());
+  }
+}
+
+TEST_P(Layout, NoticesAChangeToAnyByteAroundTheBlockAndNoneInside) {
+  for (size_t size = 0; size < 40; ++size) {
+    const Block block = make(size);
+    for (uintptr_t at = block.user - 16; at < block.user + block::padded(size); ++at) {
+      uint8_t& byte = *pointer_to<uint8_t>(at);
+      const bool is_inside = at - block.user < size;
+      if (!is_inside && at >= block.user - 8) {
+        EXPECT_GE(byte, 0x80);
+      }
+      byte ^= 1;
+      EXPECT_EQ(is_intact(block), is_inside) << size << " " << at - block.user;
+      byte ^= 1;
+    }
+  }
+}
+
+TEST_P(Layout, PoisonCoversExactlyTheBlock) {
+  for (size_t size = 0; size < 70; ++size) {
+    const Block block = make(size);
+    poison::fill(block.user, size);
+    EXPECT_TRUE(is_intact(block));
+    EXPECT_TRUE(poison::is_intact(block.user, size, block.user));
+    for (size_t at = 0; at < size; ++at) {
+      pointer_to<uint8_t>(block.user)[at] ^= 0x80;
+      EXPECT_FALSE(poison::is_intact(block.user, size, block.user)) << size << " " << at;
+      pointer_to<uint8_t>(block.user)[at] ^= 0x80;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Alignments, Layout, testing::Values(16, 32, 256));
+
+TEST(Mappings, CountWhatIsLeftOfEachAfterOverlapsAndHoles) {
+  constexpr uint32_t kMappings = 600;
+  std::mt19937_64 random(4);
+  SiteCounters counters;
+  std::array<uint32_t, 500> site_of_page{};
+  for (uint32_t site = 1; site <= kMappings; ++site) {
+    const size_t first = 1 + random() % 450;
+    const size_t end = first + 1 + random() % 40;
+    const bool maps = random() % 3 != 0;
+    if (maps) {
+      mappings::add(&counters, {{first, end}, mappings::Owner::kProgram, false, site});
+    } else {
+      mappings::remove(&counters, {first, end});
+    }
+    std::fill(&site_of_page[first], &site_of_page[end], maps ? site : 0);
+  }
+  for (size_t page = 0; page < site_of_page.size(); ++page) {
+    EXPECT_EQ(mappings::at(page).value_or(mappings::Mapping{}).site, site_of_page[page]);
+  }
+  for (uint32_t site = 1; site <= kMappings; ++site) {
+    const auto& counter =
+        (*counters.page(site / SiteCounters::kSitesPerPage))[site % SiteCounters::kSitesPerPage];
+    const auto left = static_cast<uint64_t>(std::ranges::count(site_of_page, site));
+    EXPECT_EQ(counter.allocated_bytes.get() - counter.freed_bytes.get(), left);
+    EXPECT_EQ(counter.allocated_blocks.get() - counter.freed_blocks.get(), left != 0 ? 1 : 0);
+  }
+}
+
+TEST(SafeMemory, StopsAtAClosedPage) {
+  const uintptr_t start = map_anonymous(2 * page_size());
+  const uintptr_t closed = start + page_size();
+  ASSERT_EQ(kernel(SYS_mprotect, closed, page_size(), PROT_NONE), 0);
+  std::array<char, 64> copy{};
+  EXPECT_EQ(safe_copy(copy.data(), closed - 10, copy.size()), 10);
+  ReadableRange readable;
+  EXPECT_TRUE(readable.covers_word(closed - 8));
+  EXPECT_FALSE(readable.covers_word(closed));
+  EXPECT_FALSE(is_readable(0));
+}
+
+TEST(Symbols, AreThoseThatTheLoaderFinds) {
+  const elf::Object libc(*elf::libc());
+  for (const char* name : {"fopen", "strlen", "pthread_cond_wait", "no_such_function"}) {
+    EXPECT_EQ(libc.address_of_symbol(name), address_of(dlsym(RTLD_DEFAULT, name))) << name;
+  }
+}
+
+TEST(GuardRules, Globs) {
+  EXPECT_TRUE(guard_rules::glob_matches("lib*vino?so*", "libopenvino.so.2541"));
+  EXPECT_TRUE(guard_rules::glob_matches("*aab", "aaaab"));
+  EXPECT_FALSE(guard_rules::glob_matches("lib*.so", "libhwloc.so.15"));
+  EXPECT_FALSE(guard_rules::glob_matches("?", ""));
+}
+
+TEST(Addresses, AcceptWhatCanBeReachedWithoutAResolver) {
+  EXPECT_EQ(parse_address("unix:/run/a.sock")->family(), AF_UNIX);
+  EXPECT_EQ(parse_address("tcp:localhost:7")->family(), AF_INET);
+  EXPECT_EQ(parse_address("tcp:[::1]:7")->family(), AF_INET6);
+  for (const std::string& bad : {std::string("/run/a.sock"), std::string("unix:"),
+                                 std::string("tcp:127.0.0.1"), std::string("tcp:127.0.0.1:65536"),
+                                 std::string("tcp:unlisted.invalid:7"),
+                                 "unix:/" + std::string(120, 'a')}) {
+    EXPECT_FALSE(parse_address(bad)) << bad;
+  }
+}
+
+}  // namespace
+}  // namespace heapledger

@@ -1,0 +1,11 @@
+#include "interposer/process/events.h"
+
+namespace heapledger::events {
+
+void peak_reached() {}
+void time_passed() {}
+void finding_made(uint32_t /*number*/, bool /*is_first_of_its_kind*/) {}
+void module_loaded(uint32_t /*module*/) {}
+void module_ran(uint32_t /*module*/) {}
+
+}  // namespace heapledger::events
