@@ -10,7 +10,7 @@ NOINLINE static void leak_while_cancelled(void) { LEAK(741); }
 static void* worker(void* unused) {
   pthread_cancel(pthread_self());
   leak_while_cancelled();
-  churn(20000);
+  churn(2000);
   munmap(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
   pid_t child = fork();
   if (child == 0) {

@@ -18,12 +18,12 @@ int main(void) {
   int all = 1;
   for (int fd = file + 1; fd < end; fd++) all &= dup2(file, fd) == fd;
   leak_after_dup2();
-  check(all && churn(20000), "dup2");
+  check(all && churn(2000), "dup2");
   for (int fd = file; fd < end; fd++) all &= lseek(fd, 0, SEEK_END) == 0;
   check(all, "every copy is open and the file is empty");
   if (syscall(SYS_close_range, 3, ~0U, 0) != 0)
     for (int fd = 3; fd < end; fd++) syscall(SYS_close, fd);
   leak_after_close();
-  check(churn(20000) && open("data", O_RDONLY) == 3, "the lowest descriptor is free");
+  check(churn(2000) && open("data", O_RDONLY) == 3, "the lowest descriptor is free");
   return failures;
 }

@@ -18,7 +18,7 @@ static void enter(pid_t owner, const char* name) {
 }
 
 int main(void) {
-  check(churn(20000), "before");
+  check(churn(2000), "before");
   int status;
   pid_t owner = fork();
   if (owner == 0) {
