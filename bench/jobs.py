@@ -71,5 +71,6 @@ def tensorflow(scratch: Path, rounds: int) -> None:
     peer = runs["heaptrack and heaptrack_print"]
     print_table(["TensorFlow", "Time, s", "Over heaptrack", "Largest process, MiB"], [
         [name, with_spread([result.seconds for result in results]),
-         with_spread(ratios(results, peer)), str(max(result.peak_bytes for result in results) >> 20)]
+         with_spread(ratios(results, peer)),
+         str(max(result.peak_bytes for result in results) >> 20)]
         for name, results in runs.items()])

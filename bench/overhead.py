@@ -25,7 +25,7 @@ WORKLOADS = {
 @contextlib.contextmanager
 def collector(scratch: Path) -> Iterator[str]:
     socket = scratch / "collector.sock"
-    words = [str(HEAPLEDGER), "collect", "--listen", f"unix:{socket}", "--dir", f"{scratch}/ledgers"]
+    words = [str(HEAPLEDGER), "collect", "--listen", f"unix:{socket}", "--dir", f"{scratch}/runs"]
     with subprocess.Popen(words, stderr=subprocess.DEVNULL) as daemon:
         try:
             while not socket.exists():
@@ -38,13 +38,15 @@ def collector(scratch: Path) -> Iterator[str]:
 
 def variants(workload: Command, address: str, scratch: Path) -> dict[str, Command]:
     def streaming(mode: str) -> Command:
-        return workload.under(LD_PRELOAD=LIBRARY, HEAPLEDGER_COLLECTOR=address, HEAPLEDGER_MODE=mode)
+        return workload.under(LD_PRELOAD=LIBRARY, HEAPLEDGER_COLLECTOR=address,
+                              HEAPLEDGER_MODE=mode)
 
     return {
         "native": workload,
         "track": streaming("track"),
         "full": streaming("full"),
-        "run, track": workload.under(HEAPLEDGER, "run", "--mode=track", "-o", scratch / "run", "--"),
+        "run, track": workload.under(HEAPLEDGER, "run", "--mode=track", "-o", scratch / "run",
+                                     "--"),
         "heaptrack": workload.under("heaptrack", "-o", scratch / "heaptrack"),
     }
 

@@ -65,7 +65,9 @@ inline constexpr std::array<OptionSpec, 10> kOptionSpecs = {{
        return true;
      }},
     {"guard-side", "HEAPLEDGER_GUARD_SIDE", "rear|front|exact", "rear",
-     "which end of a guarded block touches the guard page; exact is the rear without the slack that alignment leaves, so blocks of odd sizes are misaligned, which some programs do not survive",
+     "which end of a guarded block touches the guard page; exact is the rear without the slack "
+     "that alignment leaves, so blocks of odd sizes are misaligned, which some programs do not "
+     "survive",
      [](std::string_view text, Options& options) {
        return parse_choice(text, {"rear", "front", "exact"}, options.guard_side);
      }},

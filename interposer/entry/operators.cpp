@@ -138,8 +138,9 @@ void bind_operators_of_late_runtime(const link_map& map) {
   if (!awaits_runtime || !runtime.soname().starts_with("libstdc++.so")) return;
   awaits_runtime = false;
   bool is_replaced = false;
-  elf::for_each_object(
-      [&](const link_map& other) { is_replaced |= &other != &map && !elf::is_interposer(other) && defines_any(other); });
+  elf::for_each_object([&](const link_map& other) {
+    is_replaced |= &other != &map && !elf::is_interposer(other) && defines_any(other);
+  });
   if (is_replaced) return;
   std::ranges::transform(kNames, originals.begin(),
                          [&](std::string_view name) { return runtime.address_of_symbol(name); });

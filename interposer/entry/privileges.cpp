@@ -119,10 +119,10 @@ HEAPLEDGER_WITHOUT_TIMER(initgroups, (const char* user, gid_t group), user, grou
 HEAPLEDGER_WITHOUT_TIMER(capset, (void* header, const void* data), header, data)
 
 // A forked child that is about to give up its descriptors connects while it can.
-#define HEAPLEDGER_SET_LIMIT(name, parameters, ...)    \
-  HEAPLEDGER_EXPORT int name parameters noexcept {     \
-    if (resource == RLIMIT_NOFILE) ensure_set_up();    \
-    return HEAPLEDGER_NEXT(name)(__VA_ARGS__);         \
+#define HEAPLEDGER_SET_LIMIT(name, parameters, ...) \
+  HEAPLEDGER_EXPORT int name parameters noexcept {  \
+    if (resource == RLIMIT_NOFILE) ensure_set_up(); \
+    return HEAPLEDGER_NEXT(name)(__VA_ARGS__);      \
   }
 
 HEAPLEDGER_SET_LIMIT(setrlimit, (int resource, const rlimit* limit), resource, limit)

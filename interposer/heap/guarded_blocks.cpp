@@ -86,9 +86,9 @@ uintptr_t take_slot() {
 
 Range take_pages(size_t bytes) {
   // Without MAP_NORESERVE, so that an absurd size is refused as it would be natively.
-  const long start = bytes == slot_bytes()
-                         ? static_cast<long>(take_slot())
-                         : kernel(SYS_mmap, 0, bytes, kReadWrite, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const long start = bytes == slot_bytes() ? static_cast<long>(take_slot())
+                                           : kernel(SYS_mmap, 0, bytes, kReadWrite,
+                                                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start <= 0) return {};
   return {static_cast<uintptr_t>(start), static_cast<uintptr_t>(start) + bytes};
 }

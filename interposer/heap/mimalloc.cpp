@@ -94,8 +94,6 @@ void prepare_thread_storage() {
 
 }  // namespace
 
-constinit Functions functions;
-
 void load() {
   const wire::AllocatorChoice choice = options().allocator;
   if (choice == wire::AllocatorChoice::kProgram || address_space_forbids() ||

@@ -16,7 +16,7 @@ struct Functions {
   decltype(mi_usable_size)* usable_size = nullptr;
 };
 
-extern constinit Functions functions;
+inline constinit Functions functions;
 inline constinit std::atomic<bool> may_free = false;
 
 // Once, if the options and the program allow it.

@@ -22,7 +22,8 @@ Slot* slot_for(uintptr_t user) { return pointer_to<Slot>(slot_by_address.find(st
 }  // namespace
 
 uintptr_t place_in_shadow(uintptr_t pointer) {
-  if (pointer == start_of(pointer) || options().guard_side != wire::GuardSide::kExact) return pointer;
+  if (pointer == start_of(pointer) || options().guard_side != wire::GuardSide::kExact)
+    return pointer;
   const auto record = find(pointer);
   return record && record->block.user == pointer ? start_of(pointer) : pointer;
 }

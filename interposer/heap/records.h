@@ -18,7 +18,7 @@ struct Record {
   bool damage_runs_on = false;  // Past the end of its rear canary.
 
   Range pages;  // Of a guarded block, with the guard page.
-  Range open;  // The part of those that can be read.
+  Range open;   // The part of those that can be read.
 };
 
 // Where the shadow has the block. Only one that is guarded exactly starts anywhere else.

@@ -41,8 +41,6 @@ uintptr_t hole_at(uintptr_t address) {
 
 }  // namespace
 
-constinit std::array<std::atomic<Branch*>, size_t{1} << (kAddressBits - kBranchShift)> root{};
-
 Cell* make_cell(uintptr_t address) {
   if (address >= kAddressLimit) return nullptr;
   Branch* branch = ensure(root[address >> kBranchShift], 1);

@@ -46,7 +46,7 @@ inline constexpr unsigned kLeafShift = 22;
 inline constexpr unsigned kBranchShift = 35;
 inline constexpr unsigned kAddressBits = 48;
 using Branch = std::array<std::atomic<Cell*>, size_t{1} << (kBranchShift - kLeafShift)>;
-extern constinit std::array<std::atomic<Branch*>, size_t{1} << (kAddressBits - kBranchShift)> root;
+inline constinit std::array<std::atomic<Branch*>, size_t{1} << (kAddressBits - kBranchShift)> root{};
 
 // Null if no block has ever started nearby.
 inline Cell* cell(uintptr_t address) {

@@ -38,8 +38,6 @@ uint64_t flags_for(uint32_t stack, wire::Entry entry) {
 
 }  // namespace
 
-constinit WordMap by_hash;
-
 uint64_t add_site(Unwinder& unwinder, uint64_t key, wire::Entry entry, uint32_t thread_origin) {
   const Locked locked(incarnation().tables_lock);
   if (!locked) return 0;

@@ -29,7 +29,7 @@ class SiteHandle {
 
 namespace sites {
 
-extern constinit WordMap by_hash;
+inline constinit WordMap by_hash;
 
 uint64_t add_site(Unwinder& unwinder, uint64_t key, wire::Entry entry, uint32_t thread_origin);
 uint32_t add_stack(Unwinder& unwinder, uint64_t key);

@@ -14,8 +14,8 @@ namespace {
 enum class Verdict : uint8_t { kAllows, kRefuses, kPunishes };  // From best to worst.
 
 constexpr std::array kIndispensable = {
-    SYS_rt_sigprocmask, SYS_rt_sigaction, SYS_rt_sigreturn, SYS_mmap,   SYS_munmap,
-    SYS_mprotect,       SYS_madvise,      SYS_futex,        SYS_getpid, SYS_gettid,
+    SYS_rt_sigprocmask, SYS_rt_sigaction, SYS_rt_sigreturn, SYS_mmap,         SYS_munmap,
+    SYS_mprotect,       SYS_madvise,      SYS_futex,        SYS_getpid,       SYS_gettid,
     SYS_tgkill,         SYS_fstat,        SYS_close,        SYS_clock_gettime};
 
 Verdict verdict_of(uint32_t action) {

@@ -10,13 +10,10 @@
 namespace heapledger {
 namespace {
 
-constinit Incarnation first_incarnation;
 // Inherited, so that a child never repeats an epoch that one of its threads has seen.
 constinit std::atomic<uint64_t> last_epoch = 0;
 
 }  // namespace
-
-constinit ProcessState process = {.incarnation = &first_incarnation, .options = {}};
 
 void place_incarnation() {
   void* page = arena::allocate(page_size());

@@ -36,7 +36,8 @@ struct ProcessState {
   uint32_t generation = 0;
 };
 
-extern constinit ProcessState process;
+inline constinit Incarnation first_incarnation;  // Until it has a page.
+inline constinit ProcessState process = {.incarnation = &first_incarnation, .options = {}};
 
 inline Incarnation& incarnation() { return *process.incarnation; }
 inline const wire::Options& options() { return process.options; }

@@ -67,8 +67,6 @@ const FrameRule& Step::tabled_rule() const {
 
 namespace steps {
 
-constinit WordMap by_address;
-
 Step learn(uintptr_t address) {
   const Locked locked(incarnation().tables_lock);
   if (!locked) return {};
@@ -77,7 +75,8 @@ Step learn(uintptr_t address) {
     step = step_in_module(module, address);
   } else {
     if (!generated_code) {
-      if (const uint32_t location = locations.append({})) generated_code = Step(location, guessed_frame_rule());
+      if (const uint32_t location = locations.append({}))
+        generated_code = Step(location, guessed_frame_rule());
     }
     step = generated_code;
   }

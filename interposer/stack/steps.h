@@ -45,7 +45,7 @@ class Step {
 
 namespace steps {
 
-extern constinit WordMap by_address;
+inline constinit WordMap by_address;
 
 // Takes the tables lock. False if that fails or memory has run out.
 Step learn(uintptr_t address);

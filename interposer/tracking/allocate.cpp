@@ -81,7 +81,8 @@ void* allocate_at(Thread& thread, SiteHandle site, const Request& request) {
   if (site.has(SiteHandle::kGuarded) ||
       (site.has(SiteHandle::kMayBeGuarded) && guard_rules::select_size(request.size))) {
     const Tag tag(site.number(), family_of(request.entry), Source::kProgram, false);
-    if (const uintptr_t user = guarded_blocks::allocate(request.size, request.alignment, request.asks_for_alignment(), tag)) {
+    if (const uintptr_t user = guarded_blocks::allocate(request.size, request.alignment,
+                                                        request.asks_for_alignment(), tag)) {
       count_allocation(thread, site.number(), request.size);
       return pointer_to(user);
     }

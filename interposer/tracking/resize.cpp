@@ -107,7 +107,8 @@ Resized resize(Thread& thread, uintptr_t pointer, const Request& request,
   if (old.kind == Kind::kInvalid || old.block.tag.site() == 0) {
     safe_copy(block, pointer, request.size);  // The old size is not known.
   } else {
-    copy(static_cast<char*>(block), pointer_to<char>(pointer), std::min(request.size, old.block.size));
+    copy(static_cast<char*>(block), pointer_to<char>(pointer),
+         std::min(request.size, old.block.size));
   }
   if (old.kind != Kind::kInvalid) dispose(thread, old, caller);
   return {Outcome::kDone, block};

@@ -15,8 +15,9 @@ long copy_to_high_number(int descriptor) {
   const rlimit& limit = lift.limit();
   // Above the soft limit it takes nothing from what the program may open.
   if (limit.rlim_cur <= kHighestWorthwhile && limit.rlim_cur + kRoom <= limit.rlim_max) {
-    const long copy = kernel(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC,
-                             std::max(limit.rlim_cur, std::min(kLowestOutOfTheWay, limit.rlim_max - kRoom)));
+    const long copy =
+        kernel(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC,
+               std::max(limit.rlim_cur, std::min(kLowestOutOfTheWay, limit.rlim_max - kRoom)));
     if (copy >= 0) return copy;
   }
   const rlim_t highest = std::min(limit.rlim_cur - 1, kHighestWorthwhile);

@@ -186,10 +186,10 @@ TEST(Addresses, AcceptWhatCanBeReachedWithoutAResolver) {
   EXPECT_EQ(parse_address("unix:/run/a.sock")->family(), AF_UNIX);
   EXPECT_EQ(parse_address("tcp:localhost:7")->family(), AF_INET);
   EXPECT_EQ(parse_address("tcp:[::1]:7")->family(), AF_INET6);
-  for (const std::string& bad : {std::string("/run/a.sock"), std::string("unix:"),
-                                 std::string("tcp:127.0.0.1"), std::string("tcp:127.0.0.1:65536"),
-                                 std::string("tcp:unlisted.invalid:7"),
-                                 "unix:/" + std::string(120, 'a')}) {
+  for (const std::string& bad :
+       {std::string("/run/a.sock"), std::string("unix:"), std::string("tcp:127.0.0.1"),
+        std::string("tcp:127.0.0.1:65536"), std::string("tcp:unlisted.invalid:7"),
+        "unix:/" + std::string(120, 'a')}) {
     EXPECT_FALSE(parse_address(bad)) << bad;
   }
 }

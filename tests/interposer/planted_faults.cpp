@@ -97,6 +97,12 @@ template <int kLevels>
   keep(nullptr);
 }
 
+void resize(Block& block, size_t size) {
+  void* moved = std::realloc(block.bytes, size);
+  if (moved == nullptr) std::abort();
+  block.bytes = static_cast<unsigned char*>(moved);
+}
+
 void check_contents(const Block& block, size_t size) {
   if (std::count(block.bytes, block.bytes + size, block.fill) != static_cast<long>(size)) {
     std::abort();
@@ -139,7 +145,7 @@ class Worker {
     const size_t action = below(4);
     if (action == 0 && !block.is_from_new()) {
       const size_t size = 1 + (below(2) == 0 ? random_size() : block.size + below(9));
-      block.bytes = static_cast<unsigned char*>(std::realloc(block.bytes, size));
+      resize(block, size);
       check_contents(block, std::min(size, block.size));
       std::memset(block.bytes, block.fill, block.size = size);
     } else if (action == 1) {
@@ -208,7 +214,7 @@ class Worker {
     scribble(block.bytes + block.size + skipped, 1 + below(4));
     const size_t then = below(3);
     if (then == 0 && !block.is_from_new()) {
-      block.bytes = static_cast<unsigned char*>(std::realloc(block.bytes, block.size + 100));
+      resize(block, block.size + 100);
       check_contents(block, block.size);
     }
     if (then != 1) release(block);

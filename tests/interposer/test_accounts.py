@@ -88,8 +88,8 @@ def test_collector_that_never_reads_does_not_hold_the_program(heapledger, tmp_pa
         listener.bind(str(tmp_path / "stalled"))
         listener.listen()
         result = execute(["/usr/bin/python3", "-c", "import asyncio, decimal; print('ran')"],
-                         timeout=60, env={"LD_PRELOAD": heapledger.library, "PYTHONMALLOC": "malloc",
-                                          "HEAPLEDGER_COLLECTOR": f"unix:{tmp_path}/stalled"})
+                         env={"LD_PRELOAD": heapledger.library, "PYTHONMALLOC": "malloc",
+                              "HEAPLEDGER_COLLECTOR": f"unix:{tmp_path}/stalled"})
     assert (result.status, result.out) == (0, "ran\n")
     assert "it does not answer" in result.err
 

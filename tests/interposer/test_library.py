@@ -7,7 +7,9 @@ SOURCE_OF_OBJECTS = r"""
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
-static int show(struct dl_phdr_info *info, size_t size, void *data) { puts(info->dlpi_name); return 0; }
+static int show(struct dl_phdr_info *info, size_t size, void *data) {
+  return puts(info->dlpi_name) < 0;
+}
 int main(void) { free(malloc(1)); dl_iterate_phdr(show, 0); }
 """
 
