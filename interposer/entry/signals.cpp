@@ -47,6 +47,7 @@ HEAPLEDGER_SIGNAL_FUNCTION(__sysv_signal)
 HEAPLEDGER_SIGNAL_FUNCTION(sigset)
 
 HEAPLEDGER_EXPORT int sigaltstack(const stack_t* stack, stack_t* before) noexcept {
+  if (stack != nullptr && !Gate::is_shut()) signal_handlers::keep_off_programs_stacks();
   if (HEAPLEDGER_NEXT(sigaltstack)(stack, before) != 0) return -1;
   if (before != nullptr && tls.signal_stack != 0 && address_of(before->ss_sp) == tls.signal_stack) {
     *before = {nullptr, SS_DISABLE, 0};

@@ -1,20 +1,15 @@
 #include "interposer/faults/bad_release.h"
 
-#include <array>
-
-#include "interposer/elf/link_chain.h"
 #include "interposer/faults/examination.h"
 #include "interposer/faults/findings.h"
 #include "interposer/faults/freed_blocks.h"
+#include "interposer/faults/own_operators.h"
 #include "interposer/faults/places.h"
 #include "interposer/heap/mappings.h"
 #include "interposer/heap/program_allocator.h"
 #include "interposer/heap/sites.h"
 #include "interposer/platform/safe_memory.h"
 #include "interposer/process/process.h"
-#include "interposer/stack/frame_rule.h"
-#include "interposer/stack/modules.h"
-#include "interposer/stack/stack_tree.h"
 
 namespace heapledger::bad_release {
 namespace {
@@ -45,42 +40,6 @@ std::optional<Located> released_block_at(uintptr_t pointer) {
   if (!block && could_be_untracked(pointer)) return std::nullopt;
   if (is_large) return Located{Place::kFreedBlock, large->block, large->freed_stack};
   return Located{Place::kFreedBlock, {pointer, 0, Tag(), 0}, 0};
-}
-
-bool is_operator(std::string_view name) {
-  return name.starts_with("_Znw") || name.starts_with("_Zna") || name.starts_with("_Zdl") ||
-         name.starts_with("_Zda");
-}
-
-// Whether the module's new and delete expressions call our operators, if it has any.
-bool find_out_if_it_uses_our_operators(const modules::Module& module) {
-  if (module.map == elf::libc()) return true;
-  const elf::Object object(*module.map);
-  if (object.definition("_Znwm") != nullptr || object.definition("_ZdlPv") != nullptr) return false;
-  const Range ours = modules::get(modules::containing(address_of(_DYNAMIC))).extent;
-  bool imports_any = false;
-  bool binds_elsewhere = false;
-  object.for_each_binding([&](const char* name, uintptr_t& slot) {
-    if (name[0] != '_' || !is_operator(name)) return;
-    const bool is_unbound = module.extent.contains(slot);
-    imports_any |= is_unbound || ours.contains(slot);
-    binds_elsewhere |= !is_unbound && !ours.contains(slot) && slot != 0;
-  });
-  // C++ that imports no operator has linked them in statically.
-  return !binds_elsewhere && (imports_any || !handles_exceptions(module.frame_index));
-}
-
-bool uses_our_operators(uint32_t stack) {
-  enum class Answer : uint8_t { kUnknown, kYes, kNo };
-  static constinit std::array<Answer, size_t{1} << 16> answers{};
-  const uint32_t number = stack_tree::innermost_module(stack);
-  const Locked locked(incarnation().tables_lock);
-  if (!locked || number == 0) return false;
-  if (answers[number] == Answer::kUnknown && modules::get(number).map != nullptr) {
-    const bool uses_ours = find_out_if_it_uses_our_operators(modules::get(number));
-    answers[number] = uses_ours ? Answer::kYes : Answer::kNo;
-  }
-  return answers[number] == Answer::kYes;
 }
 
 }  // namespace
@@ -114,7 +73,7 @@ void report_mismatch(const Block& block, Release release, uint32_t stack) {
       findings::about(wire::FindingKind::kMismatchedFree, block, {release.noticed(), 0});
   const bool same_family = family_of(release.entry) == block.tag.family();
   if (!facts.has_block ||
-      !(same_family || (uses_our_operators(stack) && uses_our_operators(facts.allocated.stack)))) {
+      !(same_family || mismatch_is_real(facts.allocated.stack, stack, family_of(release.entry)))) {
     return;
   }
   facts.accessed_stack = stack;

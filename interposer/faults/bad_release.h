@@ -31,8 +31,7 @@ namespace bad_release {
 // which then gets it; otherwise this has reported a double or an invalid free.
 bool report_if_invalid(uintptr_t pointer, Release release, FunctionRef<uint32_t()> stack);
 
-// For a live block that `release` does not match. Says nothing if either side may have reached us
-// through operators of its own, since their calls to malloc and free only look like a mismatch.
+// For a live block that `release` does not match, unless own_operators.h excuses it.
 void report_mismatch(const Block& block, Release release, uint32_t stack);
 
 }  // namespace bad_release

@@ -67,7 +67,7 @@ std::optional<Examination> read_ends(uintptr_t user) {
     compare(result.front, -16, before[2], block::header_word(user, found->size, found->tag));
     compare(result.front, -8, before[3], block::front_canary(block::seal(*found)));
     if (!result.front) result.front = Damage{-32, -17};
-  } else if ((before[3] ^ block::front_canary(block::seal(before[2]))) << 8 == 0) {
+  } else if ((before[3] ^ block::front_canary(block::seal(user, before[2]))) << 8 == 0) {
     // Both canaries are damaged, but the front one has enough left to vouch for the header.
     result.block = block::claimed_by(user, before[2]);
     result.front = Damage{-1, -1};

@@ -120,13 +120,13 @@ inline constexpr uint64_t kSealZeros = 0x68;
 // Clearing this bit of the rear canary marks a block that has gone back to the allocator.
 inline constexpr uint8_t kInUseBit = 0x04;
 
-inline uint64_t seal(uint64_t header) {
-  const uint64_t hash = (header * 0xd6e8feb86659fd93) >> 32;
+inline uint64_t seal(uintptr_t user, uint64_t header) {
+  const uint64_t hash = ((header ^ user) * 0xd6e8feb86659fd93) >> 32;
   return ((header & ~uint64_t{UINT32_MAX}) | hash | kSealOnes) & ~kSealZeros;
 }
 
 inline uint64_t seal(const Block& block) {
-  return seal(header_word(block.user, block.size, block.tag));
+  return seal(block.user, header_word(block.user, block.size, block.tag));
 }
 
 inline uint64_t front_canary(uint64_t seal) { return __builtin_bswap64(seal); }
@@ -157,7 +157,7 @@ inline uint64_t extension_check(uint64_t extension, uint64_t seal) {
 
 [[gnu::always_inline]] inline void write(const Block& block) {
   const uint64_t header = header_word(block.user, block.size, block.tag);
-  const uint64_t sealed = seal(header);
+  const uint64_t sealed = seal(block.user, header);
   if (block.tag.is_extended()) {
     const uint64_t extension = (block.size >> 32 << 40) | (block.user - block.raw);
     store(block.user - 32, extension);
@@ -175,7 +175,7 @@ inline uint64_t extension_check(uint64_t extension, uint64_t seal) {
 // The block, if its header and front canary are intact. `bytes` is `user` or its place in a copy.
 [[gnu::always_inline]] inline std::optional<Block> read_header(uintptr_t user, uintptr_t bytes) {
   const uint64_t header = load(bytes - 16);
-  const uint64_t sealed = seal(header);
+  const uint64_t sealed = seal(user, header);
   if (load(bytes - 8) != front_canary(sealed)) [[unlikely]] {
     return std::nullopt;
   }
@@ -204,7 +204,7 @@ inline std::optional<Tag> tag_in_seal(uint64_t canary, uintptr_t user, uint64_t 
   uint32_t hidden = 0;
   do {
     const Tag tag(visible | hidden);
-    if (seal(header_word(user, size, tag)) == canary) return tag;
+    if (seal(user, header_word(user, size, tag)) == canary) return tag;
     hidden = (hidden - kHiddenBits) & kHiddenBits;
   } while (hidden != 0);
   return std::nullopt;

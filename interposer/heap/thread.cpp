@@ -82,7 +82,10 @@ void provide_signal_stack(Thread& thread) {
     return;
   }
   if (thread.signal_stack.size() == 0) {
-    const size_t bytes = address_space_is_limited() ? size_t{32} << 10 : size_t{256} << 10;
+    // Most signals go to the first thread.
+    const bool is_first = thread.stack.end == environment::first_stack_top();
+    size_t bytes = is_first ? size_t{8} << 20 : size_t{256} << 10;
+    if (address_space_is_limited()) bytes = size_t{32} << 10;
     const uintptr_t start = address_of(arena::allocate(bytes));
     if (start == 0) return;
     thread.signal_stack = {start, start + bytes};

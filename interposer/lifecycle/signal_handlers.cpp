@@ -71,6 +71,16 @@ bool is_ours(const Action& action) {
   return action.sa_sigaction == in_place_of_default || action.sa_sigaction == before_own_handler;
 }
 
+Action stand_in_for_default(int signal) {
+  Action action{};
+  action.sa_sigaction = in_place_of_default;
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  // If the stack cannot take the handler, the kernel sends SIGSEGV in place of the signal.
+  if (signal == SIGSEGV || !process.program_has_signal_stacks) action.sa_flags |= SA_ONSTACK;
+  sigfillset(&action.sa_mask);
+  return action;
+}
+
 bool must_look_first(int signal, const Action& action) {
   return signal == SIGABRT || (signal == SIGSEGV && !options().guard.empty()) ||
          (crash::is_crash_signal(signal) && (action.sa_flags & SA_RESETHAND) != 0);
@@ -88,9 +98,7 @@ void take_over(int signal) {
   }
   Action ours = present;
   if (present.sa_handler == SIG_DFL) {
-    ours.sa_sigaction = in_place_of_default;
-    ours.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
-    sigfillset(&ours.sa_mask);
+    ours = stand_in_for_default(signal);
   } else if (must_look_first(signal, present)) {
     ours.sa_sigaction = before_own_handler;
     ours.sa_flags |= SA_SIGINFO;
@@ -107,6 +115,14 @@ void take_over(int signal) {
 void install() {
   is_installed = true;
   for (int signal = 1; signal <= kLastSignal; ++signal) take_over(signal);
+}
+
+void keep_off_programs_stacks() {
+  if (is_vfork_child() || process.program_has_signal_stacks.exchange(true)) return;
+  for (int signal = 1; signal <= kLastSignal; ++signal) {
+    const Action ours = stand_in_for_default(signal);
+    if (is_fatal(signal)) real_sigaction(signal, &ours, nullptr);
+  }
 }
 
 void uninstall() {

@@ -12,6 +12,9 @@ namespace heapledger::signal_handlers {
 void install();
 void uninstall();
 
+// Call before the program sets an alternate stack, which may be tiny or go stale.
+void keep_off_programs_stacks();
+
 // Call after the program may have changed the signal's action.
 void take_over(int signal);
 

@@ -34,6 +34,8 @@ struct ProcessState {
   uint64_t start_us = 0;  // On the monotonic clock.
   // Counts the forks between the program's start and this process.
   uint32_t generation = 0;
+  // Until then every alternate signal stack is ours, and so is known to be mapped and roomy.
+  std::atomic<bool> program_has_signal_stacks = false;
 };
 
 inline constinit Incarnation first_incarnation;  // Until it has a page.

@@ -73,9 +73,8 @@ const Region* AddressSpace::region_at(uintptr_t address) const {
 void AddressSpace::for_each_written(Range range, bool is_shared,
                                     FunctionRef<void(Range)> visit) const {
   const size_t page = page_size();
-  // Asking is dearer than reading a few pages. Without the page map, a swapped page looks like an
-  // untouched one, so that only stands in where reading everything would take too long.
-  const bool ask_page_map = page_map_ && range.size() > 8 * page;
+  // Without the page map, a swapped page looks like an untouched one, so residence only stands in
+  // where reading everything would take too long.
   const bool ask_residence = !page_map_ && range.size() > (size_t{256} << 20);
   std::array<uint64_t, kPagesPerBatch> entries;
   std::array<uint8_t, kPagesPerBatch> resident;
@@ -83,8 +82,8 @@ void AddressSpace::for_each_written(Range range, bool is_shared,
        start += kPagesPerBatch * page) {
     const size_t count = std::min(kPagesPerBatch, (range.end - start + page - 1) / page);
     const bool has_entries =
-        ask_page_map && kernel(SYS_pread64, page_map_.descriptor(), entries.data(), count * 8,
-                               start / page * 8) == static_cast<long>(count * 8);
+        page_map_ && kernel(SYS_pread64, page_map_.descriptor(), entries.data(), count * 8,
+                            start / page * 8) == static_cast<long>(count * 8);
     const bool has_residence =
         ask_residence && kernel(SYS_mincore, start, count * page, resident.data()) == 0;
     for (size_t i = 0; i < count; ++i) {

@@ -30,7 +30,8 @@ class AddressSpace {
   [[nodiscard]] const Region* region_at(uintptr_t address) const;
 
   // Visits the parts of `range` that can be read and may have been written by this process. It
-  // touches no other page, so it neither faults nor makes the kernel back one.
+  // touches no other page, so it neither faults, nor makes the kernel back one, nor waits for a
+  // stopped thread to. Pages of files count only with `is_shared`.
   void for_each_written(Range range, bool is_shared, FunctionRef<void(Range)> visit) const;
 
  private:

@@ -39,7 +39,7 @@ void Marker::scan_pending() {
     if (block->size < BlockIndex::kLargeBytes) {
       scan(bytes, from);
     } else {
-      space_.for_each_written(bytes, false, [&](Range words) { scan(words, from); });
+      space_.for_each_written(bytes, true, [&](Range words) { scan(words, from); });
     }
   }
 }

@@ -10,6 +10,7 @@
 #include "interposer/platform/file.h"
 #include "interposer/platform/stable_vector.h"
 #include "interposer/platform/word_map.h"
+#include "interposer/process/process.h"
 #include "interposer/process/thread_local.h"
 
 namespace heapledger {
@@ -84,7 +85,8 @@ void on_stop_signal(int signal, siginfo_t* info, void* held_context) {
 
 bool install_handler() {
   constexpr unsigned long kHasRestorer = 0x04000000;
-  const KernelAction ours = {on_stop_signal, SA_SIGINFO | SA_RESTART | SA_ONSTACK | kHasRestorer,
+  const unsigned long on_stack = process.program_has_signal_stacks ? 0 : SA_ONSTACK;
+  const KernelAction ours = {on_stop_signal, SA_SIGINFO | SA_RESTART | on_stack | kHasRestorer,
                              arch::heapledger_signal_return, ~SignalSet{0}};
   KernelAction before;
   if (kernel(SYS_rt_sigaction, kStopSignal, &ours, &before, sizeof(SignalSet)) != 0) return false;

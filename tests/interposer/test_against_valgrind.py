@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from harness import RUNTIMES, execute
+from harness import RUNTIMES, execute, total
 
 CLASSES = ("definitely_lost", "indirectly_lost", "possibly_lost")
 WITH_CPU_KIND = {"HWLOC_XMLFILE": RUNTIMES / "cpukind.xml"}
@@ -30,6 +30,11 @@ def test_lost_bytes_agree(heapledger, line, env):
                        re.findall(key.replace("_", " ") + r": ([\d,]+) bytes", log))
               for key in CLASSES}
     assert heapledger.run(program, *arguments, env=env).status == 0
-    ours = {key: heapledger.processes()[0]["totals"][key]["bytes"] for key in CLASSES}
+    process = heapledger.processes()[0]
+    ours = {key: process["totals"][key]["bytes"] for key in CLASSES}
     print(line, "Valgrind", theirs, "heapledger", ours)
+    # Valgrind has libc free its own records first; docs/leaks.md explains the difference.
+    of_system = total([scope for scope in process["scopes"] if scope["name"] == "system"],
+                      "possibly_lost")[0]
+    assert 0 <= ours.pop("possibly_lost") - theirs.pop("possibly_lost") <= of_system
     assert ours == theirs

@@ -31,6 +31,28 @@ bool follows_a_call(uintptr_t address) {
   return before[2] == 0xe8 || std::ranges::any_of(std::array{2, 3, 4, 6, 7}, is_indirect_call);
 }
 
+uintptr_t target_of_call(uintptr_t return_address) {
+  // All of these instructions end with a distance from their own end.
+  const auto referred_to = [](uintptr_t end) {
+    int32_t distance = 0;
+    return safe_load(end - sizeof distance, distance) ? end + static_cast<uintptr_t>(distance) : 0;
+  };
+  const auto through_slot = [&](uintptr_t end) {
+    uintptr_t target = 0;
+    return safe_load(referred_to(end), target) ? target : 0;
+  };
+  std::array<uint8_t, 2> opcode{};
+  if (!safe_load(return_address - 6, opcode)) return 0;
+  if (opcode == std::array<uint8_t, 2>{0xff, 0x15}) return through_slot(return_address);
+  if (opcode[1] != 0xe8) return 0;
+  const uintptr_t target = referred_to(return_address);
+  std::array<uint8_t, 8> stub{};
+  if (!safe_load(target, stub)) return 0;
+  size_t at = stub[0] == 0xf3 && stub[3] == 0xfa ? 4 : 0;  // endbr64
+  if (stub[at] == 0xf2) ++at;                              // bnd
+  return stub[at] == 0xff && stub[at + 1] == 0x25 ? through_slot(target + at + 6) : target;
+}
+
 bool interrupted_a_system_call(const ucontext_t& context) {
   constexpr uint16_t kSyscallInstruction = 0x050f;
   uint16_t previous = 0;

@@ -93,6 +93,10 @@ using Registers = std::array<uintptr_t, 17>;
 // Whether the bytes before `address` can be a call instruction.
 bool follows_a_call(uintptr_t address);
 
+// Where the call before `return_address` goes, through a linkage table if it uses one; 0 if the
+// instruction does not say.
+uintptr_t target_of_call(uintptr_t return_address);
+
 Registers interrupted_registers(const ucontext_t& context);
 
 // Whether the signal made a system call fail with EINTR, which the program has yet to see.
