@@ -5,6 +5,7 @@
 #include <gelf.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace heapledger::analysis {
@@ -114,6 +115,20 @@ std::string_view ElfFile::bytes_at(uint64_t address) const {
     }
   }
   return {};
+}
+
+std::vector<uint64_t> ElfFile::pointers_in(std::string_view name) const {
+  const Section* table = section(name);
+  if (table == nullptr) return {};
+  const auto stored = as_table<uint64_t>(table->bytes);
+  std::vector<uint64_t> pointers(stored.begin(), stored.end());
+  const Section* relocations = section(".rela.dyn");
+  if (relocations == nullptr || std::ranges::count(pointers, 0) == 0) return pointers;
+  for (const Elf64_Rela& relocation : as_table<Elf64_Rela>(relocations->bytes)) {
+    const uint64_t slot = (relocation.r_offset - table->header.sh_addr) / sizeof(uint64_t);
+    if (slot < pointers.size()) pointers[slot] = relocation.r_addend;
+  }
+  return pointers;
 }
 
 SymbolTable ElfFile::symbols(uint32_t type) const {

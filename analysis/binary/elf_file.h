@@ -88,6 +88,8 @@ class ElfFile {
   [[nodiscard]] const Section* section(std::string_view name) const;
   // From `address` to the end of its section.
   [[nodiscard]] std::string_view bytes_at(uint64_t address) const;
+  // The addresses that a section of pointers holds once the file is loaded at 0.
+  [[nodiscard]] std::vector<uint64_t> pointers_in(std::string_view name) const;
   // SHT_SYMTAB or SHT_DYNSYM; empty if there is none.
   [[nodiscard]] SymbolTable symbols(uint32_t type) const;
 

@@ -60,6 +60,17 @@ size_t FunctionTable::count_up_to(uint64_t address) const {
   return low;
 }
 
+// The helpers are the only constructor and destructor that lie side by side in every file.
+size_t FunctionTable::first_ordinary() const {
+  constexpr uint64_t kAdjacent = 128;
+  const std::vector<uint64_t> destructors = file_.pointers_in(".fini_array");
+  for (const uint64_t constructor : file_.pointers_in(".init_array")) {
+    const auto is_adjacent = [&](uint64_t destructor) { return constructor - destructor < kAdjacent; };
+    if (std::ranges::any_of(destructors, is_adjacent)) return count_up_to(constructor);
+  }
+  return 0;
+}
+
 std::optional<size_t> FunctionTable::containing(uint64_t address) const {
   const size_t count = count_up_to(address);
   if (count == 0 || !range(count - 1).contains(address)) return std::nullopt;

@@ -35,7 +35,9 @@ std::string_view string_around(std::string_view bytes, size_t at) {
   constexpr size_t kLongest = size_t{1} << 16;
   size_t begin = at;
   while (begin > 0 && at - begin < kLongest && is_text_byte(bytes[begin - 1])) --begin;
-  return text_at(bytes.substr(0, at + kLongest), begin);
+  size_t end = at;
+  while (end < bytes.size() && end - at < kLongest && is_text_byte(bytes[end])) ++end;
+  return bytes.substr(begin, end - begin);
 }
 
 }  // namespace

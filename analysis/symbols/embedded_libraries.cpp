@@ -64,8 +64,9 @@ class Detector {
     for (Candidate& candidate : candidates_) {
       EmbeddedLibrary& library = candidate.library;
       if (!candidate.evidence.seeds.empty()) {
-        note_foreign_functions(candidate);
-        library.functions = library_extent(candidate.evidence, edges);
+        candidate.evidence.first_ordinary = functions_.first_ordinary();
+ note_foreign_functions(candidate);
+ library.functions = library_extent(candidate.evidence, edges);
       }
       if (!library.marker.empty() || library.symbol_count != 0 || !library.functions.empty()) {
         libraries.push_back(std::move(library));

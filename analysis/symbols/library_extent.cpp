@@ -12,9 +12,10 @@ constexpr size_t kSmallGap = 16;  // Functions that are taken on trust between t
 using Cluster = std::vector<size_t>;
 
 // From the largest to the smallest.
-std::vector<Cluster> clusters_of(const std::map<size_t, Evidence>& seeds) {
+std::vector<Cluster> clusters_of(const ExtentEvidence& evidence) {
   std::vector<Cluster> clusters;
-  for (const auto& [seed, evidence] : seeds) {
+  for (const auto& [seed, kind] : evidence.seeds) {
+ if (seed < evidence.first_ordinary) continue;
     if (clusters.empty() || seed - clusters.back().back() > kLibraryReach) clusters.emplace_back();
     clusters.back().push_back(seed);
   }
@@ -31,11 +32,13 @@ class ExtentFinder {
   }
 
   std::map<size_t, Evidence> find() && {
-    std::vector<Cluster> clusters = clusters_of(evidence_.seeds);
-    // A further cluster is the library's if the library uses it; otherwise it may be a user.
+    std::vector<Cluster> clusters = clusters_of(evidence_);
+    // A further cluster may be a user of the library, unless the library uses it or it is of the same order.
+ const size_t weighty = clusters.empty() ? 0 : std::max(2 * kMinSeeds, clusters.front().size() / 3);
+ const auto is_own = [&](const Cluster& cluster) { return cluster.size() >= weighty || is_used(cluster); };
     for (auto next = clusters.begin(); next != clusters.end();
          next =
-             std::ranges::find_if(clusters, [&](const Cluster& other) { return is_used(other); })) {
+             std::ranges::find_if(clusters, is_own)) {
       grow(*next);
       fill(*next);
       clusters.erase(next);
@@ -78,7 +81,7 @@ class ExtentFinder {
       for (const FunctionEdge& edge : leaving(first_, last_)) {
         const bool among_seeds = edge.to >= cluster.front() && edge.to <= cluster.back();
         const bool just_before = !evidence_.may_share_functions && edge.to + kSmallGap >= first_ &&
-                                 edge.to + kLibraryReach >= cluster.front();
+                                 edge.to + kLibraryReach >= cluster.front() && edge.to >= evidence_.first_ordinary;
         if (edge.to < first_ && (among_seeds || (just_before && !has_foreign(edge.to, first_)))) {
           first_ = edge.to;
           grew = true;
