@@ -32,12 +32,15 @@ test_packages=(
   libgoogle-perftools-dev
   libgtest-dev
   libjemalloc-dev
+  libyaml-dev
   make
   perl
   python3
   python3-pytest
   python3-pytest-xdist
   sqlite3
+  valgrind
+  xz-utils
 )
 
 lint_packages=(

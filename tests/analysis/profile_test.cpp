@@ -1,0 +1,190 @@
+// Scopes, suppressions and verdicts, on ledgers that are built in memory.
+#include "analysis/profile/profile.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <memory>
+#include <random>
+
+#include "analysis/base/text.h"
+#include "analysis/report/report.h"
+#include "collector/ledger/stack.h"
+#include "collector/wire/option_values.h"
+
+namespace heapledger::analysis {
+namespace {
+
+class ProfileTest : public testing::Test {
+ protected:
+  ProfileTest() {
+    process().max_frames = 128;
+    process().command = {"./main"};
+    process().ending = wire::Ending::kExit;
+    process().scan.emplace();
+    process().moments.emplace_back();
+  }
+
+  ledger::Process& process() { return recorded.processes[0]; }
+
+  // Frames are "module!symbol", from the innermost. The executable is "main".
+  uint32_t add_stack(const std::vector<std::string_view>& frames) {
+    uint32_t caller = 0;
+    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+      std::string_view symbol = *frame;
+      ledger::Module module;
+      module.path = cat("/lib/", wire::take_until(symbol, '!'));
+      if (module.path == "/lib/main") module.role = wire::ModuleRole::kExecutable;
+      if (module.path == "/lib/libheapledger.so") module.role = wire::ModuleRole::kInterposer;
+      ModuleNames& known = names[module_key(module)];
+      known.state = FileState::kRead;
+      auto id = static_cast<StringId>(std::ranges::find(known.strings, symbol) - known.strings.begin());
+      if (id == known.strings.size()) {
+        known.strings.emplace_back(symbol);
+        known.addresses.emplace_back().offset = id;
+        known.addresses.back().calls = {{id}};
+      }
+      process().modules.push_back(module);
+      process().locations.push_back({static_cast<uint32_t>(process().modules.size() - 1), id});
+      process().nodes.push_back({caller, static_cast<uint32_t>(process().locations.size() - 1)});
+      caller = process().nodes.size() - 1;
+    }
+    return caller;
+  }
+
+  ledger::Site& add_site(const std::vector<std::string_view>& frames, uint64_t bytes = 100,
+                         Amount wire::Classes::*kind = &wire::Classes::definitely_lost) {
+    const uint32_t stack = add_stack(frames);
+    ledger::Site& site = process().sites.emplace_back();
+    site.where = {stack, wire::Entry::kMalloc};
+    site.allocated = site.outstanding = site.classes.*kind = {bytes, 1};
+    site.timeline = {{0, site.outstanding}};
+    return site;
+  }
+
+  const Profile& profile() {
+    built = std::make_unique<Profile>(recorded, names, ScopeRules::builtin(), options);
+    return *built;
+  }
+
+  std::string chain_of(const std::vector<std::string_view>& frames) {
+    process().sites.resize(1);
+    add_site(frames);
+    std::string text;
+    for (const ScopeId scope : *profile().processes()[0].sites[0].chain) {
+      text += cat(text.empty() ? "" : " < ", built->scope_name(scope));
+    }
+    return text;
+  }
+
+  uint64_t suppressed_by(std::string_view rules) {
+    options.suppressions.clear();
+    EXPECT_EQ(parse_suppressions(rules, "f", options.suppressions).message(), "");
+    return profile().processes()[0].totals.suppressed.bytes;
+  }
+
+  ledger::Ledger recorded = {std::vector<ledger::Process>(1), {}, {}};
+  Names names;
+  ProfileOptions options;
+  std::unique_ptr<Profile> built;
+};
+
+TEST_F(ProfileTest, PlumbingAndHelpersPassTheBytesOutwards) {
+  EXPECT_EQ(chain_of({"libc.so.6!strdup", "libpng16.so.16!png_copy", "main!main", "libc.so.6!__libc_start_main", "main!_start"}), "libpng16 < app");
+  EXPECT_EQ(chain_of({"libx.so!_ZNSt6vectorIiE7reserveEm", "libglib-2.0.so.0!g_malloc", "main!main"}), "app");
+  EXPECT_EQ(chain_of({"libabsl_base.so!f", "libprotobuf.so.3!g", "libtensorflow.so!h", "libprotobuf.so.3!i", "main!main"}), "TensorFlow < protobuf < app");
+  EXPECT_EQ(chain_of({"libabsl_base.so!f", "libprotobuf.so.3!init", "ld-linux-x86-64.so.2!call_init", "libc.so.6!dlopen", "main!main"}), "protobuf < app");
+  EXPECT_EQ(chain_of({"main!task", "libtbb.so.12!a", "libtbb.so.12!b", "libheapledger.so!run", "libc.so.6!start_thread"}), "app < TBB");
+  EXPECT_EQ(chain_of({"libx.so!_ZNSt17_Function_handlerIFvvEZ1fvEUlvE_E9_M_invokeERKSt9_Any_data", "libtbb.so.12!a"}), "libx < TBB");
+  EXPECT_EQ(chain_of({"main!hwloc_my_helper", "main!main"}), "app");
+}
+
+TEST_F(ProfileTest, TheSystemKeepsItsOwnRecords) {
+  EXPECT_EQ(chain_of({"libc.so.6!_IO_file_doallocate", "libc.so.6!puts", "main!main"}), "system < app");
+  EXPECT_EQ(chain_of({"ld-linux-x86-64.so.2!", "libc.so.6!pthread_create", "libtbb.so.12!a"}), "system < TBB");
+  EXPECT_EQ(chain_of({"libstdc++.so.6!", "ld-linux-x86-64.so.2!"}), "system");
+  EXPECT_EQ(chain_of({"libplugin.so!init", "ld-linux-x86-64.so.2!", "libc.so.6!dlopen", "main!main"}), "libplugin < app");
+  EXPECT_EQ(chain_of({"libc.so.6!fopen", "main!main"}), "app");
+}
+
+TEST_F(ProfileTest, RecordedSitesWithOneIdAreOneSite) {
+  add_site({"liba.so!f", "main!main"}, 10);
+  add_site({"liba.so!f", "libheapledger.so!wrap", "main!main"}, 20).where.entry = wire::Entry::kCalloc;
+  const std::vector<Site>& sites = profile().processes()[0].sites;
+  ASSERT_EQ(sites.size(), 1);
+  EXPECT_EQ(sites[0].outstanding, (Amount{30, 2}));
+  EXPECT_EQ(sites[0].timeline.back().outstanding, (Amount{30, 2}));
+  EXPECT_EQ(sites[0].id, ledger::site_id(process(), process().sites[2].where));
+}
+
+TEST_F(ProfileTest, SuppressionsMatchAsTheirToolsDo) {
+  add_site({"libc.so.6!strdup", "liba.so.1!_ZN3net4openEi", "main!main"});
+  EXPECT_EQ(suppressed_by("leak:net::open"), 100);
+  EXPECT_EQ(suppressed_by("leak:liba*.1$"), 100);
+  EXPECT_EQ(suppressed_by("leak:^open\nleak:net::op?n\nleak:NET"), 0);
+  EXPECT_EQ(suppressed_by("scope:LibA"), 100);
+  EXPECT_EQ(suppressed_by("scope:app"), 0);
+  const auto entry = [&](std::string_view body) { return suppressed_by(cat("{\nname\nMemcheck:Leak\n", body, "\n}")); };
+  EXPECT_EQ(entry("fun:malloc\nfun:__strdup\nfun:_ZN3net4op?nEi"), 100);
+  EXPECT_EQ(entry("fun:*alloc\n...\nobj:/usr/lib/liba.so.1.2.3\n...\nfun:main"), 100);
+  EXPECT_EQ(entry("...\nfun:main"), 100);
+  EXPECT_EQ(entry("fun:strdup"), 0) << "the list starts at the allocator";
+  EXPECT_EQ(entry("fun:calloc\n..."), 0);
+  EXPECT_EQ(entry("fun:malloc\nfun:_ZN3net4openEi"), 0) << "no frame is skipped";
+  EXPECT_EQ(entry("...\nfun:net::open*"), 0) << "names are mangled";
+  EXPECT_EQ(entry("match-leak-kinds: possible, reachable\n..."), 0);
+}
+
+TEST_F(ProfileTest, IndirectLossesGoOnlyWithAllTheirPossibleParents) {
+  add_site({"liba.so!list", "main!main"}, 1);
+  add_site({"liba.so!tree", "main!main"}, 10);
+  add_site({"liba.so!node", "main!main"}, 100, &wire::Classes::indirectly_lost);
+  EXPECT_EQ(suppressed_by("leak:list"), 1);
+  EXPECT_EQ(suppressed_by("leak:list\nleak:tree"), 111);
+}
+
+TEST_F(ProfileTest, WhatWasNotSeenNeverReadsAsCleanOrPassesTheLeakGate) {
+  const View view;
+  const Gates gates = {true, false, false, {}};
+  EXPECT_EQ(Report(profile(), view, gates).verdict.health, Health::kClean);
+  EXPECT_TRUE(all_passed(Report(profile(), view, gates).gates));
+
+  process().notes.push_back({wire::NoteKind::kBlindSpot, "It has its own malloc."});
+  EXPECT_EQ(Report(profile(), view, gates).verdict.text, "Incomplete: allocations of the program could not be seen.");
+  process().notes.clear();
+  process().scan.reset();
+  for (const wire::Ending ending : {wire::Ending::kLost, wire::Ending::kRunning, wire::Ending::kSignal}) {
+    process().ending = ending;
+    const Report report(profile(), view, gates);
+    EXPECT_EQ(report.verdict.health, Health::kUncertain);
+    EXPECT_FALSE(all_passed(report.gates));
+  }
+  recorded.processes.clear();
+  const Report report(profile(), view, {false, false, true, {}});
+  EXPECT_EQ(report.verdict.text, "Nothing was recorded.");
+  EXPECT_FALSE(all_passed(report.gates));
+}
+
+TEST_F(ProfileTest, StoredNamesComeBackAndDamageIsCaught) {
+  add_site({"liba.so!first", "liba.so!second", "main!main"});
+  store_names(names, recorded);
+  const std::string whole = recorded.attachments.at(0).bytes;
+  names = load_names(recorded);
+  EXPECT_EQ(profile().stack(built->processes()[0], process().sites[1].where.stack)[1]->function->name, "second");
+
+  for (size_t length = 0; length < whole.size(); ++length) {
+    recorded.attachments[0].bytes = whole.substr(0, length);
+    EXPECT_TRUE(load_names(recorded).empty());
+  }
+  EXPECT_EQ(recorded.warnings.size(), whole.size());
+  std::mt19937 random(3);
+  for (int round = 0; round < 500; ++round) {
+    std::string& bytes = recorded.attachments[0].bytes = whole;
+    bytes[random() % bytes.size()] = static_cast<char>(random());
+    names = load_names(recorded);
+    EXPECT_EQ(profile().processes()[0].totals.outstanding.bytes, 100);
+  }
+}
+
+}  // namespace
+}  // namespace heapledger::analysis
