@@ -1,4 +1,4 @@
-pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libdw libelf liblzma)
+pkg_check_modules(BINARY_FORMATS REQUIRED IMPORTED_TARGET libdw libelf liblzma zlib)
 find_package(Threads REQUIRED)
 
 add_library(heapledger_analysis STATIC
@@ -12,6 +12,16 @@ add_library(heapledger_analysis STATIC
   binary/references.cpp
   binary/source_lines.cpp
   binary/string_search.cpp
+  diff/diff.cpp
+  diff/diff_json.cpp
+  diff/diff_report.cpp
+  diff/diff_text.cpp
+  diff/site_matcher.cpp
+  diff/stack_keys.cpp
+  export/flame_tree.cpp
+  export/html.cpp
+  export/pprof.cpp
+  export/weighted_stacks.cpp
   profile/frames.cpp
   profile/gates.cpp
   profile/ownership.cpp
@@ -39,7 +49,7 @@ add_library(heapledger_analysis STATIC
   symbols/names.cpp)
 target_link_libraries(heapledger_analysis
   PUBLIC heapledger_ledger
-  PRIVATE absl::flat_hash_map absl::str_format PkgConfig::ELFUTILS PkgConfig::ZSTD Threads::Threads)
+  PRIVATE absl::flat_hash_map absl::str_format PkgConfig::BINARY_FORMATS PkgConfig::ZSTD Threads::Threads)
 # gcc 12 sees an overlap that cannot happen wherever a literal is put before a std::string.
 target_compile_options(heapledger_analysis PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
@@ -55,5 +65,15 @@ endfunction()
 
 embed_file(builtin_scopes_text ${CMAKE_CURRENT_SOURCE_DIR}/rules/builtin.scopes)
 install(FILES rules/builtin.scopes DESTINATION share/heapledger)
+
+find_file(D3_SCRIPT d3.min.js PATHS /usr/share/javascript/d3 NO_CMAKE_FIND_ROOT_PATH REQUIRED
+  DOC "D3 version 3, from libjs-d3")
+find_file(D3_LICENCE copyright PATHS /usr/share/doc/libjs-d3 NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH
+  REQUIRED DOC "The licence of D3_SCRIPT")
+embed_file(d3_script_text ${D3_SCRIPT})
+embed_file(d3_licence_text ${D3_LICENCE})
+embed_file(page_template_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page.html)
+embed_file(page_style_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page.css)
+embed_file(page_script_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page.js)
 
 add_subdirectory(cli)

@@ -8,14 +8,17 @@ product_packages=(
   libcli11-dev
   libdw-dev
   libelf-dev
+  libjs-d3
   liblzma-dev
   libmimalloc-dev
+  libprotozero-dev
   libspdlog-dev
   libunwind-dev
   libzstd-dev
   ninja-build
   nlohmann-json3-dev
   pkgconf
+  zlib1g-dev
 )
 
 demo_packages=(
@@ -24,8 +27,10 @@ demo_packages=(
 )
 
 test_packages=(
+  chromium
   clang
   git
+  golang-1.19-go
   libbenchmark-dev
   libcap2-bin
   libgmock-dev

@@ -7,4 +7,10 @@ namespace heapledger::analysis {
 
 std::string_view builtin_scopes_text();
 
+std::string_view page_template_text();
+std::string_view page_style_text();
+std::string_view page_script_text();
+std::string_view d3_script_text();
+std::string_view d3_licence_text();
+
 }  // namespace heapledger::analysis

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <vector>
 
 #include "collector/wire/site_id.h"
 
@@ -123,6 +124,13 @@ std::string join_words(std::span<const std::string> phrases) {
     text += phrases[i];
   }
   return text;
+}
+
+std::string first_few(std::span<const std::string> phrases, size_t limit) {
+  if (phrases.size() <= limit + 1) return join_words(phrases);
+  std::vector<std::string> shown(phrases.begin(), phrases.begin() + static_cast<ptrdiff_t>(limit));
+  shown.push_back(cat(phrases.size() - limit, " more"));
+  return join_words(shown);
 }
 
 // fnmatch would give [ and \ a meaning, and C++ names are full of the first.

@@ -65,7 +65,9 @@ size_t FunctionTable::first_ordinary() const {
   constexpr uint64_t kAdjacent = 128;
   const std::vector<uint64_t> destructors = file_.pointers_in(".fini_array");
   for (const uint64_t constructor : file_.pointers_in(".init_array")) {
-    const auto is_adjacent = [&](uint64_t destructor) { return constructor - destructor < kAdjacent; };
+    const auto is_adjacent = [&](uint64_t destructor) {
+      return constructor - destructor < kAdjacent;
+    };
     if (std::ranges::any_of(destructors, is_adjacent)) return count_up_to(constructor);
   }
   return 0;

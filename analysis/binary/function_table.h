@@ -22,7 +22,8 @@ class FunctionTable {
   [[nodiscard]] std::optional<size_t> starting_at(uint64_t address) const;
 
   // GNU linkers gather the cold and start-up code of every object first. The C runtime's helpers
-  // follow, and then each object's ordinary code in the order of linking; this is where that begins.
+  // follow, and then each object's ordinary code in the order of linking; this is where that
+  // begins.
   [[nodiscard]] size_t first_ordinary() const;
 
  private:

@@ -3,6 +3,8 @@ find_package(CLI11 REQUIRED)
 add_executable(heapledger_command
   analysis_options.cpp
   collect.cpp
+  delivery.cpp
+  diff_command.cpp
   main.cpp
   report_command.cpp
   run.cpp

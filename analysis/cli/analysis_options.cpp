@@ -13,6 +13,8 @@
 
 #include "analysis/base/text.h"
 #include "analysis/base/text_file.h"
+#include "analysis/cli/delivery.h"
+#include "analysis/cli/diff_command.h"
 #include "analysis/cli/report_command.h"
 #include "analysis/cli/scopes_command.h"
 #include "collector/wire/option_values.h"
@@ -163,6 +165,18 @@ void add_report_command(CLI::App& app, int& exit_code) {
   command->callback([options, ledgers, &exit_code] { exit_code = report(*ledgers, *options); });
 }
 
+void add_diff_command(CLI::App& app, int& exit_code) {
+  CLI::App* command = app.add_subcommand("diff", "Show what changed between two runs");
+  const auto options = std::make_shared<AnalysisOptions>();
+  const auto paths = std::make_shared<std::array<std::string, 2>>();
+  command->add_option("OLD", (*paths)[0], "a ledger, or a folder of them")
+      ->type_name("")
+      ->required();
+  command->add_option("NEW", (*paths)[1], "the same for the other run")->type_name("")->required();
+  add_diff_options(*command, *options);
+  command->callback([options, paths, &exit_code] { exit_code = diff(*paths, *options); });
+}
+
 void add_scopes_command(CLI::App& app, int& exit_code) {
   CLI::App* command =
       app.add_subcommand("scopes", "Show which libraries are recognised inside a binary, and why");
@@ -181,9 +195,10 @@ void add_scopes_command(CLI::App& app, int& exit_code) {
 
 void add_analysis_options(CLI::App& command, AnalysisOptions& options) {
   const OptionAdder adder(command, "Analysis");
-  adder.add("--format", "text|json|junit", "the form of the report",
+  adder.add("--format", "text|json|html|pprof|folded|junit", "the form of the report",
             [&options](const std::string& value) {
-              return wire::parse_choice(value, {"text", "json", "junit"}, options.format);
+              return wire::parse_choice(value, {"text", "json", "html", "pprof", "folded", "junit"},
+                                        options.format);
             });
   adder.add_path("--out", "FILE", "write the report there; - is stdout", options.out);
   adder.add_flag("-q,--quiet", "write no report, except to --out", options.quiet);
@@ -223,8 +238,26 @@ void add_analysis_options(CLI::App& command, AnalysisOptions& options) {
       [&options](const std::string& value) { return parse_budgets(value, options.gates.budgets); });
 }
 
+void add_diff_options(CLI::App& command, AnalysisOptions& options) {
+  add_analysis_options(command, options);
+  command.remove_option(command.get_option("--generate-suppressions"));
+  OptionAdder(command, "Analysis")
+      .add("--per", "OLD_N,NEW_N",
+           "how much work each run did: changes are divided by it, and for two runs of the same "
+           "binaries given per iteration",
+           [&options](std::string_view rest) {
+             const double before = parse_decimal(wire::take_until(rest, ',')).value_or(0);
+             const double after = parse_decimal(rest).value_or(0);
+             options.work = {before, after};
+             return before >= 1e-6 && after >= 1e-6;
+           });
+  command.footer(
+      "Gates apply only to what is new or grew; a budget limits how much the scope may add.");
+}
+
 void add_analysis_commands(CLI::App& app, int& exit_code) {
   add_report_command(app, exit_code);
+  add_diff_command(app, exit_code);
   add_scopes_command(app, exit_code);
 }
 

@@ -3,7 +3,9 @@
 
 #include <absl/status/status.h>
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "analysis/profile/gates.h"
@@ -16,7 +18,7 @@ class App;
 
 namespace heapledger::cli {
 
-enum class Format : uint8_t { kText, kJson, kJunit };
+enum class Format : uint8_t { kText, kJson, kHtml, kPprof, kFolded, kJunit };
 
 struct AnalysisOptions {
   bool quiet = false;
@@ -27,13 +29,17 @@ struct AnalysisOptions {
   analysis::ProfileOptions profile;
   analysis::View view;
   analysis::Gates gates;
+  std::optional<std::array<double, 2>> work;  // For a diff: how much each run did.
   // Rule files may be pipes, so they are read once, while parsing. This is the first failure.
   absl::Status file_status;
 };
 
 void add_analysis_options(CLI::App& command, AnalysisOptions& options);
 
-// Adds report and scopes.
+// The further options of diff and compare.
+void add_diff_options(CLI::App& command, AnalysisOptions& options);
+
+// Adds report, diff and scopes.
 void add_analysis_commands(CLI::App& app, int& exit_code);
 
 // Whatever would otherwise fail only after the program has run.

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "analysis/cli/collect.h"
+#include "analysis/cli/diff_command.h"
 #include "analysis/cli/exit_status.h"
 #include "analysis/cli/help.h"
 #include "analysis/cli/run.h"
@@ -56,7 +57,7 @@ void take_program(const Arguments& all, Arguments::const_iterator separator,
 }
 
 Arguments::const_iterator find_separator(const Arguments& all) {
-  const bool is_run = !all.empty() && all.front() == "run";
+  const bool is_run = !all.empty() && (all.front() == "run" || all.front() == "compare");
   return is_run ? std::find(all.begin(), all.end(), "--") : all.end();
 }
 
@@ -95,6 +96,35 @@ CLI::App* add_run_command(CLI::App& app, const Arguments& all, int& exit_code) {
   return command;
 }
 
+void add_compare_command(CLI::App& app, const Arguments& all, int& exit_code) {
+  CLI::App* command =
+      app.add_subcommand("compare", "Record a program in two environments, and show what changed");
+  const auto options = std::make_shared<RunOptions>();
+  const auto settings = std::make_shared<std::array<Arguments, 2>>();
+  const auto check = [](const std::string& setting) {
+    return setting.find('=') != std::string::npos && setting[0] != '=' ? "" : "expected NAME=VALUE";
+  };
+  for (const auto& [run, list] :
+       {std::pair("old", &settings->front()), {"new", &settings->back()}}) {
+    command
+        ->add_option(std::string("--") + run + "-env", *list,
+                     std::string("a variable of the ") + run + " run; may be repeated")
+        ->check(check)
+        ->type_name("NAME=VALUE")
+        ->allow_extra_args(false);
+  }
+  add_recording_options(*command, *options);
+  add_diff_options(*command, options->analysis);
+  command->prefix_command();
+  command->footer(
+      command->get_footer() +
+      "\nThe program's output goes to stderr. The ledgers end in .old.ledger and .new.ledger.");
+  command->callback([command, options, settings, &all, &exit_code] {
+    take_program(all, find_separator(all), command->remaining(), *options);
+    exit_code = compare(*settings, *options);
+  });
+}
+
 void add_collect_command(CLI::App& app, int& exit_code) {
   CLI::App* command = app.add_subcommand(
       "collect", "Receive the streams of preloaded programs, and write a ledger for each process");
@@ -130,6 +160,7 @@ int dispatch(const Arguments& all) {
   int exit_code = 0;
   const CLI::App* run = add_run_command(app, all, exit_code);
   add_analysis_commands(app, exit_code);
+  add_compare_command(app, all, exit_code);
   add_collect_command(app, exit_code);
   app.footer(
       "Commands other than run exit with 2 for a bad call or unreadable input, and with 23\n"

@@ -1,6 +1,5 @@
 #include "analysis/cli/report_command.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include <iterator>
 
 #include "analysis/base/text.h"
+#include "analysis/cli/delivery.h"
 #include "analysis/cli/exit_status.h"
 #include "analysis/report/report.h"
 #include "collector/ledger/ledger_file.h"
@@ -18,12 +18,6 @@ namespace {
 
 using analysis::cat;
 using analysis::Output;
-
-absl::Status write_to_path(const std::string& path, const Writer& write) {
-  if (path == "-") return write_to(STDOUT_FILENO, "stdout", write);
-  const os::Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  return file ? write_to(file.get(), path, write) : os::system_error("cannot write " + path);
-}
 
 absl::StatusOr<std::vector<std::string>> ledgers_in(const std::string& folder) {
   std::vector<std::string> files;
@@ -44,33 +38,6 @@ void append(std::vector<T>& all, std::vector<T>& more) {
 }
 
 }  // namespace
-
-bool is_same_file(const std::string& left, const std::string& right) {
-  std::error_code error;
-  return std::filesystem::is_regular_file(left, error) &&
-         std::filesystem::equivalent(left, right, error);
-}
-
-absl::Status write_to(int fd, const std::string& name, const Writer& write) {
-  const char* no_colour = std::getenv("NO_COLOR");
-  Output out(fd);
-  write(out, analysis::is_terminal(fd) && (no_colour == nullptr || *no_colour == '\0'));
-  return out.finish(name);
-}
-
-absl::Status deliver(const AnalysisOptions& options, int default_fd,
-                     std::span<const analysis::GateResult> gates, const Writer& write) {
-  absl::Status status;
-  const bool is_default = options.out.empty() && !options.quiet;
-  if (!options.out.empty()) status = write_to_path(options.out, write);
-  if (is_default) status = write_to(default_fd, "the report", write);
-  if (is_default && (options.format == Format::kText || default_fd == STDERR_FILENO)) return status;
-  for (const analysis::GateResult& gate : gates) {
-    if (!gate.passed && !options.quiet)
-      tell(analysis::printable(cat("gate failed: ", gate.name, ": ", gate.message)));
-  }
-  return status;
-}
 
 absl::StatusOr<ledger::Ledger> read_ledgers(const std::vector<std::string>& paths,
                                             const AnalysisOptions& options) {
@@ -107,17 +74,7 @@ absl::StatusOr<bool> print_report(ledger::Ledger& ledger, const AnalysisOptions&
   absl::Status status;
   if (options.generated_suppressions != "-" || !options.out.empty() ||
       default_fd != STDOUT_FILENO) {
-    status = deliver(options, default_fd, report.gates, [&](Output& out, bool colour) {
-      analysis::Page page(out, colour);
-      switch (options.format) {
-        case Format::kText:
-          return write_text(report, page);
-        case Format::kJson:
-          return write_json(report, out);
-        case Format::kJunit:
-          return write_junit(report, out);
-      }
-    });
+    status = deliver(report, profile, options, default_fd);
   }
   if (!options.generated_suppressions.empty()) {
     status.Update(write_to_path(options.generated_suppressions, [&](Output& out, bool /*colour*/) {

@@ -88,6 +88,7 @@ class FrameTable {
   [[nodiscard]] Stack stack(size_t process, uint32_t node) const;
 
   [[nodiscard]] size_t size() const { return frames_.size(); }
+  [[nodiscard]] const std::vector<Frame>& all() const { return frames_; }
   [[nodiscard]] const std::vector<Scope>& scopes() const { return scopes_; }
   // By module_key.
   [[nodiscard]] const std::map<std::string, CodeModule>& modules() const { return modules_; }

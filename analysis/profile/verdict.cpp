@@ -20,16 +20,6 @@ std::string some_processes(const Profile& profile, size_t count) {
   return profile.processes().size() == 1 ? "the program" : counted(count, "process");
 }
 
-// "a, b, c and 4 more"
-std::string first_few(std::vector<std::string> names, size_t limit) {
-  if (names.size() > limit + 1) {
-    const size_t rest = names.size() - limit;
-    names.resize(limit);
-    names.push_back(cat(rest, " more"));
-  }
-  return join_words(names);
-}
-
 // "3,760 B in hwloc and 12 B in app"
 std::string by_scope(const Profile& profile, const Summary& summary, auto&& bytes_of,
                      std::string_view unit) {

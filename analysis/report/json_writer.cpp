@@ -1,6 +1,7 @@
 #include "analysis/report/json_writer.h"
 
 #include <array>
+#include <charconv>
 
 #include "analysis/base/text.h"
 #include "analysis/binary/binary.h"
@@ -70,6 +71,17 @@ void JsonWriter::open(std::string_view bracket) {
 void JsonWriter::close(std::string_view bracket) {
   out_ << bracket;
   needs_comma_ = true;
+}
+
+void JsonWriter::value(double number) {
+  std::array<char, 32> digits;
+  raw({digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr});
+}
+
+void JsonWriter::value(std::span<const uint64_t> numbers) {
+  open("[");
+  for (const uint64_t number : numbers) value(number);
+  close("]");
 }
 
 void JsonWriter::value(const Amount& amount) {

@@ -34,7 +34,9 @@ class JsonWriter {
       raw(std::to_string(number));
     }
   }
+  void value(double number);
   void value(const Amount& amount);
+  void value(std::span<const uint64_t> numbers);
   void value(std::span<const std::string> texts);
   void value(std::span<const GateResult> gates);
 
@@ -45,6 +47,11 @@ class JsonWriter {
   // Empty text becomes null.
   void optional_field(std::string_view name, std::string_view text);
 
+  void tuple(const auto&... items) {
+    open("[");
+    (value(items), ...);
+    close("]");
+  }
   void object(auto&& write_fields) {
     open("{");
     write_fields();

@@ -67,6 +67,16 @@ std::string qualities(const Cause& cause) {
   return cause.is_start_up ? "; from before main" : "";
 }
 
+std::string cause_headline(const Profile& profile, const Cause& cause) {
+  const std::string amount =
+      cat(format_bytes(cause.amount.bytes), " in ", counted(cause.amount.blocks, "block"));
+  return cat(owner_label(profile, cause.scope, cause.heap, cause.site->inferred), ": ",
+             cause.concern == Concern::kGrowing
+                 ? cat(format_bytes(cause.bytes_per_second), "/s, up to ")
+                 : "",
+             amount);
+}
+
 }  // namespace
 
 void write_verdict(Page& page, const Verdict& verdict) {
@@ -92,17 +102,20 @@ void write_gates(Page& page, std::span<const GateResult> gates) {
   }
 }
 
+std::string finding_circumstances(const Profile& profile, const FindingGroup& group) {
+  const wire::Finding& facts = group.finding->record->facts;
+  const std::string_view noticed = noticed_phrase(facts);
+  return cat(noticed.empty() ? "It happened" : cat("Noticed ", noticed, ","), " ",
+             format_seconds(facts.time_us), " into the run",
+             whereabouts(profile, *group.process, group.process_count),
+             group.count > 1 ? cat("; ", format_count(group.count), " times in all") : "", ".");
+}
+
 void write_finding(Page& page, const Profile& profile, const FindingGroup& group, Detail detail) {
   const ledger::Finding& record = *group.finding->record;
   const wire::Finding& facts = record.facts;
   page.paragraph("  ", {finding_headline(record), Style::kBad});
-  const std::string_view noticed = noticed_phrase(facts);
-  page.paragraph(
-      "    ",
-      cat(noticed.empty() ? "It happened" : cat("Noticed ", noticed, ","), " ",
-          format_seconds(facts.time_us), " into the run",
-          whereabouts(profile, *group.process, group.process_count),
-          group.count > 1 ? cat("; ", format_count(group.count), " times in all") : "", "."));
+  page.paragraph("    ", finding_circumstances(profile, group));
   if (!record.damaged_bytes.empty())
     page.line({"    The damage starts with ", dump(record.damaged_bytes)});
   for (const FindingStack& part : finding_stacks(facts)) {
@@ -124,16 +137,6 @@ void write_finding(Page& page, const Profile& profile, const FindingGroup& group
       {"    To stop at the instruction that did it, run again with --pinpoint, or guard this "
        "site:"});
   page.line({"      ", {command, Style::kBold}});
-}
-
-std::string cause_headline(const Profile& profile, const Cause& cause) {
-  const std::string amount =
-      cat(format_bytes(cause.amount.bytes), " in ", counted(cause.amount.blocks, "block"));
-  return cat(owner_label(profile, cause.scope, cause.heap, cause.site->inferred), ": ",
-             cause.concern == Concern::kGrowing
-                 ? cat(format_bytes(cause.bytes_per_second), "/s, up to ")
-                 : "",
-             amount);
 }
 
 void write_cause(Page& page, const Profile& profile, const Cause& cause, Detail detail) {

@@ -17,8 +17,8 @@ void write_gates(Page& page, std::span<const GateResult> gates);
 void write_finding(Page& page, const Profile& profile, const FindingGroup& group, Detail detail);
 void write_cause(Page& page, const Profile& profile, const Cause& cause, Detail detail);
 
-// "3,760 B in 40 blocks, owned by hwloc"
-std::string cause_headline(const Profile& profile, const Cause& cause);
+// "Noticed at exit, 40 ms into the run; 3 times in all."
+std::string finding_circumstances(const Profile& profile, const FindingGroup& group);
 
 // "./main 10: exited with 0 after 40 ms"
 std::string run_description(const Profile& profile);

@@ -200,6 +200,18 @@ bool matches_module(const Patterns& patterns, std::string_view soname, std::stri
          });
 }
 
+std::string library_version(std::string_view soname, std::string_view path) {
+  for (std::string_view name : {base_name(path), soname}) {
+    const size_t suffix = name.find(".so.");
+    if (suffix == kNone && name.ends_with(".so")) name.remove_suffix(3);
+    const size_t start = suffix != kNone ? suffix + 4 : name.rfind('-') + 1;
+    const std::string_view version =
+        name.substr(start, name.find_first_not_of("0123456789.", start) - start);
+    if (start != 0 && !version.empty()) return std::string(version);
+  }
+  return "";
+}
+
 std::string library_name(std::string_view soname, std::string_view path) {
   std::string_view name = base_name(soname.empty() ? path : soname);
   name = name.substr(0, std::min(name.find(".so."), name.find(".cpython-")));

@@ -76,4 +76,7 @@ bool matches_module(const Patterns& patterns, std::string_view soname, std::stri
 // What a library without a rule is called: its soname less the version, such as "libpng16".
 std::string library_name(std::string_view soname, std::string_view path);
 
+// The numbers in the file's name or else in the soname, such as "16.39.0"; may be empty.
+std::string library_version(std::string_view soname, std::string_view path);
+
 }  // namespace heapledger::analysis

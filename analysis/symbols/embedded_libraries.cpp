@@ -65,8 +65,8 @@ class Detector {
       EmbeddedLibrary& library = candidate.library;
       if (!candidate.evidence.seeds.empty()) {
         candidate.evidence.first_ordinary = functions_.first_ordinary();
- note_foreign_functions(candidate);
- library.functions = library_extent(candidate.evidence, edges);
+        note_foreign_functions(candidate);
+        library.functions = library_extent(candidate.evidence, edges);
       }
       if (!library.marker.empty() || library.symbol_count != 0 || !library.functions.empty()) {
         libraries.push_back(std::move(library));

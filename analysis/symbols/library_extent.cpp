@@ -15,7 +15,7 @@ using Cluster = std::vector<size_t>;
 std::vector<Cluster> clusters_of(const ExtentEvidence& evidence) {
   std::vector<Cluster> clusters;
   for (const auto& [seed, kind] : evidence.seeds) {
- if (seed < evidence.first_ordinary) continue;
+    if (seed < evidence.first_ordinary) continue;
     if (clusters.empty() || seed - clusters.back().back() > kLibraryReach) clusters.emplace_back();
     clusters.back().push_back(seed);
   }
@@ -33,12 +33,15 @@ class ExtentFinder {
 
   std::map<size_t, Evidence> find() && {
     std::vector<Cluster> clusters = clusters_of(evidence_);
-    // A further cluster may be a user of the library, unless the library uses it or it is of the same order.
- const size_t weighty = clusters.empty() ? 0 : std::max(2 * kMinSeeds, clusters.front().size() / 3);
- const auto is_own = [&](const Cluster& cluster) { return cluster.size() >= weighty || is_used(cluster); };
+    // A further cluster may be a user of the library, unless the library uses it or it is of the
+    // same order.
+    const size_t weighty =
+        clusters.empty() ? 0 : std::max(2 * kMinSeeds, clusters.front().size() / 3);
+    const auto is_own = [&](const Cluster& cluster) {
+      return cluster.size() >= weighty || is_used(cluster);
+    };
     for (auto next = clusters.begin(); next != clusters.end();
-         next =
-             std::ranges::find_if(clusters, is_own)) {
+         next = std::ranges::find_if(clusters, is_own)) {
       grow(*next);
       fill(*next);
       clusters.erase(next);
@@ -81,7 +84,8 @@ class ExtentFinder {
       for (const FunctionEdge& edge : leaving(first_, last_)) {
         const bool among_seeds = edge.to >= cluster.front() && edge.to <= cluster.back();
         const bool just_before = !evidence_.may_share_functions && edge.to + kSmallGap >= first_ &&
-                                 edge.to + kLibraryReach >= cluster.front() && edge.to >= evidence_.first_ordinary;
+                                 edge.to + kLibraryReach >= cluster.front() &&
+                                 edge.to >= evidence_.first_ordinary;
         if (edge.to < first_ && (among_seeds || (just_before && !has_foreign(edge.to, first_)))) {
           first_ = edge.to;
           grew = true;

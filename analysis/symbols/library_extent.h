@@ -27,7 +27,8 @@ inline constexpr size_t kLibraryReach = 256;
 struct ExtentEvidence {
   std::map<size_t, Evidence> seeds;  // Functions with one of the library's strings or names.
   std::set<size_t> foreign;          // Functions whose exported name says that they are not its.
-  // Before this function lie the cold and start-up parts of all objects, so neighbours mean nothing.
+  // Before this function lie the cold and start-up parts of all objects, so neighbours mean
+  // nothing.
   size_t first_ordinary = 0;
   // C++ libraries share template instances with their host; C libraries share nothing.
   bool may_share_functions = true;

@@ -76,7 +76,7 @@ void for_each_string(auto& address, auto&& visit) {
 }
 
 bool is_consistent(const ModuleNames& module) {
-  StringId highest = 0;
+  StringId highest = module.version;
   const auto note = [&](StringId id) { highest = std::max(highest, id); };
   for (const AddressNames& address : module.addresses) for_each_string(address, note);
   for (const EmbeddedName& embedded : module.embedded)

@@ -64,6 +64,7 @@ struct ModuleNames {
   FileState state = FileState::kMissing;
   bool sought_lines = false;
   uint64_t rules_digest = 0;  // Of the rules by which embedded libraries were sought.
+  StringId version = 0;       // From the name of the file itself, rather than of a link to it.
   std::vector<std::string> strings{1};
   std::vector<EmbeddedName> embedded;
   std::vector<AddressNames> addresses;  // By offset.
@@ -71,7 +72,7 @@ struct ModuleNames {
   [[nodiscard]] const AddressNames* find(uint64_t offset) const;
 
   static bool fields(auto& self, auto&& visit) {
-    return visit(self.state, self.sought_lines, self.rules_digest);
+    return visit(self.state, self.sought_lines, self.rules_digest, self.version);
   }
 };
 

@@ -19,11 +19,14 @@ namespace {
 
 TEST(FunctionName, ShortFormDropsTypesAndKeepsTheName) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {"void std::vector<int, std::allocator<int> >::_M_realloc_insert<int>(int&&)", "std::vector::_M_realloc_insert"},
+      {"void std::vector<int, std::allocator<int> >::_M_realloc_insert<int>(int&&)",
+       "std::vector::_M_realloc_insert"},
       {"std::string app::name[abi:cxx11](int) const", "app::name"},
       {"app::(anonymous namespace)::run(void (*)(int))", "app::(anonymous)::run"},
-      {"app::Pool::get() const::{lambda(int)#2}::operator()(int) const &&", "app::Pool::get::{lambda}::operator()"},
-      {"std::ostream& std::operator<< <std::char_traits<char> >(std::ostream&, char const*)", "std::operator<<"},
+      {"app::Pool::get() const::{lambda(int)#2}::operator()(int) const &&",
+       "app::Pool::get::{lambda}::operator()"},
+      {"std::ostream& std::operator<< <std::char_traits<char> >(std::ostream&, char const*)",
+       "std::operator<<"},
       {"bool app::less<(1>2)>(int)", "app::less"},
       {"operator new[](unsigned long)", "operator new[]"},
       {"decltype (f(a>b)) app::call<int>(int)", "app::call"},
@@ -51,16 +54,26 @@ TEST(ScopeRules, TheBuiltInFileParsesAndNamesLibraries) {
   ScopeRules rules;
   ASSERT_EQ(rules.add(builtin_scopes_text(), "builtin").message(), "");
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {"libhwloc.so.15", "hwloc"},        {"libtbbbind_2_5.so.3", "TBB"},
-      {"libcublasLt.so.13", "CUDA"},      {"libcuda.so.1", "CUDA"},
-      {"libcudnn_ops.so.9", "cuDNN"},     {"libnvinfer_plugin.so.10", "TensorRT"},
-      {"libopenvino_c.so.2541", "OpenVINO"}, {"libonnxruntime.so.1", "ONNX Runtime"},
-      {"libtensorflow_framework.so.2", "TensorFlow"}, {"libtorch_cpu.so", "PyTorch"},
-      {"libopencv_core.so.406", "OpenCV"}, {"libgomp-a34b3233.so.1", "OpenMP"},
-      {"libdnnl.so.3", "oneDNN"},         {"python3.11", "Python"},
-      {"libprotobuf-lite.so.32", "protobuf"}, {"libmpi.so.40", "MPI"},
-      {"libopenblas.so.0", "OpenBLAS"},   {"libmkl_rt.so.2", "MKL"},
-      {"libnccl.so.2", "NCCL"},           {"libusb-1.0.so.0", "libusb"}};
+      {"libhwloc.so.15", "hwloc"},
+      {"libtbbbind_2_5.so.3", "TBB"},
+      {"libcublasLt.so.13", "CUDA"},
+      {"libcuda.so.1", "CUDA"},
+      {"libcudnn_ops.so.9", "cuDNN"},
+      {"libnvinfer_plugin.so.10", "TensorRT"},
+      {"libopenvino_c.so.2541", "OpenVINO"},
+      {"libonnxruntime.so.1", "ONNX Runtime"},
+      {"libtensorflow_framework.so.2", "TensorFlow"},
+      {"libtorch_cpu.so", "PyTorch"},
+      {"libopencv_core.so.406", "OpenCV"},
+      {"libgomp-a34b3233.so.1", "OpenMP"},
+      {"libdnnl.so.3", "oneDNN"},
+      {"python3.11", "Python"},
+      {"libprotobuf-lite.so.32", "protobuf"},
+      {"libmpi.so.40", "MPI"},
+      {"libopenblas.so.0", "OpenBLAS"},
+      {"libmkl_rt.so.2", "MKL"},
+      {"libnccl.so.2", "NCCL"},
+      {"libusb-1.0.so.0", "libusb"}};
   for (const auto& [soname, scope] : cases) {
     const ScopeRule* rule = rules.find_module(soname, "/lib/" + soname);
     EXPECT_EQ(rule == nullptr ? "" : rule->name, scope) << soname;
@@ -72,7 +85,10 @@ TEST(ScopeRules, TheBuiltInFileParsesAndNamesLibraries) {
 
 TEST(ScopeRules, AUsersRulesComeFirstAndExtendKnownScopes) {
   ScopeRules rules = ScopeRules::builtin();
-  ASSERT_TRUE(rules.add("[Mine]\nmodule = libtbb.so*\n[HWLOC]\nmodule = libtopo.so, libplace.so # ours", "f").ok());
+  ASSERT_TRUE(
+      rules
+          .add("[Mine]\nmodule = libtbb.so*\n[HWLOC]\nmodule = libtopo.so, libplace.so # ours", "f")
+          .ok());
   EXPECT_EQ(rules.find_module("libtbb.so.12", "")->name, "Mine");
   EXPECT_EQ(rules.find_module("libplace.so", "")->name, "hwloc");
   EXPECT_EQ(rules.find_module("libhwloc.so.15", "")->name, "hwloc");
@@ -80,7 +96,9 @@ TEST(ScopeRules, AUsersRulesComeFirstAndExtendKnownScopes) {
 }
 
 TEST(RuleFiles, ABadLineIsNamedWithItsCause) {
-  const auto scopes = [](std::string_view text) { return std::string(ScopeRules().add(text, "f").message()); };
+  const auto scopes = [](std::string_view text) {
+    return std::string(ScopeRules().add(text, "f").message());
+  };
   EXPECT_EQ(scopes("module = a"), "f:1: a rule must come after a [SCOPE] line");
   EXPECT_EQ(scopes("\r\n[a\r\n"), "f:2: a scope's name must end with ]");
   EXPECT_TRUE(scopes("[a]\n\nmodul = a").starts_with("f:3: unknown key \"modul\""));
@@ -93,20 +111,24 @@ TEST(RuleFiles, ABadLineIsNamedWithItsCause) {
   EXPECT_TRUE(suppressions("# c\nleek:a").starts_with("f:2: expected leak:PATTERN"));
   EXPECT_TRUE(suppressions("leak:").starts_with("f:1: leak: needs a pattern"));
   EXPECT_EQ(suppressions("{\na\nMemcheck:Leak\nfun:malloc\n{"), "f:1: this { has no }");
-  EXPECT_TRUE(suppressions("{\nMemcheck:Leak\nfun:malloc\nfun:a\n}").starts_with("f:3: expected TOOL:KIND"));
-  EXPECT_TRUE(suppressions("{\na\nMemcheck:Leak\nmatch-leak-kinds: lost\n...\n}").starts_with("f:4: match-leak-kinds takes"));
+  EXPECT_TRUE(suppressions("{\nMemcheck:Leak\nfun:malloc\nfun:a\n}")
+                  .starts_with("f:3: expected TOOL:KIND"));
+  EXPECT_TRUE(suppressions("{\na\nMemcheck:Leak\nmatch-leak-kinds: lost\n...\n}")
+                  .starts_with("f:4: match-leak-kinds takes"));
   EXPECT_EQ(suppressions("{\na\nMemcheck:Param\nwrite(buf)\nfun:write\n}\nrace:x"), "");
 }
 
 // The trend of a site that holds bytes_at(t) during a run of 2 s, where t goes from 0 to 1.
-Growth growth_of(const std::function<double(double)>& bytes_at, uint64_t allocated = 0, uint64_t run_us = 2'000'000) {
+Growth growth_of(const std::function<double(double)>& bytes_at, uint64_t allocated = 0,
+                 uint64_t run_us = 2'000'000) {
   constexpr uint32_t kMoments = 100;
   std::vector<ledger::Moment> moments;
   std::vector<ledger::Sample> timeline;
   for (uint32_t moment = 0; moment < kMoments; ++moment) {
     moments.push_back({run_us * (moment + 1) / kMoments, 0, {}});
     const auto bytes = static_cast<uint64_t>(bytes_at((moment + 1.0) / kMoments));
-    if (bytes != (timeline.empty() ? 0 : timeline.back().outstanding.bytes)) timeline.push_back({moment, {bytes, 1}});
+    if (bytes != (timeline.empty() ? 0 : timeline.back().outstanding.bytes))
+      timeline.push_back({moment, {bytes, 1}});
     allocated = std::max(allocated, bytes);
   }
   return find_growth(timeline, moments, {allocated, 1});
@@ -116,21 +138,35 @@ TEST(Trend, GrowthIsFoundWithItsRate) {
   const Growth even = growth_of([](double t) { return 1e6 * t; });
   EXPECT_EQ(even.trend, Trend::kGrowing);
   EXPECT_NEAR(even.bytes_per_second, 5e5, 1e4);
-  EXPECT_EQ(growth_of([](double t) { return t < 0.93 ? 1e6 * t : 0; }).trend, Trend::kGrowing) << "freed at the end";
-  EXPECT_EQ(growth_of([](double t) { return t < 0.6 ? 0 : 1e6 * (t - 0.6); }).trend, Trend::kGrowing) << "after a long start";
-  EXPECT_EQ(growth_of([](double t) { return 1e8 + 1e4 * t; }).trend, Trend::kGrowing) << "on top of a cache";
-  EXPECT_EQ(growth_of([](double t) { return 4096 * std::floor(8 * t); }).trend, Trend::kGrowing) << "in steps";
-  EXPECT_EQ(growth_of([](double t) { return std::exp2(std::ceil(std::log2(2000 * t))); }).trend, Trend::kGrowing) << "by doubling";
+  EXPECT_EQ(growth_of([](double t) { return t < 0.93 ? 1e6 * t : 0; }).trend, Trend::kGrowing)
+      << "freed at the end";
+  EXPECT_EQ(growth_of([](double t) { return t < 0.6 ? 0 : 1e6 * (t - 0.6); }).trend,
+            Trend::kGrowing)
+      << "after a long start";
+  EXPECT_EQ(growth_of([](double t) { return 1e8 + 1e4 * t; }).trend, Trend::kGrowing)
+      << "on top of a cache";
+  EXPECT_EQ(growth_of([](double t) { return 4096 * std::floor(8 * t); }).trend, Trend::kGrowing)
+      << "in steps";
+  EXPECT_EQ(growth_of([](double t) { return std::exp2(std::ceil(std::log2(2000 * t))); }).trend,
+            Trend::kGrowing)
+      << "by doubling";
 }
 
 TEST(Trend, WhatLevelsOffOrComesAndGoesDoesNotGrow) {
-  EXPECT_EQ(growth_of([](double t) { return 1e6 * std::min(t, 0.7); }).trend, Trend::kSteady) << "a bounded cache";
-  EXPECT_EQ(growth_of([](double t) { return 1e6 * (1 - std::exp(-3 * t)); }).trend, Trend::kSteady) << "random keys";
-  EXPECT_EQ(growth_of([](double t) { return 1e6 * std::fmod(t, 0.34); }, 3e6).trend, Trend::kSteady) << "batches";
-  EXPECT_EQ(growth_of([](double t) { return t < 0.5 ? 1e6 * t : 0; }).trend, Trend::kSteady) << "a phase";
-  EXPECT_EQ(growth_of([](double) { return 4096; }, 1e6).trend, Trend::kSteady) << "replaced all the time";
-  EXPECT_EQ(growth_of([](double t) { return 1e6 * std::min(t, 0.1); }).trend, Trend::kOneOff) << "a registry";
-  EXPECT_EQ(growth_of([](double t) { return t < 0.95 ? 4096 : 0; }).trend, Trend::kOneOff) << "a pool";
+  EXPECT_EQ(growth_of([](double t) { return 1e6 * std::min(t, 0.7); }).trend, Trend::kSteady)
+      << "a bounded cache";
+  EXPECT_EQ(growth_of([](double t) { return 1e6 * (1 - std::exp(-3 * t)); }).trend, Trend::kSteady)
+      << "random keys";
+  EXPECT_EQ(growth_of([](double t) { return 1e6 * std::fmod(t, 0.34); }, 3e6).trend, Trend::kSteady)
+      << "batches";
+  EXPECT_EQ(growth_of([](double t) { return t < 0.5 ? 1e6 * t : 0; }).trend, Trend::kSteady)
+      << "a phase";
+  EXPECT_EQ(growth_of([](double) { return 4096; }, 1e6).trend, Trend::kSteady)
+      << "replaced all the time";
+  EXPECT_EQ(growth_of([](double t) { return 1e6 * std::min(t, 0.1); }).trend, Trend::kOneOff)
+      << "a registry";
+  EXPECT_EQ(growth_of([](double t) { return t < 0.95 ? 4096 : 0; }).trend, Trend::kOneOff)
+      << "a pool";
   EXPECT_EQ(growth_of([](double t) { return 1e6 * t; }, 0, 100'000).trend, Trend::kUnknown);
 }
 
@@ -138,12 +174,15 @@ TEST(Trend, NoiseNeitherMakesNorHidesGrowth) {
   std::mt19937 random(7);
   std::uniform_real_distribution<double> noise(0, 1e4);
   for (int round = 0; round < 2000; ++round) {
-    ASSERT_NE(growth_of([&](double) { return 1e3 + noise(random); }).trend, Trend::kGrowing) << round;
-    ASSERT_EQ(growth_of([&](double t) { return 1e5 * t + noise(random); }).trend, Trend::kGrowing) << round;
+    ASSERT_NE(growth_of([&](double) { return 1e3 + noise(random); }).trend, Trend::kGrowing)
+        << round;
+    ASSERT_EQ(growth_of([&](double t) { return 1e5 * t + noise(random); }).trend, Trend::kGrowing)
+        << round;
   }
 }
 
-// Functions 100 to 199 are a library in which every fifth has a telling string, and each calls its neighbours.
+// Functions 100 to 199 are a library in which every fifth has a telling string, and each calls its
+// neighbours.
 struct LinkedLibrary {
   LinkedLibrary() {
     for (size_t function = 100; function < 200; ++function) {

@@ -38,7 +38,8 @@ class ProfileTest : public testing::Test {
       if (module.path == "/lib/libheapledger.so") module.role = wire::ModuleRole::kInterposer;
       ModuleNames& known = names[module_key(module)];
       known.state = FileState::kRead;
-      auto id = static_cast<StringId>(std::ranges::find(known.strings, symbol) - known.strings.begin());
+      auto id =
+          static_cast<StringId>(std::ranges::find(known.strings, symbol) - known.strings.begin());
       if (id == known.strings.size()) {
         known.strings.emplace_back(symbol);
         known.addresses.emplace_back().offset = id;
@@ -90,26 +91,43 @@ class ProfileTest : public testing::Test {
 };
 
 TEST_F(ProfileTest, PlumbingAndHelpersPassTheBytesOutwards) {
-  EXPECT_EQ(chain_of({"libc.so.6!strdup", "libpng16.so.16!png_copy", "main!main", "libc.so.6!__libc_start_main", "main!_start"}), "libpng16 < app");
-  EXPECT_EQ(chain_of({"libx.so!_ZNSt6vectorIiE7reserveEm", "libglib-2.0.so.0!g_malloc", "main!main"}), "app");
-  EXPECT_EQ(chain_of({"libabsl_base.so!f", "libprotobuf.so.3!g", "libtensorflow.so!h", "libprotobuf.so.3!i", "main!main"}), "TensorFlow < protobuf < app");
-  EXPECT_EQ(chain_of({"libabsl_base.so!f", "libprotobuf.so.3!init", "ld-linux-x86-64.so.2!call_init", "libc.so.6!dlopen", "main!main"}), "protobuf < app");
-  EXPECT_EQ(chain_of({"main!task", "libtbb.so.12!a", "libtbb.so.12!b", "libheapledger.so!run", "libc.so.6!start_thread"}), "app < TBB");
-  EXPECT_EQ(chain_of({"libx.so!_ZNSt17_Function_handlerIFvvEZ1fvEUlvE_E9_M_invokeERKSt9_Any_data", "libtbb.so.12!a"}), "libx < TBB");
+  EXPECT_EQ(chain_of({"libc.so.6!strdup", "libpng16.so.16!png_copy", "main!main",
+                      "libc.so.6!__libc_start_main", "main!_start"}),
+            "libpng16 < app");
+  EXPECT_EQ(
+      chain_of({"libx.so!_ZNSt6vectorIiE7reserveEm", "libglib-2.0.so.0!g_malloc", "main!main"}),
+      "app");
+  EXPECT_EQ(chain_of({"libabsl_base.so!f", "libprotobuf.so.3!g", "libtensorflow.so!h",
+                      "libprotobuf.so.3!i", "main!main"}),
+            "TensorFlow < protobuf < app");
+  EXPECT_EQ(chain_of({"libabsl_base.so!f", "libprotobuf.so.3!init",
+                      "ld-linux-x86-64.so.2!call_init", "libc.so.6!dlopen", "main!main"}),
+            "protobuf < app");
+  EXPECT_EQ(chain_of({"main!task", "libtbb.so.12!a", "libtbb.so.12!b", "libheapledger.so!run",
+                      "libc.so.6!start_thread"}),
+            "app < TBB");
+  EXPECT_EQ(chain_of({"libx.so!_ZNSt17_Function_handlerIFvvEZ1fvEUlvE_E9_M_invokeERKSt9_Any_data",
+                      "libtbb.so.12!a"}),
+            "libx < TBB");
   EXPECT_EQ(chain_of({"main!hwloc_my_helper", "main!main"}), "app");
 }
 
 TEST_F(ProfileTest, TheSystemKeepsItsOwnRecords) {
-  EXPECT_EQ(chain_of({"libc.so.6!_IO_file_doallocate", "libc.so.6!puts", "main!main"}), "system < app");
-  EXPECT_EQ(chain_of({"ld-linux-x86-64.so.2!", "libc.so.6!pthread_create", "libtbb.so.12!a"}), "system < TBB");
+  EXPECT_EQ(chain_of({"libc.so.6!_IO_file_doallocate", "libc.so.6!puts", "main!main"}),
+            "system < app");
+  EXPECT_EQ(chain_of({"ld-linux-x86-64.so.2!", "libc.so.6!pthread_create", "libtbb.so.12!a"}),
+            "system < TBB");
   EXPECT_EQ(chain_of({"libstdc++.so.6!", "ld-linux-x86-64.so.2!"}), "system");
-  EXPECT_EQ(chain_of({"libplugin.so!init", "ld-linux-x86-64.so.2!", "libc.so.6!dlopen", "main!main"}), "libplugin < app");
+  EXPECT_EQ(
+      chain_of({"libplugin.so!init", "ld-linux-x86-64.so.2!", "libc.so.6!dlopen", "main!main"}),
+      "libplugin < app");
   EXPECT_EQ(chain_of({"libc.so.6!fopen", "main!main"}), "app");
 }
 
 TEST_F(ProfileTest, RecordedSitesWithOneIdAreOneSite) {
   add_site({"liba.so!f", "main!main"}, 10);
-  add_site({"liba.so!f", "libheapledger.so!wrap", "main!main"}, 20).where.entry = wire::Entry::kCalloc;
+  add_site({"liba.so!f", "libheapledger.so!wrap", "main!main"}, 20).where.entry =
+      wire::Entry::kCalloc;
   const std::vector<Site>& sites = profile().processes()[0].sites;
   ASSERT_EQ(sites.size(), 1);
   EXPECT_EQ(sites[0].outstanding, (Amount{30, 2}));
@@ -124,7 +142,9 @@ TEST_F(ProfileTest, SuppressionsMatchAsTheirToolsDo) {
   EXPECT_EQ(suppressed_by("leak:^open\nleak:net::op?n\nleak:NET"), 0);
   EXPECT_EQ(suppressed_by("scope:LibA"), 100);
   EXPECT_EQ(suppressed_by("scope:app"), 0);
-  const auto entry = [&](std::string_view body) { return suppressed_by(cat("{\nname\nMemcheck:Leak\n", body, "\n}")); };
+  const auto entry = [&](std::string_view body) {
+    return suppressed_by(cat("{\nname\nMemcheck:Leak\n", body, "\n}"));
+  };
   EXPECT_EQ(entry("fun:malloc\nfun:__strdup\nfun:_ZN3net4op?nEi"), 100);
   EXPECT_EQ(entry("fun:*alloc\n...\nobj:/usr/lib/liba.so.1.2.3\n...\nfun:main"), 100);
   EXPECT_EQ(entry("...\nfun:main"), 100);
@@ -150,10 +170,12 @@ TEST_F(ProfileTest, WhatWasNotSeenNeverReadsAsCleanOrPassesTheLeakGate) {
   EXPECT_TRUE(all_passed(Report(profile(), view, gates).gates));
 
   process().notes.push_back({wire::NoteKind::kBlindSpot, "It has its own malloc."});
-  EXPECT_EQ(Report(profile(), view, gates).verdict.text, "Incomplete: allocations of the program could not be seen.");
+  EXPECT_EQ(Report(profile(), view, gates).verdict.text,
+            "Incomplete: allocations of the program could not be seen.");
   process().notes.clear();
   process().scan.reset();
-  for (const wire::Ending ending : {wire::Ending::kLost, wire::Ending::kRunning, wire::Ending::kSignal}) {
+  for (const wire::Ending ending :
+       {wire::Ending::kLost, wire::Ending::kRunning, wire::Ending::kSignal}) {
     process().ending = ending;
     const Report report(profile(), view, gates);
     EXPECT_EQ(report.verdict.health, Health::kUncertain);
@@ -170,7 +192,9 @@ TEST_F(ProfileTest, StoredNamesComeBackAndDamageIsCaught) {
   store_names(names, recorded);
   const std::string whole = recorded.attachments.at(0).bytes;
   names = load_names(recorded);
-  EXPECT_EQ(profile().stack(built->processes()[0], process().sites[1].where.stack)[1]->function->name, "second");
+  EXPECT_EQ(
+      profile().stack(built->processes()[0], process().sites[1].where.stack)[1]->function->name,
+      "second");
 
   for (size_t length = 0; length < whole.size(); ++length) {
     recorded.attachments[0].bytes = whole.substr(0, length);

@@ -29,7 +29,8 @@ __attribute__((noinline)) static void group_all_cores(void) {
   hwloc_obj_t group = hwloc_topology_alloc_group_object(topology);
   kept = malloc(2000);
   group->cpuset = hwloc_bitmap_dup(hwloc_get_root_obj(topology)->cpuset);
-  require(hwloc_topology_insert_group_object(topology, group) != NULL, "hwloc_topology_insert_group_object");
+  require(hwloc_topology_insert_group_object(topology, group) != NULL,
+          "hwloc_topology_insert_group_object");
   hwloc_topology_destroy(topology);
 }
 

@@ -1,0 +1,83 @@
+#include "analysis/cli/delivery.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "analysis/base/text.h"
+#include "analysis/cli/exit_status.h"
+#include "analysis/export/html.h"
+#include "analysis/export/weighted_stacks.h"
+#include "collector/os/descriptor.h"
+
+namespace heapledger::cli {
+namespace {
+
+using analysis::Output;
+
+absl::Status write_to(int fd, const std::string& name, const Writer& write) {
+  const char* no_colour = std::getenv("NO_COLOR");
+  Output out(fd);
+  write(out, analysis::is_terminal(fd) && (no_colour == nullptr || *no_colour == '\0'));
+  return out.finish(name);
+}
+
+}  // namespace
+
+absl::Status write_to_path(const std::string& path, const Writer& write) {
+  if (path == "-") return write_to(STDOUT_FILENO, "stdout", write);
+  const os::Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  return file ? write_to(file.get(), path, write) : os::system_error("cannot write " + path);
+}
+
+bool is_same_file(const std::string& left, const std::string& right) {
+  std::error_code error;
+  return std::filesystem::is_regular_file(left, error) &&
+         std::filesystem::equivalent(left, right, error);
+}
+
+template <class Result>
+absl::Status deliver(const Result& result, const analysis::Profile& newest,
+                     const AnalysisOptions& options, int default_fd) {
+  const Writer write = [&](Output& out, bool colour) {
+    analysis::Page page(out, colour);
+    switch (options.format) {
+      case Format::kText:
+        return write_text(result, page);
+      case Format::kJson:
+        return write_json(result, out);
+      case Format::kHtml:
+        return write_html(result, out);
+      case Format::kPprof:
+        return write_pprof(weighted_stacks(result), newest, out);
+      case Format::kFolded:
+        return write_folded(weighted_stacks(result), std::is_same_v<Result, analysis::DiffReport>,
+                            out);
+      case Format::kJunit:
+        return write_junit(result, out);
+    }
+  };
+  if (options.quiet && options.out.empty()) return absl::OkStatus();
+  if (options.out.empty() && options.format == Format::kPprof && isatty(default_fd) != 0) {
+    return absl::InvalidArgumentError("a pprof profile is not for a terminal; use --out FILE");
+  }
+  absl::Status status = options.out.empty() ? write_to(default_fd, "the report", write)
+                                            : write_to_path(options.out, write);
+  if (options.quiet ||
+      (options.out.empty() && (options.format == Format::kText || default_fd == STDERR_FILENO)))
+    return status;
+  for (const analysis::GateResult& gate : result.gates) {
+    if (!gate.passed)
+      tell(analysis::printable(analysis::cat("gate failed: ", gate.name, ": ", gate.message)));
+  }
+  return status;
+}
+
+template absl::Status deliver(const analysis::Report&, const analysis::Profile&,
+                              const AnalysisOptions&, int);
+template absl::Status deliver(const analysis::DiffReport&, const analysis::Profile&,
+                              const AnalysisOptions&, int);
+
+}  // namespace heapledger::cli

@@ -1,0 +1,220 @@
+#include "analysis/diff/diff.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "analysis/base/text.h"
+#include "analysis/binary/binary.h"
+#include "analysis/profile/verdict.h"
+
+namespace heapledger::analysis {
+namespace {
+
+std::string without_version(std::string name) {
+  std::erase_if(name, [](char letter) {
+    return std::string_view("0123456789.-_").find(letter) != std::string_view::npos;
+  });
+  return name;
+}
+
+// A number for each process that is equal for processes that ran the same program. A name that only
+// one run has is taken without its version; and the programs that the user started always match.
+BySide<std::vector<uint64_t>> pair_programs(const BySide<const Profile*>& profiles) {
+  BySide<std::vector<std::string>> names;
+  for (const Side side : {kOld, kNew}) {
+    for (const ledger::Process& process : profiles[side]->ledger().processes)
+      names[side].push_back(program_name(process));
+  }
+  const auto rename_unpaired = [&](auto&& rename) {
+    const BySide<std::set<std::string>> known = {
+        {{names[kOld].begin(), names[kOld].end()}, {names[kNew].begin(), names[kNew].end()}}};
+    for (const Side side : {kOld, kNew}) {
+      const std::vector<std::string> before = names[side];
+      for (std::string& name : names[side]) {
+        if (!known[1 - side].contains(name)) name = rename(name, before);
+      }
+    }
+  };
+  rename_unpaired(
+      [](const std::string& name, const auto& /*all*/) { return without_version(name); });
+  rename_unpaired(
+      [](const std::string& name, const auto& all) { return name == all.front() ? "" : name; });
+  BySide<std::vector<uint64_t>> programs;
+  for (const Side side : {kOld, kNew}) {
+    for (const std::string& name : names[side]) programs[side].push_back(stable_hash(name));
+  }
+  return programs;
+}
+
+Change change_of(const SiteGroup& sums, const Work& work) {
+  const Amount before = sums[kOld].outstanding;
+  const Amount after = sums[kNew].outstanding;
+  if ((before.blocks == 0) != (after.blocks == 0))
+    return before.blocks == 0 ? Change::kNew : Change::kGone;
+  const double difference = work.difference(before.bytes, after.bytes);
+  if (difference == 0) return Change::kSame;
+  return (work.shows_slope ? after.bytes > before.bytes : difference > 0) ? Change::kGrew
+                                                                          : Change::kShrank;
+}
+
+// A trend is a judgement, and may flip between two like runs; the most that was held does not.
+Change growth_of(const SiteGroup& sums, const Work& work) {
+  const auto grows_only_in = [&](Side side) {
+    const SiteSum& other = sums[1 - side];
+    return sums[side].bytes_per_second != 0 && other.bytes_per_second == 0 &&
+           static_cast<double>(sums[side].peak_bytes) / work.units[side] >
+               2 * static_cast<double>(other.peak_bytes) / work.units[1 - side];
+  };
+  return grows_only_in(kNew) ? Change::kNew : grows_only_in(kOld) ? Change::kGone : Change::kSame;
+}
+
+std::vector<SiteChange> compare_sites(const std::vector<SiteGroup>& groups, const Work& work) {
+  std::vector<SiteChange> sites;
+  sites.reserve(groups.size());
+  for (const SiteGroup& sums : groups) {
+    sites.push_back({sums, change_of(sums, work), growth_of(sums, work),
+                     work.difference(sums[kOld].counted.bytes, sums[kNew].counted.bytes),
+                     work.difference(sums[kOld].lost.bytes, sums[kNew].lost.bytes)});
+  }
+  std::ranges::sort(sites, std::greater(), [](const SiteChange& site) {
+    return std::tuple(site.change != Change::kSame, std::abs(site.bytes), site.shown().held_bytes,
+                      site.shown().site->id);
+  });
+  return sites;
+}
+
+std::vector<ScopeChange> compare_scopes(const Diff& diff) {
+  std::map<std::pair<std::string, Heap>, BySide<ScopeRow>> rows;
+  for (const Side side : {kOld, kNew}) {
+    for (const ScopeRow& row : diff.summaries[side].scopes) {
+      if (row.allocated.blocks != 0)
+        rows[{diff.profiles[side]->scope_name(row.scope), row.heap}][side] = row;
+    }
+  }
+  std::vector<ScopeChange> scopes;
+  scopes.reserve(rows.size());
+  for (const auto& [key, pair] : rows) scopes.push_back({key.first, key.second, pair});
+  std::ranges::stable_sort(scopes, std::greater(), [](const ScopeChange& scope) {
+    const auto [least, most] =
+        std::minmax(scope.rows[kOld].outstanding.bytes, scope.rows[kNew].outstanding.bytes);
+    return std::tuple(scope.rows[kOld].bytes_per_second + scope.rows[kNew].bytes_per_second != 0,
+                      most - least, most);
+  });
+  return scopes;
+}
+
+std::vector<FindingChange> compare_findings(const Diff& diff, const StackKeys& keys) {
+  std::vector<FindingChange> changes;
+  for (const Side side : {kNew, kOld}) {
+    for (const FindingGroup& group : diff.summaries[side].findings) {
+      changes.push_back({side == kNew ? Change::kNew : Change::kGone, side, group});
+    }
+  }
+  for (const KeyLevel level : {kEveryFrame, kSharedFrames, kSharedNames, kBothEnds}) {
+    std::map<std::pair<wire::FindingKind, uint64_t>, BySide<std::vector<FindingChange*>>> buckets;
+    for (FindingChange& change : changes) {
+      if (change.change == Change::kSame) continue;
+      const wire::Finding& facts = change.group.finding->record->facts;
+      const Stack stack = diff.profiles[change.side]->stack(
+          *change.group.process, facts.has_block ? facts.allocated.stack : facts.accessed_stack);
+      buckets[{facts.kind, keys.key(level, change.side, stack, owner_of_code(stack))}][change.side]
+          .push_back(&change);
+    }
+    for (const auto& [key, sides] : buckets) {
+      const size_t pairs = std::min(sides[kOld].size(), sides[kNew].size());
+      for (size_t index = 0; index < pairs; ++index)
+        sides[kOld][index]->change = sides[kNew][index]->change = Change::kSame;
+    }
+  }
+  std::erase_if(changes, [](const FindingChange& change) {
+    return change.change == Change::kSame && change.side == kOld;
+  });
+  return changes;
+}
+
+// By name; a name may stand for several files. The value tells builds apart.
+std::map<std::string, std::map<std::string, ModuleVersion>> versions_in(const Profile& profile) {
+  std::map<std::string, std::map<std::string, ModuleVersion>> versions;
+  for (const auto& [key, module] : profile.frames().modules()) {
+    const ledger::Module& file = *module.file;
+    if (file.path.empty() || file.role == wire::ModuleRole::kInterposer) continue;
+    const ModuleNames& names = *module.names;
+    const std::string build_id = hex_bytes(file.build_id);
+    const std::string build =
+        build_id.empty() ? cat(file.file_bytes, " ", file.modified_ns) : build_id;
+    const std::string name = file.role == wire::ModuleRole::kExecutable
+                                 ? library_name("", file.path)
+                                 : library_name(file.soname, file.path);
+    const std::string stored = names.strings[names.version];
+    versions[name][build] = {file.path, build_id,
+                             stored.empty() ? library_version(file.soname, file.path) : stored};
+    for (const EmbeddedName& embedded : names.embedded) {
+      const std::string& version = names.strings[embedded.version];
+      if (!version.empty())
+        versions[names.strings[embedded.scope]][version] = {file.path, build_id, version, true};
+    }
+  }
+  return versions;
+}
+
+std::vector<ModuleChange> compare_modules(const BySide<const Profile*>& profiles) {
+  BySide<std::map<std::string, std::map<std::string, ModuleVersion>>> versions = {
+      versions_in(*profiles[kOld]), versions_in(*profiles[kNew])};
+  std::map<std::string, ModuleChange> changes;
+  for (const Side side : {kOld, kNew}) {
+    for (const auto& [name, builds] : versions[side]) {
+      const auto others = versions[1 - side].find(name);
+      for (const auto& [build, version] : builds) {
+        if (others != versions[1 - side].end() && others->second.contains(build)) continue;
+        changes[name].name = name;
+        changes[name].versions[side] = version;
+      }
+    }
+  }
+  std::vector<ModuleChange> modules;
+  modules.reserve(changes.size());
+  for (const auto& [name, change] : changes) modules.push_back(change);
+  std::ranges::stable_sort(modules, {}, [](const ModuleChange& module) {
+    const auto& [before, after] = module.versions;
+    return !before || !after ? 2 : before->version == after->version ? 1 : 0;
+  });
+  return modules;
+}
+
+}  // namespace
+
+std::string_view change_name(Change change) {
+  constexpr std::array<std::string_view, 5> kNames = {"new", "grew", "shrank", "gone", "same"};
+  return kNames[static_cast<size_t>(change)];
+}
+
+// What is made once is the same however much work was done.
+double Work::difference(uint64_t old_bytes, uint64_t new_bytes) const {
+  if (old_bytes == new_bytes) return 0;
+  const auto before = static_cast<double>(old_bytes);
+  const auto after = static_cast<double>(new_bytes);
+  if (shows_slope) return (after - before) / (units[kNew] - units[kOld]);
+  return (after * units[kOld] - before * units[kNew]) / (units[kOld] * units[kNew]);
+}
+
+Diff::Diff(const Profile& old_run, const Profile& new_run,
+           const std::optional<BySide<double>>& units)
+    : profiles{&old_run, &new_run},
+      summaries{summarize(old_run, {}), summarize(new_run, {})},
+      modules(compare_modules(profiles)) {
+  if (units) {
+    const bool is_one_version = std::ranges::none_of(modules, [](const ModuleChange& module) {
+      return module.versions[kOld] && module.versions[kNew];
+    });
+    work = {*units, true, is_one_version && (*units)[kOld] != (*units)[kNew]};
+  }
+  const StackKeys keys(profiles);
+  scopes = compare_scopes(*this);
+  sites = compare_sites(match_sites(profiles, keys, pair_programs(profiles)), work);
+  findings = compare_findings(*this, keys);
+}
+
+}  // namespace heapledger::analysis

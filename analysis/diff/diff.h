@@ -1,0 +1,93 @@
+// What changed between two runs.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/diff/site_matcher.h"
+#include "analysis/profile/summary.h"
+
+namespace heapledger::analysis {
+
+enum class Change : uint8_t { kNew, kGrew, kShrank, kGone, kSame };
+
+std::string_view change_name(Change change);
+
+// How much work each run did, and what follows from that.
+struct Work {
+  BySide<double> units = {1, 1};
+  bool is_given = false;
+  // The runs are a short and a long one of the same binaries, so what the long one holds beyond
+  // the short one is the cost of its further iterations.
+  bool shows_slope = false;
+
+  // The change from one run to the other: in bytes, bytes per unit or bytes per iteration.
+  [[nodiscard]] double difference(uint64_t old_bytes, uint64_t new_bytes) const;
+};
+
+struct SiteChange {
+  SiteGroup sums;
+  Change change = Change::kSame;  // Of what is outstanding.
+  Change growth = Change::kSame;  // kNew, kGone or kSame.
+  double bytes = 0;               // These two are Work::difference of what gates count.
+  double lost_bytes = 0;
+
+  // The run whose stack is shown.
+  [[nodiscard]] Side side() const {
+    return sums[kNew].held_bytes >= sums[kOld].held_bytes && sums[kNew].site != nullptr ? kNew
+                                                                                        : kOld;
+  }
+  [[nodiscard]] const SiteSum& shown() const { return sums[side()]; }
+};
+
+struct ScopeChange {
+  std::string name;
+  Heap heap = Heap::kMalloc;
+  BySide<ScopeRow> rows;
+};
+
+struct FindingChange {
+  Change change = Change::kSame;
+  Side side = kNew;  // Whose finding `group` is.
+  FindingGroup group;
+};
+
+struct ModuleVersion {
+  std::string path;
+  std::string build_id;  // Hexadecimal. This and the version may be empty.
+  std::string version;
+  bool is_embedded = false;
+};
+
+struct ModuleChange {
+  std::string name;
+  BySide<std::optional<ModuleVersion>> versions;
+};
+
+// The profiles must outlive it.
+struct Diff {
+  Diff(const Profile& old_run, const Profile& new_run, const std::optional<BySide<double>>& units);
+
+  [[nodiscard]] const Profile& profile_of(const SiteChange& site) const {
+    return *profiles[site.side()];
+  }
+  [[nodiscard]] const std::string& scope_of(const SiteChange& site) const {
+    return profile_of(site).scope_name(site.shown().site->scope);
+  }
+  [[nodiscard]] Stack stack_of(const SiteChange& site) const {
+    return profile_of(site).stack(*site.shown().process, site.shown().site->where.stack);
+  }
+
+  BySide<const Profile*> profiles;
+  BySide<Summary> summaries;
+  Work work;
+  std::vector<ScopeChange> scopes;  // These two from the largest change.
+  std::vector<SiteChange> sites;
+  std::vector<FindingChange> findings;
+  std::vector<ModuleChange> modules;  // Only those that differ.
+};
+
+}  // namespace heapledger::analysis

@@ -1,0 +1,214 @@
+#include "analysis/diff/diff_report.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <optional>
+#include <tuple>
+
+#include "analysis/base/text.h"
+
+namespace heapledger::analysis {
+namespace {
+
+bool has_scan(const Profile& profile) {
+  return std::ranges::any_of(profile.ledger().processes, [](const ledger::Process& process) {
+    return process.scan.has_value();
+  });
+}
+
+// What is worth telling about a site, and by how much.
+std::optional<std::pair<Shift, double>> shift_of(const SiteChange& site, bool compares_losses) {
+  const auto rate = [&](Side side) {
+    return static_cast<double>(site.sums[side].bytes_per_second);
+  };
+  if (site.growth == Change::kNew) return {{Shift::kStartsGrowing, rate(kNew)}};
+  if (site.growth == Change::kGone && site.lost_bytes <= 0)
+    return {{Shift::kStopsGrowing, -rate(kOld)}};
+  if (compares_losses && site.lost_bytes != 0)
+    return {{site.lost_bytes > 0 ? Shift::kLosesMore : Shift::kLosesLess, site.lost_bytes}};
+  if (site.bytes != 0)
+    return {{site.bytes > 0 ? Shift::kHoldsMore : Shift::kHoldsLess, site.bytes}};
+  return std::nullopt;
+}
+
+std::vector<ChangedCause> find_causes(const DiffReport& report) {
+  const Diff& diff = report.diff;
+  const bool compares_losses = has_scan(*diff.profiles[kOld]) && has_scan(*diff.profiles[kNew]);
+  std::map<std::tuple<Shift, Heap, std::string_view, std::string_view, const SiteChange*>,
+           ChangedCause>
+      grouped;
+  for (const SiteChange& site : diff.sites) {
+    const auto shift = shift_of(site, compares_losses);
+    if (!shift || !report.is_listed(site)) continue;
+    const Stack stack = diff.stack_of(site);
+    const Frame* user = user_frame(stack);
+    // Distinct calls from one function of the user's are distinct causes.
+    const Owner owner = owner_of_bytes(stack);
+    const Frame* named = user == nullptr            ? nullptr
+                         : owner.scope == kAppScope ? user
+                                                    : stack[entry_position(stack, owner)];
+    ChangedCause& cause = grouped[{shift->first, site.shown().site->heap, diff.scope_of(site),
+                                   named == nullptr ? std::string_view() : named->function->name,
+                                   report.view.all_sites ? &site : nullptr}];
+    cause.shift = shift->first;
+    cause.bytes += shift->second;
+    ++cause.group_count;
+    for (const Side side : {kOld, kNew}) cause.sums[side] += site.sums[side];
+    if (cause.largest == nullptr || (site.growth != Change::kSame &&
+                                     site.shown().held_bytes > cause.largest->shown().held_bytes))
+      cause.largest = &site;
+  }
+  std::vector<ChangedCause> causes;
+  causes.reserve(grouped.size());
+  for (const auto& [key, cause] : grouped) causes.push_back(cause);
+  std::ranges::stable_sort(causes, {}, [](const ChangedCause& cause) {
+    return std::pair(cause.shift, -std::abs(cause.bytes));
+  });
+  return causes;
+}
+
+size_t count_findings(const Diff& diff, Change change) {
+  return std::ranges::count(diff.findings, change, &FindingChange::change);
+}
+
+// "+376 B in hwloc and +12 B in app", over the causes with one of those shifts.
+std::string by_scope(const DiffReport& report, std::initializer_list<Shift> shifts) {
+  std::map<std::string, double> totals;
+  bool is_rate = false;
+  for (const ChangedCause& cause : report.causes) {
+    if (std::ranges::count(shifts, cause.shift) == 0) continue;
+    const SiteChange& site = *cause.largest;
+    totals[owner_label(report.diff.profile_of(site), site.shown().site->scope,
+                       site.shown().site->heap, false)] += cause.bytes;
+    is_rate = cause.shift == Shift::kStartsGrowing || cause.shift == Shift::kStopsGrowing;
+  }
+  std::vector<std::pair<std::string, double>> sorted(totals.begin(), totals.end());
+  std::ranges::stable_sort(sorted, std::greater(),
+                           [](const auto& total) { return std::abs(total.second); });
+  std::vector<std::string> parts;
+  parts.reserve(sorted.size());
+  for (const auto& [scope, bytes] : sorted) {
+    parts.push_back(cat(is_rate ? format_bytes(static_cast<uint64_t>(std::abs(bytes))) + "/s"
+                                : report.signed_bytes(bytes),
+                        " in ", scope));
+  }
+  return first_few(parts, 2);
+}
+
+Verdict verdict_on(const DiffReport& report) {
+  const Diff& diff = report.diff;
+  Verdict verdict;
+  std::vector<std::string> sentences;
+  const auto add = [&](std::string_view lead, const std::string& rest) {
+    if (!rest.empty()) sentences.push_back(cat(lead, rest, "."));
+  };
+  const auto findings = [&](Change change) {
+    const size_t count = count_findings(diff, change);
+    return count == 0 ? "" : counted(count, "finding");
+  };
+  add("New: ", findings(Change::kNew));
+  add("Now grows: ", by_scope(report, {Shift::kStartsGrowing}));
+  add("Loses more: ", by_scope(report, {Shift::kLosesMore}));
+  if (!sentences.empty()) verdict.health = Health::kBad;
+  add("Gone: ", findings(Change::kGone));
+  add("The growth is gone: ", by_scope(report, {Shift::kStopsGrowing}));
+  add("Loses less: ", by_scope(report, {Shift::kLosesLess}));
+  add("Keeps ", by_scope(report, {Shift::kHoldsMore, Shift::kHoldsLess}));
+  bool is_whole = true;
+  for (const Side side : {kOld, kNew}) {
+    const std::string run = side == kOld ? "old run" : "new run";
+    const std::vector<std::string> gaps = gaps_in(*diff.profiles[side]);
+    add(cat("The ", run, " is incomplete: "), join_words(gaps));
+    is_whole = is_whole && gaps.empty();
+    for (const std::string& note :
+         verdict_on(*diff.profiles[side], diff.summaries[side], {}).notes) {
+      verdict.notes.push_back(cat("In the ", run, ": ", note));
+    }
+  }
+  if (!is_whole && verdict.health == Health::kClean) verdict.health = Health::kUncertain;
+  if (sentences.empty()) sentences.emplace_back("No change.");
+  for (const std::string& sentence : sentences)
+    verdict.text += cat(verdict.text.empty() ? "" : " ", sentence);
+  return verdict;
+}
+
+}  // namespace
+
+DiffReport::DiffReport(const Diff& source, const View& chosen_view, const Gates& chosen_gates)
+    : diff(source),
+      view(chosen_view),
+      causes(find_causes(*this)),
+      verdict(verdict_on(*this)),
+      gates(check_gates(chosen_gates, *this)) {}
+
+bool DiffReport::is_listed(const SiteChange& site) const {
+  return view.scopes.empty() || std::ranges::any_of(view.scopes, [&](const std::string& name) {
+           return absl::EqualsIgnoreCase(name, diff.scope_of(site));
+         });
+}
+
+std::string DiffReport::signed_bytes(double bytes) const {
+  const double size = std::abs(bytes);
+  const bool has_fraction = size < 100 && size != std::floor(size);
+  return cat(bytes < 0 ? "-" : "+",
+             has_fraction ? absl::StrFormat("%.3g B", size) : format_bytes(std::llround(size)),
+             !diff.work.is_given     ? ""
+             : diff.work.shows_slope ? " per iteration"
+                                     : " per unit");
+}
+
+std::vector<GateResult> check_gates(const Gates& gates, const DiffReport& report) {
+  const Diff& diff = report.diff;
+  const auto sum = [&](auto&& bytes_of) {
+    double total = 0;
+    for (const SiteChange& site : diff.sites) total += std::max<double>(0, bytes_of(site));
+    return total;
+  };
+  std::vector<GateResult> results;
+  if (gates.finding) {
+    const size_t count = count_findings(diff, Change::kNew);
+    results.emplace_back(GateKind::kFinding, count == 0, counted(count, "new finding"));
+  }
+  if (gates.growth) {
+    const double rate = sum([](const SiteChange& site) {
+      return site.growth == Change::kNew ? site.sums[kNew].bytes_per_second : 0;
+    });
+    results.emplace_back(
+        GateKind::kGrowth, rate == 0,
+        rate == 0 ? "nothing has started to grow"
+                  : cat("new growth of ", format_bytes(static_cast<uint64_t>(rate)), "/s"));
+  }
+  if (gates.leak) {
+    const double lost = sum([](const SiteChange& site) { return site.lost_bytes; });
+    results.emplace_back(GateKind::kLeak, lost == 0,
+                         lost == 0 ? "no site loses more" : report.signed_bytes(lost) + " lost");
+  }
+  for (const Budget& budget : gates.budgets) {
+    const double added = sum([&](const SiteChange& site) {
+      return absl::EqualsIgnoreCase(budget.scope, diff.scope_of(site)) ? site.bytes : 0;
+    });
+    results.emplace_back(budget, added <= static_cast<double>(budget.bytes),
+                         report.signed_bytes(added) + " at sites that are new or grew");
+  }
+  fail_unchecked(*diff.profiles[kNew], results);
+  return results;
+}
+
+std::string version_label(const ModuleChange& module, Side side) {
+  const std::optional<ModuleVersion>& own = module.versions[side];
+  const std::optional<ModuleVersion>& other = module.versions[1 - side];
+  if (!own) return "absent";
+  std::string label = own->version;
+  if (label.empty() || (other && other->version == label)) {
+    label += cat(label.empty() ? "" : " ", own->build_id.empty()
+                                               ? (other ? "another build" : "present")
+                                               : "build " + own->build_id.substr(0, 8));
+  }
+  return own->is_embedded ? cat(label, " in ", base_name(own->path)) : label;
+}
+
+}  // namespace heapledger::analysis

@@ -1,0 +1,201 @@
+#include <algorithm>
+
+#include "analysis/base/text.h"
+#include "analysis/diff/diff_report.h"
+#include "analysis/report/finding_words.h"
+#include "analysis/report/junit.h"
+#include "analysis/report/text_parts.h"
+
+namespace heapledger::analysis {
+namespace {
+
+// "10 B -> 20 B", or nothing if both are 0.
+std::string from_to(uint64_t before, uint64_t after, std::string_view unit = "") {
+  if (before == after) return before == 0 ? "" : cat(format_bytes(before), unit);
+  return cat(format_bytes(before), unit, " -> ", format_bytes(after), unit);
+}
+
+void write_change(Page& page, const DiffReport& report, const ChangedCause& cause, Detail detail) {
+  const Diff& diff = report.diff;
+  const SiteChange& site = *cause.largest;
+  const Site& shown = *site.shown().site;
+  const auto& [before, after] = cause.sums;
+  const bool is_growth =
+      cause.shift == Shift::kStartsGrowing || cause.shift == Shift::kStopsGrowing;
+  const bool is_loss = cause.shift == Shift::kLosesMore || cause.shift == Shift::kLosesLess;
+  const Amount old_amount = is_loss ? before.lost : before.counted;
+  const Amount new_amount = is_loss ? after.lost : after.counted;
+  const Change change = old_amount.blocks == 0                ? Change::kNew
+                        : new_amount.blocks == 0              ? Change::kGone
+                        : new_amount.bytes > old_amount.bytes ? Change::kGrew
+                                                              : Change::kShrank;
+  const std::string amount = is_growth
+                                 ? from_to(before.bytes_per_second, after.bytes_per_second, "/s")
+                                 : report.signed_bytes(cause.bytes);
+  const std::string rest =
+      is_growth ? cat("at most ", from_to(before.peak_bytes, after.peak_bytes))
+                : cat(change_name(change), ", ", from_to(old_amount.bytes, new_amount.bytes));
+  const Profile& profile = diff.profile_of(site);
+  page.line(
+      {"  ",
+       {cat(owner_label(profile, shown.scope, shown.heap, shown.inferred), ": ", amount),
+        Style::kBold},
+       cat(" (", rest, cause.group_count > 1 ? ", " + counted(cause.group_count, "site") : "", ")",
+           profile.processes().size() > 1 ? " in " + program_name(*site.shown().process->record)
+                                          : "")});
+  const Stack stack = diff.stack_of(site);
+  write_stack(page, profile, stack, owner_of_bytes(stack), detail);
+}
+
+class DiffText {
+ public:
+  DiffText(const DiffReport& report, Page& page)
+      : report_(report), diff_(report.diff), page_(page) {}
+
+  void write() {
+    write_verdict(page_, report_.verdict);
+    page_.paragraph("old: ", {run_description(*diff_.profiles[kOld]), Style::kDim});
+    page_.paragraph("new: ", {run_description(*diff_.profiles[kNew]), Style::kDim});
+    write_notes(page_, report_.verdict.notes);
+    write_scopes();
+    write_findings();
+    write_shift(Shift::kStartsGrowing, {"Now grows", Style::kBad}, 3, Detail::kFolded);
+    write_shift(Shift::kLosesMore, {"Loses more", Style::kBad}, 3, Detail::kFolded);
+    write_shift(Shift::kStopsGrowing, {"No longer grows", Style::kGood}, 1, Detail::kFolded);
+    write_shift(Shift::kLosesLess, {"Loses less", Style::kGood}, 2, Detail::kFolded);
+    write_shift(Shift::kHoldsMore, {"Keeps more", Style::kWarning}, 2, Detail::kBrief);
+    write_shift(Shift::kHoldsLess, {"Keeps less", Style::kBold}, 1, Detail::kBrief);
+    write_modules();
+    write_gates(page_, report_.gates);
+  }
+
+ private:
+  [[nodiscard]] size_t limit(size_t usual) const {
+    return report_.view.top.value_or(report_.view.all_sites        ? SIZE_MAX
+                                     : report_.view.scopes.empty() ? usual
+                                                                   : 10);
+  }
+
+  void write_more(size_t hidden, std::string_view noun) {
+    if (hidden != 0)
+      page_.line({{cat("  ... and ", counted(hidden, noun), " (--top N)"), Style::kDim}});
+  }
+
+  void write_scopes() {
+    std::vector<Row> rows = {{"Scope", "Old", "New", "Change", "Lost", "Growth"}};
+    size_t hidden = 0;
+    for (const ScopeChange& scope : diff_.scopes) {
+      const auto& [before, after] = scope.rows;
+      if (before.outstanding.blocks + after.outstanding.blocks + before.bytes_per_second +
+              after.bytes_per_second ==
+          0)
+        continue;
+      if (rows.size() > std::max<size_t>(limit(0), 6) && before.lost == after.lost) {
+        ++hidden;
+        continue;
+      }
+      const double change =
+          diff_.work.difference(before.outstanding.bytes, after.outstanding.bytes);
+      rows.push_back({truncated(scope.name, 30) + (scope.heap == Heap::kMmap ? " (mmap heap)" : ""),
+                      format_bytes(before.outstanding.bytes),
+                      format_bytes(after.outstanding.bytes),
+                      change == 0 ? "" : report_.signed_bytes(change),
+                      {from_to(before.lost.bytes, after.lost.bytes),
+                       after.lost.bytes > before.lost.bytes ? Style::kBad : Style::kPlain},
+                      from_to(before.bytes_per_second, after.bytes_per_second, "/s")});
+    }
+    if (rows.size() == 1) return;
+    page_.line();
+    page_.table(rows);
+    write_more(hidden, "more scope");
+  }
+
+  void write_findings() {
+    for (const auto& [change, title] :
+         {std::pair(Change::kNew, Text("New findings", Style::kBad)),
+          {Change::kGone, Text("Findings that are gone", Style::kGood)},
+          {Change::kSame, Text("Findings in both runs", Style::kWarning)}}) {
+      size_t count = 0;
+      for (const FindingChange& finding : diff_.findings) {
+        if (finding.change != change) continue;
+        if (count == 0) page_.heading(title);
+        if (++count > limit(3)) continue;
+        const Profile& profile = *diff_.profiles[finding.side];
+        if (change == Change::kNew || report_.view.all_sites) {
+          write_finding(page_, profile, finding.group,
+                        report_.view.all_sites ? Detail::kWhole : Detail::kFolded);
+        } else {
+          page_.paragraph("  ", cat(finding_headline(*finding.group.finding->record), " (",
+                                    profile.scope_name(finding.group.finding->scope), ")"));
+        }
+      }
+      write_more(count - std::min(count, limit(3)), "more finding");
+    }
+  }
+
+  void write_shift(Shift shift, const Text& title, size_t usual_count, Detail usual_detail) {
+    const auto causes = std::ranges::equal_range(report_.causes, shift, {}, &ChangedCause::shift);
+    if (causes.empty()) return;
+    const Detail detail = report_.view.all_sites        ? Detail::kWhole
+                          : report_.view.scopes.empty() ? usual_detail
+                                                        : Detail::kFolded;
+    // Where little changed there is room for all of it.
+    const size_t shown =
+        std::min(causes.size(), limit(report_.causes.size() <= 5 ? 5 : usual_count));
+    page_.heading(title);
+    for (const ChangedCause& cause : std::span(causes).first(shown))
+      write_change(page_, report_, cause, detail);
+    write_more(causes.size() - shown, "other place");
+  }
+
+  void write_modules() {
+    if (diff_.modules.empty()) return;
+    const size_t shown = std::min(diff_.modules.size(), std::max<size_t>(limit(0), 5));
+    page_.heading({"Modules that differ", Style::kBold});
+    for (const ModuleChange& module : std::span(diff_.modules).first(shown)) {
+      page_.line({cat("  ", padded(module.name, 32), " ", version_label(module, kOld), " -> ",
+                      version_label(module, kNew))});
+    }
+    write_more(diff_.modules.size() - shown, "more module");
+  }
+
+  const DiffReport& report_;
+  const Diff& diff_;
+  Page& page_;
+};
+
+void explain_failure(const DiffReport& report, const GateResult& gate, Page& page) {
+  constexpr size_t kMostDetails = 20;
+  size_t room = report.view.top.value_or(kMostDetails);
+  for (const FindingChange& finding : report.diff.findings) {
+    if (gate.kind != GateKind::kFinding || finding.change != Change::kNew || room == 0) continue;
+    write_finding(page, *report.diff.profiles[kNew], finding.group, Detail::kFolded);
+    --room;
+  }
+  for (const ChangedCause& cause : report.causes) {
+    const Profile& profile = report.diff.profile_of(*cause.largest);
+    const bool is_relevant =
+        (gate.kind == GateKind::kGrowth && cause.shift == Shift::kStartsGrowing) ||
+        (gate.kind == GateKind::kLeak &&
+         cause.sums[kNew].lost.bytes > cause.sums[kOld].lost.bytes) ||
+        (gate.kind == GateKind::kBudget && cause.shift <= Shift::kHoldsMore &&
+         profile.find_scope(gate.scope) == cause.largest->shown().site->scope);
+    if (!is_relevant || room == 0) continue;
+    write_change(page, report, cause, Detail::kFolded);
+    --room;
+  }
+}
+
+}  // namespace
+
+void write_text(const DiffReport& report, Page& page) { DiffText(report, page).write(); }
+
+void write_junit(const DiffReport& report, Output& out) {
+  const std::vector<GateResult> gates =
+      report.gates.empty() ? check_gates({true, true, true, {}}, report) : report.gates;
+  write_junit_suite(
+      "heapledger.diff", report.verdict, gates,
+      [&](const GateResult& gate, Page& page) { explain_failure(report, gate, page); }, out);
+}
+
+}  // namespace heapledger::analysis

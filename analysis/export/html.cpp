@@ -1,0 +1,323 @@
+#include "analysis/export/html.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <tuple>
+
+#include "analysis/base/embedded_files.h"
+#include "analysis/base/text.h"
+#include "analysis/export/flame_tree.h"
+#include "analysis/report/finding_words.h"
+#include "analysis/report/junit.h"
+#include "analysis/report/text_parts.h"
+
+namespace heapledger::analysis {
+namespace {
+
+constexpr size_t kMostSites = 400;
+constexpr size_t kMostFindings = 50;
+constexpr size_t kMostFrames = 64;
+
+// A table is {"columns": [[title, kind]...], "rows": [...]}; page.js knows the kinds.
+using Columns = std::initializer_list<std::pair<std::string_view, std::string_view>>;
+
+// The data of a page, as one JSON object.
+class PageData {
+ public:
+  explicit PageData(JsonWriter& json) : json_(json) {}
+
+  void head(const Verdict& verdict, std::span<const std::string> runs,
+            std::span<const GateResult> gates) {
+    json_.field("verdict", verdict.text);
+    json_.field("health",
+                std::array{"clean", "uncertain", "bad"}[static_cast<size_t>(verdict.health)]);
+    json_.field("runs", runs);
+    json_.field("notes", verdict.notes);
+    json_.field("gates", gates);
+  }
+
+  void table(std::string_view name, Columns columns, const auto& items, auto&& write_row) {
+    json_.key(name).object([&] {
+      json_.key("columns").array(
+          columns, [&](const auto& column) { json_.tuple(column.first, column.second); });
+      json_.key("rows").array(items,
+                              [&](const auto& item) { json_.object([&] { write_row(item); }); });
+    });
+  }
+
+  // The last two cells of a site's row are the owner's function and the user's.
+  void site_row(const Profile& profile, const Stack& stack, const auto&... cells) {
+    const Frame* user = user_frame(stack);
+    json_.key("cells").tuple(
+        cells...,
+        stack.empty() ? "" : truncated(frame_title(*stack[owner_of_bytes(stack).frame]), 120),
+        user == nullptr ? "" : frame_label(*user));
+    frames("frames", profile, stack);
+  }
+
+  // Each is [function, place, scope], with no scope for plumbing.
+  void frames(std::string_view name, const Profile& profile, const Stack& stack) {
+    json_.key(name).array(
+        std::span(stack).first(std::min(stack.size(), kMostFrames)), [&](const Frame* frame) {
+          const std::string_view probable = frame->probable_name();
+          json_.tuple(truncated(frame_title(*frame), 160),
+                      probable.empty() ? frame_place(*frame) : cat("probably ", probable),
+                      frame->is_listed() ? owner_label(profile, frame->scope, Heap::kMalloc,
+                                                       is_inferred(frame->evidence))
+                                         : "");
+        });
+  }
+
+  // Of the process with the highest peak.
+  void timeline(const Profile& profile, std::string_view title) {
+    const auto peak = [](const ProcessProfile& process) { return process.record->peak.bytes; };
+    const auto process = std::ranges::max_element(profile.processes(), {}, peak);
+    if (process == profile.processes().end() || process->record->moments.empty()) return;
+    const std::vector<ledger::Moment>& moments = process->record->moments;
+    json_.object([&] {
+      json_.field("title",
+                  cat(title, program_name(*process->record), " (pid ", process->record->pid, ")"));
+      json_.key("moments").array(moments, [&](const ledger::Moment& moment) {
+        json_.tuple(moment.time_us, moment.resident_bytes);
+      });
+      json_.key("series").array(process->scopes, [&](const ScopeTotal& scope) {
+        if (scope.timeline.empty()) return;
+        std::vector<uint64_t> bytes(moments.size());
+        for (const ledger::Sample& sample : scope.timeline)
+          std::fill(bytes.begin() + sample.moment, bytes.end(), sample.outstanding.bytes);
+        json_.tuple(profile.scope_name(scope.scope), heap_name(scope.heap),
+                    std::span<const uint64_t>(bytes));
+      });
+    });
+  }
+
+  void finding(const Profile& profile, const FindingGroup& group, std::string_view change) {
+    const ledger::Finding& record = *group.finding->record;
+    const wire::Finding& facts = record.facts;
+    json_.object([&] {
+      json_.field("change", change);
+      json_.field("kind", finding_name(facts.kind));
+      json_.field("headline", finding_headline(record));
+      json_.field("when", finding_circumstances(profile, group));
+      json_.field("command", guard_command(profile, *group.process, *group.finding));
+      if (facts.has_block) json_.key("block").tuple(facts.size, facts.offset, facts.extent);
+      json_.key("victims").array(record.victims, [&](const wire::Victim& victim) {
+        json_.tuple(victim.distance, victim.size);
+      });
+      json_.key("stacks").array(finding_stacks(facts), [&](const FindingStack& part) {
+        json_.object([&] {
+          json_.field("label", part.label);
+          frames("frames", profile, profile.stack(*group.process, part.node));
+        });
+      });
+    });
+  }
+
+ private:
+  JsonWriter& json_;
+};
+
+template <class T>
+std::span<const T> at_most(const std::vector<T>& items, size_t count) {
+  return std::span(items).first(std::min(items.size(), count));
+}
+
+void write_page(Output& out, const std::function<void(JsonWriter&, PageData&)>& write_data) {
+  const std::array<std::pair<std::string_view, std::function<void()>>, 5> parts = {{
+      {"/*style*/", [&] { out << page_style_text(); }},
+      {"/*licence*/", [&] { out << markup_text(d3_licence_text()); }},
+      {"/*data*/",
+       [&] {
+         JsonWriter json(out);
+         PageData data(json);
+         json.object([&] { write_data(json, data); });
+       }},
+      {"/*d3*/", [&] { out << d3_script_text(); }},
+      {"/*script*/", [&] { out << page_script_text(); }},
+  }};
+  std::string_view rest = page_template_text();
+  for (const auto& [placeholder, write] : parts) {
+    const size_t at = rest.find(placeholder);
+    out << rest.substr(0, at);
+    write();
+    rest.remove_prefix(at + placeholder.size());
+  }
+  out << rest;
+}
+
+struct ListedSite {
+  const ProcessProfile* process;
+  const Site* site;
+};
+
+// The most urgent first.
+std::vector<ListedSite> listed_sites(const Report& report) {
+  const std::vector<bool> listed = listed_scopes(report.profile, report.view);
+  std::vector<ListedSite> sites;
+  for (const ProcessProfile& process : report.profile.processes()) {
+    for (const Site& site : process.sites) {
+      if (listed[site.scope]) sites.push_back({&process, &site});
+    }
+  }
+  std::ranges::stable_sort(sites, std::greater(), [](const ListedSite& entry) {
+    const Site& site = *entry.site;
+    return std::tuple(site.counts_as_growing() ? site.growth.bytes_per_second : 0,
+                      site.counted(kSurelyLost).bytes, site.outstanding.bytes,
+                      site.outstanding.blocks);
+  });
+  return sites;
+}
+
+}  // namespace
+
+void write_html(const Report& report, Output& out) {
+  const Profile& profile = report.profile;
+  write_page(out, [&](JsonWriter& json, PageData& data) {
+    data.head(report.verdict, std::array{run_description(profile)}, report.gates);
+    json.key("findings")
+        .array(at_most(report.summary.findings, kMostFindings),
+               [&](const FindingGroup& group) { data.finding(profile, group, ""); });
+    json.key("timelines").array(std::array{""}, [&](const char* title) {
+      data.timeline(profile, title);
+    });
+    data.table("scopes",
+               {{"Scope", "scope"},
+                {"Outstanding", "bytes"},
+                {"Blocks", "count"},
+                {"Lost", "bytes"},
+                {"Growth", "rate"},
+                {"Suppressed", "bytes"},
+                {"Allocated", "bytes"}},
+               report.summary.scopes, [&](const ScopeRow& row) {
+                 json.key("cells").tuple(owner_label(profile, row.scope, row.heap, row.inferred),
+                                         row.outstanding.bytes, row.outstanding.blocks,
+                                         row.lost.bytes, row.bytes_per_second, row.suppressed.bytes,
+                                         row.allocated.bytes);
+               });
+
+    std::vector<ListedSite> sites = listed_sites(report);
+    FlameTree flame;
+    Stack stack;
+    for (const auto& [process, site] : sites) {
+      if (site->heap != Heap::kMalloc) continue;
+      profile.frames().expand(process->index, site->where.stack, stack);
+      flame.add(profile, stack,
+                {site->outstanding.bytes, site->counted(kSurelyLost).bytes,
+                 site->counts_as_growing() ? site->growth.peak.bytes : 0, site->allocated.bytes});
+    }
+    json.key("metrics").tuple("Outstanding", "Lost", "Growing", "Allocated");
+    flame.write(json.key("flame"));
+
+    std::erase_if(sites, [&](const ListedSite& entry) {
+      return entry.site->outstanding.blocks == 0 && !entry.site->counts_as_growing() &&
+             !report.view.all_sites;
+    });
+    json.field("site_count", sites.size());
+    data.table("sites",
+               {{"Scope", "scope"},
+                {"Outstanding", "bytes"},
+                {"Blocks", "count"},
+                {"Lost", "bytes"},
+                {"Growth", "rate"},
+                {"Allocated in", "code"},
+                {"Your code", "code"}},
+               at_most(sites, report.view.top.value_or(kMostSites)), [&](const ListedSite& entry) {
+                 const Site& site = *entry.site;
+                 data.site_row(profile, profile.stack(*entry.process, site.where.stack),
+                               owner_label(profile, site.scope, site.heap, site.inferred),
+                               site.outstanding.bytes, site.outstanding.blocks,
+                               site.counted(kSurelyLost).bytes, site.growth.bytes_per_second);
+               });
+  });
+}
+
+void write_html(const DiffReport& report, Output& out) {
+  const Diff& diff = report.diff;
+  write_page(out, [&](JsonWriter& json, PageData& data) {
+    data.head(report.verdict,
+              std::array{"Old: " + run_description(*diff.profiles[kOld]),
+                         "New: " + run_description(*diff.profiles[kNew])},
+              report.gates);
+    json.field("is_diff", true);
+    json.key("findings")
+        .array(at_most(diff.findings, kMostFindings), [&](const FindingChange& finding) {
+          data.finding(*diff.profiles[finding.side], finding.group, change_name(finding.change));
+        });
+    json.key("timelines").array(std::array{kOld, kNew}, [&](Side side) {
+      data.timeline(*diff.profiles[side], side == kOld ? "Old: " : "New: ");
+    });
+    const std::string_view change_title = !diff.work.is_given     ? "Change"
+                                          : diff.work.shows_slope ? "Per iteration"
+                                                                  : "Change per unit";
+    data.table("scopes",
+               {{"Scope", "scope"},
+                {"Old", "bytes"},
+                {"New", "bytes"},
+                {change_title, "change"},
+                {"Lost, old", "bytes"},
+                {"Lost, new", "bytes"},
+                {"Growth, old", "rate"},
+                {"Growth, new", "rate"}},
+               diff.scopes, [&](const ScopeChange& scope) {
+                 const auto& [before, after] = scope.rows;
+                 json.key("cells").tuple(
+                     scope.name + (scope.heap == Heap::kMmap ? " (mmap heap)" : ""),
+                     before.outstanding.bytes, after.outstanding.bytes,
+                     diff.work.difference(before.outstanding.bytes, after.outstanding.bytes),
+                     before.lost.bytes, after.lost.bytes, before.bytes_per_second,
+                     after.bytes_per_second);
+               });
+
+    // The width is what either run held, so that what is gone shows too.
+    FlameTree flame;
+    std::vector<const SiteChange*> changed;
+    for (const SiteChange& site : diff.sites) {
+      if (!report.is_listed(site)) continue;
+      const uint64_t before = site.sums[kOld].held_bytes;
+      const uint64_t after = site.sums[kNew].held_bytes;
+      const bool has_changed =
+          site.change != Change::kSame || site.growth != Change::kSame || site.lost_bytes != 0;
+      if (has_changed) changed.push_back(&site);
+      if (site.shown().site->heap != Heap::kMalloc) continue;
+      flame.add(diff.profile_of(site), diff.stack_of(site),
+                {has_changed ? std::max(before, after) - std::min(before, after) : 0,
+                 std::max(before, after), before, after});
+    }
+    json.key("metrics").tuple("What changed", "Everything");
+    flame.write(json.key("flame"));
+
+    std::ranges::stable_partition(changed, [](const SiteChange* site) {
+      return site->growth != Change::kSame || site->lost_bytes != 0;
+    });
+    json.field("site_count", changed.size());
+    data.table("sites",
+               {{"Scope", "scope"},
+                {"What", "text"},
+                {"Old", "bytes"},
+                {"New", "bytes"},
+                {change_title, "change"},
+                {"Of it lost", "change"},
+                {"Allocated in", "code"},
+                {"Your code", "code"}},
+               at_most(changed, report.view.top.value_or(kMostSites)), [&](const SiteChange* site) {
+                 const Site& shown = *site->shown().site;
+                 const auto& [before, after] = site->sums;
+                 data.site_row(
+                     diff.profile_of(*site), diff.stack_of(*site),
+                     owner_label(diff.profile_of(*site), shown.scope, shown.heap, shown.inferred),
+                     site->growth == Change::kSame  ? change_name(site->change)
+                     : site->growth == Change::kNew ? "now grows"
+                                                    : "no longer grows",
+                     before.held_bytes, after.held_bytes,
+                     diff.work.difference(before.held_bytes, after.held_bytes), site->lost_bytes);
+               });
+    data.table("modules", {{"Module", "text"}, {"Old", "text"}, {"New", "text"}}, diff.modules,
+               [&](const ModuleChange& module) {
+                 json.key("cells").tuple(module.name, version_label(module, kOld),
+                                         version_label(module, kNew));
+               });
+  });
+}
+
+}  // namespace heapledger::analysis

@@ -1,0 +1,220 @@
+#include <absl/container/flat_hash_map.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <protozero/pbf_writer.hpp>
+
+#include "analysis/base/text.h"
+#include "analysis/binary/binary.h"
+#include "analysis/export/weighted_stacks.h"
+
+namespace heapledger::analysis {
+namespace {
+
+using protozero::pbf_writer;
+
+// Field numbers of profile.proto, by message.
+enum ProfileField {
+  kSampleType = 1,
+  kSample,
+  kMapping,
+  kLocation,
+  kFunction,
+  kStringTable,
+  kTimeNanos = 9,
+  kDurationNanos,
+  kPeriodType,
+  kPeriod,
+  kDefaultSampleType = 14
+};
+enum ValueTypeField { kType = 1, kUnit };
+enum SampleField { kLocationIds = 1, kValues, kLabel };
+enum LabelField { kLabelKey = 1, kLabelText };
+enum MappingField {
+  kMappingId = 1,
+  kMemoryStart,
+  kMemoryLimit,
+  kFileOffset,
+  kMappingFile,
+  kBuildId,
+  kHasFunctions,
+  kHasFiles,
+  kHasLines,
+  kHasInlines
+};
+enum LocationField { kLocationId = 1, kLocationMapping, kAddress, kLine };
+enum LineField { kLineFunction = 1, kLineNumber };
+enum FunctionField { kFunctionId = 1, kName, kSystemName, kFunctionFile };
+
+class Gzip {
+ public:
+  explicit Gzip(Output& out) : out_(out) {
+    constexpr int kWindowBitsWithGzipHeader = 15 + 16;
+    deflateInit2(&stream_, Z_BEST_SPEED, Z_DEFLATED, kWindowBitsWithGzipHeader, 8,
+                 Z_DEFAULT_STRATEGY);
+  }
+  Gzip(const Gzip&) = delete;
+  Gzip& operator=(const Gzip&) = delete;
+  ~Gzip() { deflateEnd(&stream_); }
+
+  // Empties `bytes`.
+  void write(std::string& bytes, int flush) {
+    stream_.next_in = reinterpret_cast<Bytef*>(bytes.data());
+    stream_.avail_in = bytes.size();
+    std::array<char, 65536> buffer;
+    do {
+      stream_.next_out = reinterpret_cast<Bytef*>(buffer.data());
+      stream_.avail_out = buffer.size();
+      deflate(&stream_, flush);
+      out_ << std::string_view(buffer.data(), buffer.size() - stream_.avail_out);
+    } while (stream_.avail_out == 0);
+    bytes.clear();
+  }
+
+ private:
+  Output& out_;
+  z_stream stream_{};
+};
+
+// A message's repeated fields may be interleaved, so each table entry is written on first use.
+class PprofWriter {
+ public:
+  PprofWriter(const Profile& profile, Output& out) : gzip_(out) {
+    string_id("");
+    for (const auto& [type, unit] : {std::pair("alloc_objects", "count"),
+                                     {"alloc_space", "bytes"},
+                                     {"inuse_objects", "count"},
+                                     {"inuse_space", "bytes"}}) {
+      add_value_type(kSampleType, type, unit);
+    }
+    add_value_type(kPeriodType, "space", "bytes");
+    profile_.add_int64(kPeriod, 1);
+    profile_.add_int64(kDefaultSampleType, string_id("inuse_space"));
+    if (profile.processes().empty()) return;
+    const ledger::Process& first = profile.ledger().processes.front();
+    profile_.add_uint64(kTimeNanos, first.start_unix_us * 1000);
+    if (!first.moments.empty())
+      profile_.add_uint64(kDurationNanos, first.moments.back().time_us * 1000);
+    const auto executable =
+        std::ranges::find(first.modules, wire::ModuleRole::kExecutable, &ledger::Module::role);
+    if (executable != first.modules.end())
+      mapping_id(profile.frames().modules().at(module_key(*executable)));
+  }
+
+  void add(const WeightedStack& weighted) {
+    weighted.expand(stack_);
+    std::vector<uint64_t> locations;
+    for (size_t first = 0, last = 0; last < stack_.size(); ++last) {
+      if (stack_[last]->inlined) continue;
+      locations.push_back(location_id(std::span(stack_).subspan(first, last + 1 - first)));
+      first = last + 1;
+    }
+    // The differences wrap round into negative numbers.
+    const std::array values = {weighted.allocated.blocks, weighted.allocated.bytes,
+                               weighted.outstanding.blocks - weighted.before.blocks,
+                               weighted.outstanding.bytes - weighted.before.bytes};
+    if (values == decltype(values){}) return;
+    const std::array label_ids = {string_id("scope"), string_id(weighted.scope())};
+    {
+      pbf_writer sample(profile_, kSample);
+      sample.add_packed_uint64(kLocationIds, locations.begin(), locations.end());
+      sample.add_packed_uint64(kValues, values.begin(), values.end());
+      pbf_writer label(sample, kLabel);
+      label.add_int64(kLabelKey, label_ids[0]);
+      label.add_int64(kLabelText, label_ids[1]);
+    }
+    if (bytes_.size() > (size_t{1} << 20)) gzip_.write(bytes_, Z_NO_FLUSH);
+  }
+
+  void finish() { gzip_.write(bytes_, Z_FINISH); }
+
+ private:
+  // Each mapping gets a range of its own, in which an address is the offset within the file.
+  static constexpr int kMappingShift = 40;
+
+  int64_t string_id(std::string_view text) {
+    const auto [entry, is_new] = strings_.try_emplace(std::string(text), strings_.size());
+    if (is_new) profile_.add_string(kStringTable, printable(text));
+    return entry->second;
+  }
+
+  void add_value_type(ProfileField field, std::string_view type, std::string_view unit) {
+    const std::array ids = {string_id(type), string_id(unit)};
+    pbf_writer message(profile_, field);
+    message.add_int64(kType, ids[0]);
+    message.add_int64(kUnit, ids[1]);
+  }
+
+  uint64_t mapping_id(const CodeModule& module) {
+    if (module.role == FrameRole::kGenerated) return 0;
+    const auto [entry, is_new] = mappings_.try_emplace(&module, mappings_.size() + 1);
+    const uint64_t id = entry->second;
+    if (!is_new) return id;
+    const std::array ids = {string_id(module.file->path),
+                            string_id(hex_bytes(module.file->build_id))};
+    pbf_writer message(profile_, kMapping);
+    message.add_uint64(kMappingId, id);
+    message.add_uint64(kMemoryStart, id << kMappingShift);
+    message.add_uint64(kMemoryLimit, (id + 1) << kMappingShift);
+    message.add_int64(kMappingFile, ids[0]);
+    message.add_int64(kBuildId, ids[1]);
+    for (const MappingField field : {kHasFunctions, kHasFiles, kHasLines, kHasInlines})
+      message.add_bool(field, true);
+    return id;
+  }
+
+  uint64_t function_id(const Frame& frame) {
+    const Function& function = *frame.function;
+    const std::array ids = {string_id(frame_title(frame)), string_id(function.symbol),
+                            string_id(frame.file)};
+    const auto [entry, is_new] = functions_.try_emplace(ids, functions_.size() + 1);
+    if (is_new) {
+      pbf_writer message(profile_, kFunction);
+      message.add_uint64(kFunctionId, entry->second);
+      message.add_int64(kName, ids[0]);
+      message.add_int64(kSystemName, ids[1]);
+      message.add_int64(kFunctionFile, ids[2]);
+    }
+    return entry->second;
+  }
+
+  // `calls` are the frames of one address.
+  uint64_t location_id(std::span<const Frame*> calls) {
+    const Frame& outermost = *calls.back();
+    const auto [entry, is_new] = locations_.try_emplace(&outermost, locations_.size() + 1);
+    if (!is_new) return entry->second;
+    const uint64_t mapping = mapping_id(*outermost.module);
+    std::vector<uint64_t> functions;
+    for (const Frame* frame : calls) functions.push_back(function_id(*frame));
+    pbf_writer message(profile_, kLocation);
+    message.add_uint64(kLocationId, entry->second);
+    message.add_uint64(kLocationMapping, mapping);
+    message.add_uint64(kAddress, (mapping << kMappingShift) + outermost.offset);
+    for (size_t index = 0; index < calls.size(); ++index) {
+      pbf_writer line(message, kLine);
+      line.add_uint64(kLineFunction, functions[index]);
+      line.add_int64(kLineNumber, calls[index]->line);
+    }
+    return entry->second;
+  }
+
+  Gzip gzip_;
+  std::string bytes_;
+  pbf_writer profile_{bytes_};
+  absl::flat_hash_map<std::string, int64_t> strings_;
+  absl::flat_hash_map<const CodeModule*, uint64_t> mappings_;
+  absl::flat_hash_map<std::array<int64_t, 3>, uint64_t> functions_;
+  absl::flat_hash_map<const Frame*, uint64_t> locations_;
+  Stack stack_;
+};
+
+}  // namespace
+
+void write_pprof(const std::vector<WeightedStack>& stacks, const Profile& newest, Output& out) {
+  PprofWriter writer(newest, out);
+  for (const WeightedStack& stack : stacks) writer.add(stack);
+  writer.finish();
+}
+
+}  // namespace heapledger::analysis
