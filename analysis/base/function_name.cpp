@@ -63,17 +63,17 @@ bool is_version_namespace(std::string_view part) {
          prefix == "interface" || prefix == "__ndk";
 }
 
-}  // namespace
-
-std::string demangle(std::string_view symbol) {
-  std::string plain(without_clone_suffix(symbol));
-  if (!plain.starts_with("_Z")) return plain;
-  const std::unique_ptr<char, decltype(&std::free)> text(
-      abi::__cxa_demangle(plain.c_str(), nullptr, nullptr, nullptr), &std::free);
-  return text ? text.get() : plain;
+// "<Relu>" for "<ops::Relu<float>, int>"; empty for a first argument that says little.
+std::string argument_hint(std::string_view group) {
+  const std::string_view first = group.substr(1, group.find_first_of("<>,(*& ", 1) - 1);
+  const std::string_view word = first.substr(first.rfind(':') + 1);
+  const bool is_class =
+      word.size() < first.size() || (!word.empty() && word[0] >= 'A' && word[0] <= 'Z');
+  return is_class && !word.empty() && !first.starts_with("std::") ? "<" + std::string(word) + ">"
+                                                                  : "";
 }
 
-std::string short_name(std::string_view demangled) {
+std::string shorten(std::string_view demangled, bool keeps_arguments) {
   std::string name;
   while (!demangled.empty()) {
     const char letter = demangled[0];
@@ -88,6 +88,7 @@ std::string short_name(std::string_view demangled) {
       name += "(anonymous)";
     } else if (letter == '{' || letter == '<' || letter == '(' || letter == '[') {
       length = group_length(demangled);
+      if (letter == '<' && keeps_arguments) name += argument_hint(demangled.substr(0, length));
       if (letter == '{') name += demangled.starts_with("{lambda") ? "{lambda}" : "{unnamed}";
       if (letter == '(' && name != "decltype") {
         // Qualifiers follow the parameters; then the name ends, or goes on inside the function.
@@ -103,6 +104,20 @@ std::string short_name(std::string_view demangled) {
   }
   return name;
 }
+
+}  // namespace
+
+std::string demangle(std::string_view symbol) {
+  std::string plain(without_clone_suffix(symbol));
+  if (!plain.starts_with("_Z")) return plain;
+  const std::unique_ptr<char, decltype(&std::free)> text(
+      abi::__cxa_demangle(plain.c_str(), nullptr, nullptr, nullptr), &std::free);
+  return text ? text.get() : plain;
+}
+
+std::string short_name(std::string_view demangled) { return shorten(demangled, false); }
+
+std::string telling_name(std::string_view demangled) { return shorten(demangled, true); }
 
 std::string versionless_name(std::string_view name) {
   std::string result;

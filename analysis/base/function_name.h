@@ -13,6 +13,10 @@ std::string demangle(std::string_view symbol);
 // the text report shows it: "std::vector::_M_realloc_insert".
 std::string short_name(std::string_view demangled);
 
+// The short name with a word for each template's first argument where that is a class, which is
+// often what tells one instance from another: "Kernel<Relu>::compute".
+std::string telling_name(std::string_view demangled);
+
 // A short name without the inline namespaces that change between releases (__cxx11, lts_20230125)
 // and without what compilers spell differently, such as lambdas.
 std::string versionless_name(std::string_view name);

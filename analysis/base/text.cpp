@@ -129,7 +129,7 @@ std::string join_words(std::span<const std::string> phrases) {
 std::string first_few(std::span<const std::string> phrases, size_t limit) {
   if (phrases.size() <= limit + 1) return join_words(phrases);
   std::vector<std::string> shown(phrases.begin(), phrases.begin() + static_cast<ptrdiff_t>(limit));
-  shown.push_back(cat(phrases.size() - limit, " more"));
+  shown.push_back(cat(phrases.size() - limit, " others"));
   return join_words(shown);
 }
 

@@ -51,7 +51,7 @@ std::string format_bytes(uint64_t bytes);                      // "3,760 B", "13
 std::string format_seconds(uint64_t microseconds);             // "40 ms", "2.5 s"
 std::string join_words(std::span<const std::string> phrases);  // "a, b and c"
 
-// "a, b and 4 more"
+// "a, b and 4 others"
 std::string first_few(std::span<const std::string> phrases, size_t limit);
 
 enum class QuestionMark : uint8_t { kAnyCharacter, kLiteral };

@@ -75,16 +75,15 @@ size_t count_findings(const Diff& diff, Change change) {
   return std::ranges::count(diff.findings, change, &FindingChange::change);
 }
 
-// "+376 B in hwloc and +12 B in app", over the causes with one of those shifts.
-std::string by_scope(const DiffReport& report, std::initializer_list<Shift> shifts) {
+// "+376 B in hwloc and +12 B in app", over the causes with that shift.
+std::string by_scope(const DiffReport& report, Shift shift) {
   std::map<std::string, double> totals;
-  bool is_rate = false;
+  const bool is_rate = shift == Shift::kStartsGrowing || shift == Shift::kStopsGrowing;
   for (const ChangedCause& cause : report.causes) {
-    if (std::ranges::count(shifts, cause.shift) == 0) continue;
+    if (cause.shift != shift) continue;
     const SiteChange& site = *cause.largest;
     totals[owner_label(report.diff.profile_of(site), site.shown().site->scope,
                        site.shown().site->heap, false)] += cause.bytes;
-    is_rate = cause.shift == Shift::kStartsGrowing || cause.shift == Shift::kStopsGrowing;
   }
   std::vector<std::pair<std::string, double>> sorted(totals.begin(), totals.end());
   std::ranges::stable_sort(sorted, std::greater(),
@@ -96,7 +95,7 @@ std::string by_scope(const DiffReport& report, std::initializer_list<Shift> shif
                                 : report.signed_bytes(bytes),
                         " in ", scope));
   }
-  return first_few(parts, 2);
+  return first_few(parts, shift == Shift::kHoldsMore || shift == Shift::kHoldsLess ? 1 : 2);
 }
 
 Verdict verdict_on(const DiffReport& report) {
@@ -111,13 +110,14 @@ Verdict verdict_on(const DiffReport& report) {
     return count == 0 ? "" : counted(count, "finding");
   };
   add("New: ", findings(Change::kNew));
-  add("Now grows: ", by_scope(report, {Shift::kStartsGrowing}));
-  add("Loses more: ", by_scope(report, {Shift::kLosesMore}));
+  add("Now grows: ", by_scope(report, Shift::kStartsGrowing));
+  add("Loses more: ", by_scope(report, Shift::kLosesMore));
   if (!sentences.empty()) verdict.health = Health::kBad;
   add("Gone: ", findings(Change::kGone));
-  add("The growth is gone: ", by_scope(report, {Shift::kStopsGrowing}));
-  add("Loses less: ", by_scope(report, {Shift::kLosesLess}));
-  add("Keeps ", by_scope(report, {Shift::kHoldsMore, Shift::kHoldsLess}));
+  add("The growth is gone: ", by_scope(report, Shift::kStopsGrowing));
+  add("Loses less: ", by_scope(report, Shift::kLosesLess));
+  add("Keeps more: ", by_scope(report, Shift::kHoldsMore));
+  add("Keeps less: ", by_scope(report, Shift::kHoldsLess));
   bool is_whole = true;
   for (const Side side : {kOld, kNew}) {
     const std::string run = side == kOld ? "old run" : "new run";

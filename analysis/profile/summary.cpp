@@ -67,7 +67,7 @@ class CauseFinder {
       return stable_hash(cause.user->file, cause.user->line);
     if (cause.user != nullptr) return cause.user->index;
     const Owner owner = owner_of_bytes(stack_);
-    if (cause.concern != Concern::kKept) return stack_[owner.frame]->index;
+    if (cause.concern <= Concern::kLost) return stack_[owner.frame]->index;
     const Frame& entry = *stack_[entry_position(stack_, owner)];
     return cause.is_start_up ? 1
                              : wire::mix_id(entry.module->identity, entry.address->function_start);

@@ -214,6 +214,15 @@ Verdict verdict_on(const Profile& profile, const Summary& summary, const View& v
         scanned == 0 ? "Leaks were not checked."
                      : cat("Leaks were not checked in ", counted(unscanned, "process"), "."));
   }
+  if (verdict.health == Health::kClean && profile.at().kind == MomentChoice::Kind::kEnd) {
+    const std::string kept = by_scope(
+        profile, summary,
+        [](const ScopeRow& row) {
+          return row.scope == kSystemScope ? 0 : row.unsuppressed().bytes;
+        },
+        "");
+    if (!kept.empty()) sentences.push_back(cat("Kept: ", kept, "."));
+  }
   for (const std::string& sentence : sentences)
     verdict.text += (verdict.text.empty() ? "" : " ") + sentence;
   return verdict;

@@ -52,8 +52,17 @@ std::string underflow(const wire::Finding& facts) {
              ", from offset ", facts.offset);
 }
 
+bool followed_stale_pointer(const wire::Finding& facts) {
+  return facts.kind == FindingKind::kUseAfterFree && facts.noticed == Noticed::kAtCrash &&
+         facts.extent == 0 && facts.accessed_stack != 0;
+}
+
 std::string use_after_free(const wire::Finding& facts) {
   if (!facts.has_block) return "Use after free: a freed block was written to";
+  if (followed_stale_pointer(facts)) {
+    return cat("Use after free: the program crashed on following a pointer that it had read from ",
+               block(facts, "freed "));
+  }
   if (was_stopped(facts) || facts.extent == 0) {
     return cat("Use after free: ", access(facts), " at offset ", facts.offset, " of ",
                block(facts, "freed "));
@@ -119,7 +128,7 @@ std::string crash(const wire::Finding& facts) {
 }
 
 std::string_view access_label(const wire::Finding& facts) {
-  if (facts.kind == FindingKind::kCrash) return "Crashed in";
+  if (facts.kind == FindingKind::kCrash || followed_stale_pointer(facts)) return "Crashed in";
   if (facts.kind == FindingKind::kDoubleFree) return "Freed again by";
   if (is_bad_free(facts)) return "Released by";
   return facts.noticed == Noticed::kAtRead ? "Read by" : "Written by";
@@ -164,8 +173,8 @@ std::vector<FindingStack> finding_stacks(const wire::Finding& facts) {
 std::string guard_command(const Profile& profile, const ProcessProfile& process,
                           const Finding& finding) {
   const wire::Finding& facts = finding.record->facts;
-  if (facts.kind > FindingKind::kUseAfterFree || !facts.has_block || facts.accessed_stack != 0 ||
-      facts.allocated.stack == 0) {
+  if (facts.kind > FindingKind::kUseAfterFree || !facts.has_block ||
+      (facts.accessed_stack != 0 && !followed_stale_pointer(facts)) || facts.allocated.stack == 0) {
     return "";
   }
   std::string command = "heapledger run --guard=site:" + hex(finding.site, 16);

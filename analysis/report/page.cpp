@@ -1,5 +1,7 @@
 #include "analysis/report/page.h"
 
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
 #include <array>
 
@@ -39,7 +41,10 @@ void Page::paragraph(const std::string& lead, const Text& text) {
   std::string start = lead;
   std::string words;
   for (std::string_view rest = text.text; !rest.empty();) {
-    const std::string_view word = wire::take_until(rest, ' ');
+    std::string word(wire::take_until(rest, ' '));
+    if (!word.empty() && absl::ascii_isdigit(word.back()) && !rest.empty()) {
+      word += cat(" ", wire::take_until(rest, ' '));  // A number stays with its unit.
+    }
     if (!words.empty() && lead.size() + words.size() + word.size() >= kWidth) {
       line({start, {words, text.style}});
       start.assign(lead.size(), ' ');

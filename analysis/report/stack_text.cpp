@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/base/function_name.h"
 #include "analysis/base/text.h"
 
 namespace heapledger::analysis {
@@ -92,7 +93,8 @@ class StackWriter {
 
   void write_frame(size_t position, Detail detail) {
     const Frame& frame = *stack_[position];
-    std::string title = frame_title(frame);
+    std::string title = telling_name(frame.function->demangled);
+    if (title.empty()) title = frame_title(frame);
     std::string place =
         frame.function->name.empty() && frame.file.empty() ? "" : frame_place(frame);
     if (!frame.probable_name().empty()) place = cat("probably ", frame.probable_name());
@@ -101,14 +103,13 @@ class StackWriter {
                    is_inferred(frame.evidence) ? ", inferred]" : "]");
     }
     if (detail == Detail::kWhole && frame.inlined) place += " (inlined)";
-    if (detail != Detail::kWhole)
-      title = shortened(
-          title, std::max(kTitleWidth, Page::kWidth - 8 - std::min<size_t>(place.size(), 40)));
+    const size_t room = Page::kWidth - kIndent.size() - 2 - std::min<size_t>(place.size(), 64);
+    if (detail != Detail::kWhole) title = shortened(title, std::max(kTitleWidth, room));
     const bool is_user = &frame == user_ && !marked_user_;
     marked_user_ |= is_user;
     const Style style = is_user ? Style::kUser : frame.is_listed() ? Style::kPlain : Style::kDim;
     page_.line({{is_user ? "    > " : std::string(kIndent), style},
-                {place.empty() ? title : padded(title, kTitleWidth) + "  ", style},
+                {place.empty() ? title : padded(title, std::min(kTitleWidth, room)) + "  ", style},
                 {place, is_user ? style : Style::kDim}});
   }
 

@@ -169,7 +169,9 @@ std::string run_description(const Profile& profile) {
       duration_us += process.moments.empty() ? 0 : process.moments.back().time_us;
     }
   }
-  return cat(truncated(shell_command(first.command), 120), " ", ending_phrase(*last_image),
+  std::vector<std::string> command = first.command;
+  if (!command.empty() && command[0].size() > 32) command[0] = program_name(first);
+  return cat(truncated(shell_command(command), 120), " ", ending_phrase(*last_image),
              duration_us == 0 ? "" : " after " + format_seconds(duration_us),
              others == 0 ? "" : cat(", with ", counted(others, "other process")));
 }

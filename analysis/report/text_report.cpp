@@ -65,7 +65,7 @@ class TextReport {
                  process.record->ending == wire::Ending::kExec;
         });
     return is_classified && profile_.at().kind == MomentChoice::Kind::kEnd
-               ? "Kept until the end, and not lost"
+               ? "Kept until the end"
                : "Outstanding " + moment_phrase();
   }
 
@@ -79,12 +79,11 @@ class TextReport {
       peak = std::max(peak, process.record->peak.bytes);
       has_trends |= is_long_enough_for_trends(process.record->moments);
     }
-    std::string text = run_description(profile_);
-    if (allocations != 0) {
-      text += cat(". ", counted(allocations, "allocation"), ", peak heap ", format_bytes(peak),
-                  has_trends ? "" : "; too short to tell growth");
-    }
-    page_.paragraph("", {text + ".", Style::kDim});
+    page_.paragraph("", {run_description(profile_) + ".", Style::kDim});
+    if (allocations == 0) return;
+    page_.line({{cat(counted(allocations, "allocation"), ", peak heap ", format_bytes(peak),
+                     has_trends ? "." : "; too short a run to tell growth."),
+                 Style::kDim}});
   }
 
   void write_findings() {
@@ -114,7 +113,9 @@ class TextReport {
     size_t other_count = 0;
     bool has_inferred = false;
     for (const ScopeRow& row : report_.summary.scopes) {
-      if (row.allocated.blocks == 0) continue;
+      if (row.allocated.blocks == 0 ||
+          (row.heap == Heap::kMmap && row.outstanding.blocks + row.bytes_per_second == 0))
+        continue;
       if (rows.size() > most && row.lost.blocks == 0 && row.bytes_per_second == 0) {
         others += row;
         others.possibly_lost += row.possibly_lost;
@@ -134,7 +135,7 @@ class TextReport {
     page_.table(rows);
     if (has_inferred) {
       page_.line(
-          {{"* Inferred from the code round it; `heapledger scopes FILE` shows the evidence.",
+          {{"* Inferred from evidence inside a binary, which `heapledger scopes BINARY` shows.",
             Style::kDim}});
     }
   }

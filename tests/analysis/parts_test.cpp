@@ -35,6 +35,11 @@ TEST(FunctionName, ShortFormDropsTypesAndKeepsTheName) {
   for (const auto& [full, expected] : cases) EXPECT_EQ(short_name(full), expected) << full;
 }
 
+TEST(FunctionName, TheTellingFormKeepsAClassArgument) {
+  EXPECT_EQ(telling_name("ort::Kernel<ort::Relu<float>, int>::run<long>(ort::Context*) const"),
+            "ort::Kernel<Relu>::run");
+}
+
 TEST(FunctionName, ClonesAndVersionsAreTheSameFunction) {
   EXPECT_EQ(demangle("_ZN3app3runEi.isra.0.cold"), "app::run(int)");
   EXPECT_EQ(demangle("load.constprop.3"), "load");
