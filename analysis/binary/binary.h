@@ -29,6 +29,9 @@ struct Binary {
 // Uses only files that are the recorded build. `kept` is tried before any path.
 Binary open_binary(const ledger::Module& module, os::Descriptor kept, const SearchPath& search);
 
+// The name of the module's file that has the most version numbers. The loader opens a link.
+std::string fullest_path(const ledger::Module& module, const ElfFile& code);
+
 // The debug file of that build ID, from a .build-id folder.
 std::unique_ptr<ElfFile> open_by_build_id(std::string_view build_id, const SearchPath& search);
 

@@ -4,10 +4,8 @@
 #include <fcntl.h>
 #include <gelf.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <climits>
 #include <utility>
 
 namespace heapledger::analysis {
@@ -84,13 +82,6 @@ bool ElfFile::read_headers() {
     }
   }
   return true;
-}
-
-std::string ElfFile::real_path() const {
-  std::string path(PATH_MAX, '\0');
-  const std::string link = "/proc/self/fd/" + std::to_string(file_.get());
-  path.resize(std::max<ssize_t>(0, readlink(link.c_str(), path.data(), path.size())));
-  return path;
 }
 
 std::string_view ElfFile::build_id() const {

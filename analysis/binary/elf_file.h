@@ -80,8 +80,6 @@ class ElfFile {
   [[nodiscard]] const Elf64_Ehdr& header() const { return header_; }
   [[nodiscard]] std::string_view bytes() const { return bytes_; }
   [[nodiscard]] uint64_t modified_ns() const { return modified_ns_; }
-  // Without symbolic links; empty if it has none.
-  [[nodiscard]] std::string real_path() const;
   [[nodiscard]] std::string_view build_id() const;
   [[nodiscard]] std::string_view soname() const;
 

@@ -11,7 +11,7 @@ uint32_t FlameTree::label_of(const Profile& profile, const Frame& frame) {
   if (id != 0) return id;
   Frame function = frame;
   if (frame.address->function_start != 0) function.offset = frame.address->function_start;
-  const Label label = {truncated(frame_title(function), 200), profile.scope_name(frame.scope)};
+  const Label label = {truncated(likely_title(function), 200), profile.scope_name(frame.scope)};
   const auto [entry, is_new] = label_ids_.try_emplace(label, labels_.size());
   if (is_new) labels_.push_back(label);
   return id = entry->second;

@@ -51,7 +51,7 @@ class PageData {
     const Frame* user = user_frame(stack);
     json_.key("cells").tuple(
         cells...,
-        stack.empty() ? "" : truncated(frame_title(*stack[owner_of_bytes(stack).frame]), 120),
+        stack.empty() ? "" : truncated(likely_title(*stack[owner_of_bytes(stack).frame]), 120),
         user == nullptr ? "" : frame_label(*user));
     frames("frames", profile, stack);
   }
@@ -274,8 +274,8 @@ void write_html(const DiffReport& report, Output& out) {
     std::vector<const SiteChange*> changed;
     for (const SiteChange& site : diff.sites) {
       if (!report.is_listed(site)) continue;
-      const uint64_t before = site.sums[kOld].held_bytes;
-      const uint64_t after = site.sums[kNew].held_bytes;
+      const uint64_t before = site.size_in(kOld);
+      const uint64_t after = site.size_in(kNew);
       const bool has_changed =
           site.change != Change::kSame || site.growth != Change::kSame || site.lost_bytes != 0;
       if (has_changed) changed.push_back(&site);
@@ -302,15 +302,16 @@ void write_html(const DiffReport& report, Output& out) {
                 {"Your code", "code"}},
                at_most(changed, report.view.top.value_or(kMostSites)), [&](const SiteChange* site) {
                  const Site& shown = *site->shown().site;
-                 const auto& [before, after] = site->sums;
+                 const uint64_t before = site->size_in(kOld);
+const uint64_t after = site->size_in(kNew);
                  data.site_row(
                      diff.profile_of(*site), diff.stack_of(*site),
                      owner_label(diff.profile_of(*site), shown.scope, shown.heap, shown.inferred),
                      site->growth == Change::kSame  ? change_name(site->change)
                      : site->growth == Change::kNew ? "now grows"
                                                     : "no longer grows",
-                     before.held_bytes, after.held_bytes,
-                     diff.work.difference(before.held_bytes, after.held_bytes), site->lost_bytes);
+                     before, after,
+                     diff.work.difference(before, after), site->lost_bytes);
                });
     data.table("modules", {{"Module", "text"}, {"Old", "text"}, {"New", "text"}}, diff.modules,
                [&](const ModuleChange& module) {

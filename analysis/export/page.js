@@ -387,6 +387,7 @@ function drawStacks() {
 
 drawHead();
 drawFindings(d3.select("#findings"));
+data.scopes.rows = data.scopes.rows.filter(row => row.cells.slice(1).some(Boolean));
 drawTable(d3.select("#scopes"), data.scopes);
 drawTimelines(d3.select("#timelines"));
 drawStacks();

@@ -240,6 +240,10 @@ std::string frame_title(const Frame& frame) {
   return cat(base_name(frame.module->file->path), "+0x", hex(frame.offset));
 }
 
+std::string likely_title(const Frame& frame) {
+  return frame.probable_name().empty() ? frame_title(frame) : cat(frame.probable_name(), "?");
+}
+
 std::string frame_place(const Frame& frame) {
   if (frame.file.empty()) return std::string(base_name(frame.module->file->path));
   return cat(base_name(frame.file), frame.line == 0 ? "" : cat(":", frame.line));

@@ -114,6 +114,9 @@ std::string_view evidence_name(Evidence evidence);
 // The short name, or "libx.so+0x1f0" for a nameless frame.
 std::string frame_title(const Frame& frame);
 
+// The same, but "name?" for a nameless frame with a probable name.
+std::string likely_title(const Frame& frame);
+
 // "file.c:12", or the module's name.
 std::string frame_place(const Frame& frame);
 

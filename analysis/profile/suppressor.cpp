@@ -207,21 +207,27 @@ void Suppressor::suppress(const ProcessProfile& process, Site& site, size_t rule
 // A rule for a lost block also covers what only that block points to. The ledger does not say what
 // points to what; but once every definitely lost block is suppressed, all the rest hang from those.
 void Suppressor::suppress_orphans(ProcessProfile& process) {
-  const Suppression* rule = nullptr;
+  const Suppression* first = nullptr;
+  std::map<const Function*, const Suppression*> by_owner;
   for (const Site& site : process.sites) {
     if (site.in_classes(kDefinite).blocks == 0) continue;
     if ((site.suppressed_classes & kDefinite) == 0) {
       if (site.scope == kSystemScope) continue;
       return;
     }
-    if (rule == nullptr) rule = site.suppression;
+    if (first == nullptr) first = site.suppression;
+    frames_.expand(process.index, site.where.stack, stack_);
+    if (!stack_.empty()) by_owner.emplace(stack_[owner_of_bytes(stack_).frame]->function, site.suppression);
   }
-  if (rule == nullptr) return;
+  if (first == nullptr) return;
   for (Site& site : process.sites) {
     if (site.in_classes(kIndirect & ~site.suppressed_classes).blocks == 0) continue;
+    // The likeliest parent was allocated by a function on this stack.
+    frames_.expand(process.index, site.where.stack, stack_);
+    const auto parent = std::ranges::find_if(stack_, [&](const Frame* frame) { return by_owner.contains(frame->function); });
+    const Suppression* rule = parent == stack_.end() ? first : by_owner[(*parent)->function];
     const bool grows = site.growth.trend == Trend::kGrowing;
-    suppress(process, site, rule - rules_.data(),
-             (grows ? kSurelyLost : kIndirect) & ~site.suppressed_classes);
+    suppress(process, site, rule - rules_.data(), (grows ? kSurelyLost : kIndirect) & ~site.suppressed_classes);
   }
 }
 

@@ -90,7 +90,7 @@ class ModuleReader {
     add_calls(search);
     if (!functions_) return;
     const ledger::Module& module = *request_.module;
-    const std::string version = library_version(module.soname, binary_.code->real_path());
+    const std::string version = library_version(module.soname, fullest_path(module, *binary_.code));
     if (version.size() > names_.strings[names_.version].size()) names_.version = intern(version);
     if (rules_.is_system_module(module.soname, module.path)) return;
     add_strings();
