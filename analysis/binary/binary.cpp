@@ -138,12 +138,16 @@ std::string fullest_path(const ledger::Module& module, const ElfFile& code) {
   namespace fs = std::filesystem;
   std::error_code error;
   const std::unique_ptr<ElfFile> present = ElfFile::open(module.path);
-  if (present == nullptr || present->build_id() != code.build_id() || present->modified_ns() != code.modified_ns()) return module.path;
+  if (present == nullptr || present->build_id() != code.build_id() ||
+      present->modified_ns() != code.modified_ns())
+    return module.path;
   const fs::path real = fs::canonical(module.path, error);
   std::string fullest = real;
   if (error || fs::hard_link_count(real, error) < 2) return fullest;
-  for (fs::directory_iterator entry(real.parent_path(), error); entry != fs::directory_iterator(); entry.increment(error)) {
-    if (entry->path().native().starts_with(fullest) && fs::equivalent(*entry, real, error)) fullest = entry->path();
+  for (fs::directory_iterator entry(real.parent_path(), error); entry != fs::directory_iterator();
+       entry.increment(error)) {
+    if (entry->path().native().starts_with(fullest) && fs::equivalent(*entry, real, error))
+      fullest = entry->path();
   }
   return fullest;
 }

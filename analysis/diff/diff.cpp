@@ -142,7 +142,7 @@ std::map<std::string, std::map<std::string, ModuleVersion>> versions_in(const Pr
     const ledger::Module& file = *module.file;
     if (file.path.empty() || file.role == wire::ModuleRole::kInterposer) continue;
     const ModuleNames& names = *module.names;
- if (module.scope == kSystemScope && names.addresses.empty()) continue;
+    if (module.scope == kSystemScope && names.addresses.empty()) continue;
     const std::string build_id = hex_bytes(file.build_id);
     const std::string build =
         build_id.empty() ? cat(file.file_bytes, " ", file.modified_ns) : build_id;

@@ -42,7 +42,9 @@ struct SiteChange {
   }
   [[nodiscard]] const SiteSum& shown() const { return sums[side()]; }
   // What is outstanding; or where growth came or went, the most that was.
-  [[nodiscard]] uint64_t size_in(Side run) const { return growth == Change::kSame ? sums[run].outstanding.bytes : sums[run].peak_bytes; }
+  [[nodiscard]] uint64_t size_in(Side run) const {
+    return growth == Change::kSame ? sums[run].outstanding.bytes : sums[run].peak_bytes;
+  }
 };
 
 struct ScopeChange {

@@ -303,15 +303,14 @@ void write_html(const DiffReport& report, Output& out) {
                at_most(changed, report.view.top.value_or(kMostSites)), [&](const SiteChange* site) {
                  const Site& shown = *site->shown().site;
                  const uint64_t before = site->size_in(kOld);
-const uint64_t after = site->size_in(kNew);
+                 const uint64_t after = site->size_in(kNew);
                  data.site_row(
                      diff.profile_of(*site), diff.stack_of(*site),
                      owner_label(diff.profile_of(*site), shown.scope, shown.heap, shown.inferred),
                      site->growth == Change::kSame  ? change_name(site->change)
                      : site->growth == Change::kNew ? "now grows"
                                                     : "no longer grows",
-                     before, after,
-                     diff.work.difference(before, after), site->lost_bytes);
+                     before, after, diff.work.difference(before, after), site->lost_bytes);
                });
     data.table("modules", {{"Module", "text"}, {"Old", "text"}, {"New", "text"}}, diff.modules,
                [&](const ModuleChange& module) {

@@ -217,17 +217,20 @@ void Suppressor::suppress_orphans(ProcessProfile& process) {
     }
     if (first == nullptr) first = site.suppression;
     frames_.expand(process.index, site.where.stack, stack_);
-    if (!stack_.empty()) by_owner.emplace(stack_[owner_of_bytes(stack_).frame]->function, site.suppression);
+    if (!stack_.empty())
+      by_owner.emplace(stack_[owner_of_bytes(stack_).frame]->function, site.suppression);
   }
   if (first == nullptr) return;
   for (Site& site : process.sites) {
     if (site.in_classes(kIndirect & ~site.suppressed_classes).blocks == 0) continue;
     // The likeliest parent was allocated by a function on this stack.
     frames_.expand(process.index, site.where.stack, stack_);
-    const auto parent = std::ranges::find_if(stack_, [&](const Frame* frame) { return by_owner.contains(frame->function); });
+    const auto parent = std::ranges::find_if(
+        stack_, [&](const Frame* frame) { return by_owner.contains(frame->function); });
     const Suppression* rule = parent == stack_.end() ? first : by_owner[(*parent)->function];
     const bool grows = site.growth.trend == Trend::kGrowing;
-    suppress(process, site, rule - rules_.data(), (grows ? kSurelyLost : kIndirect) & ~site.suppressed_classes);
+    suppress(process, site, rule - rules_.data(),
+             (grows ? kSurelyLost : kIndirect) & ~site.suppressed_classes);
   }
 }
 

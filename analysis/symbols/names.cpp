@@ -10,8 +10,11 @@
 // The attachment is a run of values in the encoding of wire/codec.h. A list is its length and its
 // items.
 //
-//   names  = version list(key ModuleNames list(string) list(EmbeddedName) list(address))
+//   names  = version list(key ModuleNames list(string) list(EmbeddedName) list(address)) [tail]
 //   address = AddressNames list(NamedCall)
+//   tail    = each module's version, by key
+//
+// Readers ignore what follows the part that they know.
 namespace heapledger::analysis {
 namespace {
 
@@ -76,7 +79,7 @@ void for_each_string(auto& address, auto&& visit) {
 }
 
 bool is_consistent(const ModuleNames& module) {
-  StringId highest = module.version;
+  StringId highest = 0;
   const auto note = [&](StringId id) { highest = std::max(highest, id); };
   for (const AddressNames& address : module.addresses) for_each_string(address, note);
   for (const EmbeddedName& embedded : module.embedded)
@@ -97,6 +100,10 @@ std::optional<Names> take_names(Bytes in) {
       return std::nullopt;
     }
     names[key] = std::move(module);
+  }
+  if (in.empty()) return names;
+  for (auto& [key, module] : names) {
+    if (!take(in, module.version) || module.version >= module.strings.size()) return std::nullopt;
   }
   return names;
 }
@@ -170,6 +177,7 @@ void store_names(const Names& names, ledger::Ledger& ledger) {
     put(out, module.embedded);
     put(out, module.addresses);
   }
+  for (const auto& [key, module] : names) put(out, module.version);
   std::erase_if(ledger.attachments, [](const ledger::Attachment& attachment) {
     return attachment.name == kAttachmentName;
   });

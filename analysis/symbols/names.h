@@ -72,7 +72,7 @@ struct ModuleNames {
   [[nodiscard]] const AddressNames* find(uint64_t offset) const;
 
   static bool fields(auto& self, auto&& visit) {
-    return visit(self.state, self.sought_lines, self.rules_digest, self.version);
+    return visit(self.state, self.sought_lines, self.rules_digest);
   }
 };
 

@@ -196,11 +196,12 @@ TEST_F(ProfileTest, StoredNamesComeBackAndDamageIsCaught) {
       profile().stack(built->processes()[0], process().sites[1].where.stack)[1]->function->name,
       "second");
 
-  for (size_t length = 0; length < whole.size(); ++length) {
+  const size_t without_tail = whole.size() - names.size();
+  for (size_t length = 0; length < without_tail; ++length) {
     recorded.attachments[0].bytes = whole.substr(0, length);
     EXPECT_TRUE(load_names(recorded).empty());
   }
-  EXPECT_EQ(recorded.warnings.size(), whole.size());
+  EXPECT_EQ(recorded.warnings.size(), without_tail);
   std::mt19937 random(3);
   for (int round = 0; round < 500; ++round) {
     std::string& bytes = recorded.attachments[0].bytes = whole;

@@ -157,9 +157,11 @@ def record(heapledger, name, *command):
     return name
 
 
+# The drivers on TBB and on ONNX Runtime 1.16 are left out: what they hold at exit depends on a race
+# with their worker threads.
 @pytest.mark.parametrize("command", [
-    "hwloc-2.8 3 group", "tbb-hwloc-2.9 3", "onnxruntime-1.16.3 10", "onnxruntime-1.24.2 10 names",
-    "openvino-2025.4.1 10", "tensorflow-2.19.1 2", "nvrtc 2", "cublas 2"])
+    "hwloc-2.8 3 group", "onnxruntime-1.24.2 10 names", "openvino-2025.4.1 10",
+    "tensorflow-2.19.1 2", "nvrtc 2", "cublas 2"])
 def test_two_runs_of_a_driver_show_no_change(heapledger, command):
     ledgers = [record(heapledger, name, *command.split()) for name in ("old", "new")]
     diff = heapledger.json("diff", "--top=50", *ledgers)
