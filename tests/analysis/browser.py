@@ -18,10 +18,14 @@ class Browser:
         # Chromium expects the pipes as descriptors 3 and 4; these copies are out of the way.
         passed = [fcntl.fcntl(end, fcntl.F_DUPFD, 10) for end in (their_input, their_output)]
         self.process = start(
-            ["bash", "-c", f'exec "$@" 3<&{passed[0]} 4>&{passed[1]}', "-", "chromium", "--headless",
-             "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--disable-background-networking",
-             "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND", "--no-first-run",
-             "--window-size=1280,900", "--remote-debugging-pipe", f"--user-data-dir={profile}", "about:blank"],
+            ["bash", "-c", f'exec "$@" 3<&{passed[0]} 4>&{passed[1]}', "-", "chromium",
+             "--headless",
+             "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage",
+             "--disable-background-networking",
+             "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND",
+             "--no-first-run",
+             "--window-size=1280,900", "--remote-debugging-pipe", f"--user-data-dir={profile}",
+             "about:blank"],
             pass_fds=passed, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         for end in (their_input, their_output, *passed):
             os.close(end)
@@ -38,7 +42,7 @@ class Browser:
 
     def receive(self):
         while b"\0" not in self.unread:
-            assert select.select([self.replies], [], [], TIME_LIMIT_S)[0], "Chromium does not answer"
+            assert select.select([self.replies], [], [], TIME_LIMIT_S)[0], "no answer"
             more = os.read(self.replies, 1 << 20)
             assert more, "Chromium has ended"
             self.unread += more
@@ -72,7 +76,8 @@ class Browser:
         return result["result"].get("value")
 
     def texts(self, selector):
-        return self.evaluate(f"[...document.querySelectorAll({selector!r})].map(e => e.textContent)")
+        return self.evaluate(
+            f"[...document.querySelectorAll({selector!r})].map(e => e.textContent)")
 
     def click(self, selector):
         x, y = self.evaluate(f"""(element => {{
@@ -85,7 +90,8 @@ class Browser:
 
     def press(self, key):
         for kind in ("keyDown", "keyUp"):
-            self.call("Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=KEY_CODES.get(key, 0))
+            self.call("Input.dispatchKeyEvent", type=kind, key=key,
+                      windowsVirtualKeyCode=KEY_CODES.get(key, 0))
 
     def screenshot(self, path):
         path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
@@ -94,4 +100,5 @@ class Browser:
         """Console messages, exceptions, and requests for anything but the page."""
         requests = [sent["request"]["url"] for sent in self.seen("Network.requestWillBeSent")]
         return [*self.seen("Runtime.consoleAPICalled"), *self.seen("Runtime.exceptionThrown"),
-                *self.seen("Log.entryAdded"), *(url for url in requests[1:] if not url.startswith("data:"))]
+                *self.seen("Log.entryAdded"),
+                *(url for url in requests[1:] if not url.startswith("data:"))]

@@ -24,8 +24,12 @@ __attribute__((noinline)) void start() {
   [] { registry->slots.resize(100); }();
   static void* volatile kept = buffer(300);
 }
-__attribute__((noinline)) void probe() { void* block = buffer(64); if (FIXED) std::free(block); sink = 0; }
-__attribute__((noinline)) void infer() { void* block = buffer(64); if (!BROKEN) std::free(block); sink = 0; }
+__attribute__((noinline)) void probe() {
+  void* block = buffer(64); if (FIXED) std::free(block); sink = 0;
+}
+__attribute__((noinline)) void infer() {
+  void* block = buffer(64); if (!BROKEN) std::free(block); sink = 0;
+}
 } }
 extern "C" void engine_start() { engine::start(); sink = 0; }
 extern "C" void engine_probe() { engine::probe(); sink = 0; }
@@ -56,7 +60,8 @@ def release(heapledger, build, tmp_path):
         (tmp_path / name).mkdir()
         macros = {"ABI": "v1", "HELPER": "__attribute__((noinline))", "FIXED": 0, "BROKEN": 0,
                   "OVERRUN": 0} | changes
-        library = build(ENGINE, *flags.split(), *(f"-D{key}={value}" for key, value in macros.items()),
+        library = build(ENGINE, *flags.split(),
+                        *(f"-D{key}={value}" for key, value in macros.items()),
                         "-fPIC", *(["-c"] if embedded else ["-shared", "-Wl,-soname,libengine.so"]),
                         name=f"{name}/libengine.{'o' if embedded else 'so'}", compiler=compiler)
         program = build(HOST, library, "-lstdc++", "-Wl,-rpath,$ORIGIN", name=f"{name}/main")
@@ -94,7 +99,8 @@ def test_a_rebuild_shows_only_the_real_changes(heapledger, release, rebuild):
 
 
 def test_gates_apply_to_regressions_only(heapledger, release):
-    old, fixed, worse = release("old"), release("fixed", FIXED=1), release("worse", BROKEN=1, OVERRUN=1)
+    old, fixed = release("old"), release("fixed", FIXED=1)
+    worse = release("worse", BROKEN=1, OVERRUN=1)
     gates = ["--fail-on=leak,growth,finding", "--budget=libengine=0"]
     assert heapledger("diff", *gates, old, old).status == 0
     assert heapledger("diff", *gates, old, fixed).status == 0
@@ -104,10 +110,12 @@ def test_gates_apply_to_regressions_only(heapledger, release):
         assert heapledger("diff", gate, old, worse).status == status, gate
 
     diff = heapledger.json("diff", old, worse)
-    assert [(finding["change"], finding["kind"]) for finding in diff["findings"]] == [("new", "overflow")]
+    assert [(finding["change"], finding["kind"])
+            for finding in diff["findings"]] == [("new", "overflow")]
     [engine] = [module for module in diff["modules"] if module["name"] == "libengine"]
     assert engine["old"]["build_id"] != engine["new"]["build_id"]
-    assert [finding["change"] for finding in heapledger.json("diff", worse, old)["findings"]] == ["gone"]
+    assert [finding["change"]
+            for finding in heapledger.json("diff", worse, old)["findings"]] == ["gone"]
     assert heapledger("diff", old, worse).out.startswith(
         "heapledger: New: 1 finding. Loses more: +64 B in libengine.")
     suite = ElementTree.fromstring(heapledger("diff", "--format=junit", old, worse).out)
@@ -125,7 +133,8 @@ def test_per_gives_bytes_per_iteration_or_per_unit(heapledger, release, tmp_path
 
 
 def test_processes_are_paired_by_program(heapledger, build, tmp_path):
-    source = "#include <stdlib.h>\nvoid* volatile p; int main(int n, char** w) { p = malloc(atoi(w[1])); }"
+    source = """#include <stdlib.h>
+    void* volatile p; int main(int n, char** w) { p = malloc(atoi(w[1])); }"""
     build(source, name="first")
     build(source, name="second")
     heapledger.run("sh", "-c", "./first 100; ./second 200; exit", ledger=tmp_path / "old.ledger")
@@ -140,8 +149,10 @@ def test_compare_makes_both_runs(heapledger, build, release, tmp_path):
     release("v1")
     release("v2", BROKEN=1)
     build(HOST, "-Lv1", "-lengine")
-    result = heapledger("compare", "--old-env", "LD_LIBRARY_PATH=v1", "--new-env", "LD_LIBRARY_PATH=v2",
-                        "--format=json", "--fail-on=leak", "--mode=track", "-o", "pair.ledger", "--", "./main", "5")
+    result = heapledger("compare", "--old-env", "LD_LIBRARY_PATH=v1", "--new-env",
+                        "LD_LIBRARY_PATH=v2",
+                        "--format=json", "--fail-on=leak", "--mode=track", "-o", "pair.ledger",
+                        "--", "./main", "5")
     assert result.status == 23
     assert [change[:2] for change in changes(json.loads(result.out))] == [("new", 320)]
     assert heapledger.processes("pair.old.ledger")[0]["mode"] == "track"
@@ -171,7 +182,8 @@ def test_two_runs_of_a_driver_show_no_change(heapledger, command):
 
 
 def test_two_releases_of_onnx_runtime_fit_a_screen(heapledger):
-    ledgers = [record(heapledger, version, f"onnxruntime-{version}", "100") for version in ("1.16.3", "1.24.2")]
+    ledgers = [record(heapledger, version, f"onnxruntime-{version}", "100")
+               for version in ("1.16.3", "1.24.2")]
     text = heapledger("diff", *ledgers).out
     assert len(text.splitlines()) <= 50 and "1.16.3 -> 1.24.2" in text
 

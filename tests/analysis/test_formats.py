@@ -92,8 +92,8 @@ def test_the_page_zooms_searches_and_sorts(browser, heapledger, ledgers):
 def test_the_page_of_a_diff_is_red_for_more_and_blue_for_less(browser, heapledger, ledgers):
     for pair, is_red in [(ledgers, True), (ledgers[::-1], False)]:
         open_page(browser, heapledger, "diff", *pair)
-        colour = browser.evaluate(
-            """document.querySelector('.frame[aria-label*="large_table"] rect').getAttribute("fill")""")
+        box = '.frame[aria-label*="large_table"] rect'
+        colour = browser.evaluate(f"document.querySelector({box!r}).getAttribute('fill')")
         assert (int(colour[1:3], 16) > int(colour[5:7], 16)) == is_red
         assert browser.texts("#sites td.more, #sites td.less") == [
             "+2,000 B" if is_red else "\u22122,000 B"]
@@ -112,15 +112,19 @@ def test_the_page_for_tensorflow_stays_small(browser, heapledger):
 
 def pprof(folder, *options):
     [tool] = Path("/usr/lib/go-1.19/pkg/tool").glob("*/pprof")
-    return output_of([tool, "-symbolize=none", *options, "profile.pb.gz"], folder, env={"PPROF_TMPDIR": folder})
+    return output_of([tool, "-symbolize=none", *options, "profile.pb.gz"], folder,
+                     env={"PPROF_TMPDIR": folder})
 
 
 def test_pprof_reads_the_same_totals_as_the_json_has(heapledger, ledgers, tmp_path):
     heapledger("report", "--format=pprof", "--out=profile.pb.gz", "old")
     totals = heapledger.processes("old")[0]["totals"]
-    for index, amount, unit in [("alloc_objects", "allocated", "blocks"), ("alloc_space", "allocated", "bytes"),
-                                ("inuse_objects", "outstanding", "blocks"), ("inuse_space", "outstanding", "bytes")]:
-        top = pprof(tmp_path, "-top", f"-sample_index={index}", *(["-unit=B"] if unit == "bytes" else []))
+    for index, amount, unit in [("alloc_objects", "allocated", "blocks"),
+                                ("alloc_space", "allocated", "bytes"),
+                                ("inuse_objects", "outstanding", "blocks"),
+                                ("inuse_space", "outstanding", "bytes")]:
+        top = pprof(tmp_path, "-top", f"-sample_index={index}",
+                    *(["-unit=B"] if unit == "bytes" else []))
         assert int(re.search(r"of (\d+)B? total", top)[1]) == totals[amount][unit]
     assert re.search(r"1000B .* inlined \(inline\)", top) and "File: main" in top
     assert re.search(r"scope: Total .*\n.*: app", pprof(tmp_path, "-tags"))
@@ -132,5 +136,6 @@ def test_pprof_reads_the_same_totals_as_the_json_has(heapledger, ledgers, tmp_pa
 def test_folded_stacks_start_with_the_scope(heapledger, ledgers):
     lines = heapledger("report", "--format=folded", "old").out.splitlines()
     assert sum(int(line.split()[-1]) for line in lines) == 8000
-    assert any(re.fullmatch(r"\[app\];_start;.*;main;tables;small_table;inlined 1000", line) for line in lines)
+    assert any(re.fullmatch(r"\[app\];_start;.*;main;tables;small_table;inlined 1000", line)
+               for line in lines)
     assert ";large_table 3000 5000\n" in heapledger("diff", "--format=folded", *ledgers).out

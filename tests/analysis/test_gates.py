@@ -67,7 +67,8 @@ def test_gates_decide_the_exit_status(heapledger, leaky):
     lambda text: text.encode(),
     lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
     lambda text: text.replace("   ", "\t").replace("\n", " \t\n").rstrip().encode(),
-    lambda text: text.replace("\n", "\r\n").encode("utf-16")], ids=["plain", "crlf", "tabs", "utf16"])
+    lambda text: text.replace("\n", "\r\n").encode("utf-16")], ids=["plain", "crlf", "tabs",
+                                                                    "utf16"])
 def test_suppressed_bytes_are_counted_and_pass_the_gates(heapledger, leaky, tmp_path, save):
     (tmp_path / "rules").write_bytes(save(RULES))
     options = ["--suppressions", "rules", "--fail-on", "leak", "--budget", "app=4000"]
@@ -106,7 +107,8 @@ def test_what_valgrind_generates_works_as_it_is(heapledger, tmp_path):
 
 
 def test_the_files_that_valgrind_and_hwloc_ship_load(heapledger, leaky):
-    files = [*Path("/usr/libexec/valgrind").glob("*.supp"), *Path("/usr/lib/valgrind").glob("*.supp"),
+    files = [*Path("/usr/libexec/valgrind").glob("*.supp"),
+             *Path("/usr/lib/valgrind").glob("*.supp"),
              *Path("/usr/share/hwloc").glob("*.supp"), *RUNTIMES.glob("*/share/hwloc/*.supp")]
     assert files
     result = heapledger("report", *(f"--suppressions={path}" for path in files), heapledger.ledger)

@@ -72,16 +72,16 @@ def test_a_leak_is_told_with_its_owner_and_the_users_line(heapledger, tmp_path):
     assert [site["scope"] for site in process["sites"]] == ["hwloc"]
 
 
-@pytest.mark.parametrize("index, headline", [(32, "Overflow: 1 byte written past the end of a block"),
-                                             (-1, "Underflow: 1 byte written before the start")])
-def test_the_command_after_a_canary_finding_names_the_instruction(heapledger, build, index, headline):
+@pytest.mark.parametrize("index, words", [(32, "Overflow: 1 byte written past the end of a block"),
+                                          (-1, "Underflow: 1 byte written before the start")])
+def test_the_command_after_a_canary_finding_names_the_instruction(heapledger, build, index, words):
     program = build(OVERRUN, f"-DINDEX={index}")
     text = heapledger.run(program, "it's a word", quiet=False).err
-    assert headline in text and "--pinpoint" in text
+    assert words in text and "--pinpoint" in text
     [line] = re.findall(r"^ +heapledger run (.*)$", text, re.MULTILINE)
-    words = shlex.split(line)
-    assert words[-2:] == [str(program), "it's a word"]
-    heapledger("run", "-o", heapledger.ledger, *words)
+    arguments = shlex.split(line)
+    assert arguments[-2:] == [str(program), "it's a word"]
+    heapledger("run", "-o", heapledger.ledger, *arguments)
     assert names(findings_of(heapledger.processes())[0]["accessed"], "fill_name")
 
 

@@ -86,8 +86,8 @@ def test_a_debug_link_is_followed(heapledger, build, library, build_id):
 
 
 def test_mini_debug_info_gives_names(heapledger, library):
-    output_of(["sh", "-c", "objcopy --only-keep-debug libpart.so mini && strip -g mini && xz mini &&"
-               "objcopy --strip-all --add-section .gnu_debugdata=mini.xz libpart.so"],
+    output_of(["sh", "-c", "objcopy --only-keep-debug libpart.so mini && strip -g mini &&"
+               "xz mini && objcopy --strip-all --add-section .gnu_debugdata=mini.xz libpart.so"],
               heapledger.folder)
     heapledger.run("./main")
     assert frames_of(heapledger.processes(), 77)[0]["function"] == "hidden_helper"
