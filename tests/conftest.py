@@ -20,6 +20,8 @@ def pytest_addoption(parser):
                      help="compare only the cases' stdout and exit status with a native run's")
     parser.addoption("--real-software", action="store_true",
                      help="also run Node.js, a JVM, ripgrep, nginx and Redis")
+    parser.addoption("--valgrind", action="store_true",
+                     help="also compare lost bytes with Valgrind's, which takes minutes")
 
 
 def pytest_configure(config):
@@ -30,8 +32,9 @@ def pytest_configure(config):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("real_software") and not item.config.getoption("real_software"):
-        pytest.skip("runs with scripts/test --real-software")
+    for tier in ("real_software", "valgrind"):
+        if item.get_closest_marker(tier) and not item.config.getoption(tier):
+            pytest.skip(f"runs with scripts/test --{tier.replace('_', '-')}")
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdlib>
 #include <optional>
 
@@ -110,7 +111,8 @@ void pinpoint_findings(Supervisor& supervisor, RunRequest request, const Repeata
                        wire::GuardSide side) -> absl::StatusOr<ledger::Ledger> {
     if (interrupted) return absl::CancelledError("the run was interrupted");
     if (!null) return absl::UnavailableError("/dev/null cannot be opened");
-    const std::string side_name = side == wire::GuardSide::kFront ? "front" : "rear";
+    const std::string side_name =
+        std::array{"rear", "front", "exact"}.at(static_cast<size_t>(side));
     if (!quiet) {
       tell("running it again, output discarded, with --guard=" + guard +
            " --guard-side=" + side_name);

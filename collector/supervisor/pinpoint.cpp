@@ -72,24 +72,48 @@ class Search {
  public:
   Search(const GuardedRun& run, const std::string& caveat) : run_(run), caveat_(caveat) {}
 
-  // A guard page ends the program, so the sites that it had yet to reach need another run.
   void find_all(std::vector<SiteFinding> targets, wire::GuardSide side) {
-    while (!targets.empty()) {
-      absl::StatusOr<ledger::Ledger> again = run_(guard_list(targets), side);
-      if (!again.ok()) {
-        for (const SiteFinding& target : targets) give_up(target, again.status().message());
-        return;
+    std::vector<SiteFinding> within_padding;
+    const std::vector<SiteFinding> seen = run_until_stuck(targets, side);
+    for (const SiteFinding& target : targets) {
+      const bool happened_again = std::any_of(seen.begin(), seen.end(), [&](const auto& other) {
+        return other.site == target.site && other.facts->kind == target.facts->kind;
+      });
+      if (!happened_again) {
+        give_up(target, absl::StrCat("it did not reproduce in a guarded run",
+                                     caveat_.empty() ? "" : ", ", caveat_));
+      } else if (target.facts->kind == FindingKind::kOverflow) {
+        within_padding.push_back(target);
+      } else {
+        give_up(target, "it happened again without touching a guard page");
       }
-      const std::vector<SiteFinding> seen = bad_accesses(*again);
-      if (std::erase_if(targets, [&](const auto& target) { return settle(target, seen); }) != 0) {
-        continue;
-      }
-      for (const SiteFinding& target : targets) give_up_after(target, seen);
-      return;
+    }
+    // Misaligned blocks may upset the program, so they are the last resort.
+    run_until_stuck(within_padding, wire::GuardSide::kExact);
+    for (const SiteFinding& target : within_padding) {
+      give_up(target,
+              "it happened again without touching a guard page, and a run without the padding "
+              "that aligns the block did not stop at it either");
     }
   }
 
  private:
+  // A guard page ends the program, so the sites that it had yet to reach need another run. Leaves
+  // the targets that are still open, and returns what the last run saw, valid until the next call.
+  std::vector<SiteFinding> run_until_stuck(std::vector<SiteFinding>& targets,
+                                           wire::GuardSide side) {
+    while (!targets.empty()) {
+      last_run_ = run_(guard_list(targets), side);
+      if (!last_run_.ok()) break;
+      std::vector<SiteFinding> seen = bad_accesses(*last_run_);
+      const auto is_settled = [&](const SiteFinding& target) { return settle(target, seen); };
+      if (std::erase_if(targets, is_settled) == 0) return seen;
+    }
+    for (const SiteFinding& target : targets) give_up(target, last_run_.status().message());
+    targets.clear();
+    return {};
+  }
+
   static std::string guard_list(const std::vector<SiteFinding>& targets) {
     std::set<uint64_t> sites;
     std::string list;
@@ -134,22 +158,9 @@ class Search {
     return true;
   }
 
-  void give_up_after(const SiteFinding& target, const std::vector<SiteFinding>& seen) const {
-    const bool happened_again = std::any_of(seen.begin(), seen.end(), [&](const auto& other) {
-      return other.site == target.site && other.facts->kind == target.facts->kind;
-    });
-    if (happened_again) {
-      give_up(target,
-              "it happened again without touching a guard page, as when it stays within the "
-              "padding that aligns the block");
-    } else {
-      give_up(target, absl::StrCat("it did not reproduce in a guarded run",
-                                   caveat_.empty() ? "" : ", ", caveat_));
-    }
-  }
-
   const GuardedRun& run_;
   const std::string& caveat_;
+  absl::StatusOr<ledger::Ledger> last_run_;
 };
 
 }  // namespace

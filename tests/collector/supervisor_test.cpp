@@ -94,7 +94,7 @@ TEST(Pinpoint, DoesNotRunForWhatIsAlreadyExplained) {
 TEST(Pinpoint, SaysWhyItFoundNothing) {
   const Fault overflow{FindingKind::kOverflow, 1};
   EXPECT_TRUE(search({overflow}, {}).notes(0, "interrupted"));
-  EXPECT_TRUE(search({overflow}, {{overflow}}).notes(0, "padding"));
+  EXPECT_TRUE(search({overflow}, {{overflow}, {}}).notes(0, "padding"));
   EXPECT_TRUE(search({overflow}, {{{FindingKind::kOverflow, 2, 22}}})
                   .notes(0, "did not reproduce in a guarded run, which had no input"));
   const Outcome other_kind = search({overflow}, {{{FindingKind::kUseAfterFree, 1, 11}}});

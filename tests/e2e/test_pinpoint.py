@@ -53,6 +53,14 @@ def test_merges_every_guarded_run_into_one_ledger(heapledger, faulty, tmp_path):
     assert process["end"] == {"how": "exit", "status": 5}
 
 
+def test_finds_an_overflow_that_stays_within_the_alignment_padding(heapledger, build):
+    program = build("#include <stdlib.h>\nvoid terminate(char *name) { name[13] = 0; }\n"
+                    "int main(void) { char *name = malloc(13); terminate(name); free(name); }")
+    assert heapledger.run(program, options=["--pinpoint"]).status == 0
+    [finding] = findings_of(heapledger.processes())
+    assert finding["accessed"][0]["function"] == "terminate"
+
+
 def test_says_when_the_fault_does_not_come_again(heapledger, faulty):
     result = heapledger.run(faulty, options=["--pinpoint"], input="r", quiet=False)
     assert "did not reproduce in a guarded run, which had no input" in " ".join(result.err.split())

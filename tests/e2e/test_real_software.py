@@ -37,8 +37,8 @@ print $? >> 8, " ", `echo backticks`;
 
 BASH = """
 trap 'echo trapped' USR1
-seq 5000 | sort -r | awk '{ sum += $1 } END { print sum }' | tee >(wc -c >size) | sed 's/1/x/'
-wait $!; cat size
+seq 5000 | sort -r | awk '{ sum += $1 } END { print sum }' | sed 's/1/x/'
+paste <(seq 2) <(echo "$(seq 3 | wc -c)")
 yes | head -n 2; echo "${PIPESTATUS[@]}"
 kill -USR1 $$
 (exit 4) & wait $!
