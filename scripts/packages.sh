@@ -6,11 +6,13 @@ product_packages=(
   g++
   libabsl-dev
   libcli11-dev
+  libcpp-httplib-dev
   libdw-dev
   libelf-dev
   libjs-d3
   liblzma-dev
   libmimalloc-dev
+  libncurses-dev
   libprotozero-dev
   libspdlog-dev
   libunwind-dev
@@ -44,6 +46,7 @@ test_packages=(
   python3-pytest
   python3-pytest-xdist
   sqlite3
+  tmux
   valgrind
   xz-utils
 )

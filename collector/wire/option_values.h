@@ -54,12 +54,13 @@ constexpr bool parse_size(std::string_view text, uint64_t& result) {
 }
 
 struct GuardRule {
-  enum class Kind : uint8_t { kSize, kSite, kModule };
+  enum class Kind : uint8_t { kSize, kSite, kModule, kSample };
   Kind kind = Kind::kSize;
   uint64_t min_size = 0;
   uint64_t max_size = UINT64_MAX;
   uint64_t site_id = 0;
   std::string_view module_glob;
+  uint64_t one_in = 0;
 };
 
 constexpr bool parse_guard_rule(std::string_view text, GuardRule& rule) {
@@ -73,6 +74,10 @@ constexpr bool parse_guard_rule(std::string_view text, GuardRule& rule) {
     rule.kind = GuardRule::Kind::kModule;
     rule.module_glob = text;
     return !text.empty();
+  }
+  if (kind == "sample") {
+    rule.kind = GuardRule::Kind::kSample;
+    return parse_number(text, 10, rule.one_in) && rule.one_in != 0;
   }
   const std::string_view least = take_until(text, '-');
   return kind == "size" && parse_size(least, rule.min_size) && parse_size(text, rule.max_size) &&

@@ -25,10 +25,12 @@ enum class OnError : uint8_t { kContinue, kAbort };
 enum class AllocatorChoice : uint8_t { kAuto, kMimalloc, kProgram };
 
 inline constexpr uint32_t kMostFrames = 1024;
+inline constexpr uint64_t kMostSampleBytes = uint64_t{1} << 30;
 
 // Strings point into the text that was parsed.
 struct Options {
   Mode mode = Mode::kFull;
+  uint64_t sample_bytes = uint64_t{512} << 10;
   std::string_view guard;  // A list that for_each_guard_rule accepts.
   GuardSide guard_side = GuardSide::kRear;
   OnError on_error = OnError::kContinue;
@@ -49,16 +51,25 @@ struct OptionSpec {
   bool (*parse)(std::string_view text, Options& options);  // Changes nothing if it fails.
 };
 
-inline constexpr std::array<OptionSpec, 10> kOptionSpecs = {{
-    {"mode", "HEAPLEDGER_MODE", "full|track", "full",
+inline constexpr std::array<OptionSpec, 11> kOptionSpecs = {{
+    {"mode", "HEAPLEDGER_MODE", "full|track|sample", "full",
      "track records every allocation with its stack and canaries; full also poisons and "
-     "quarantines freed blocks and keeps the stack that freed them",
+     "quarantines freed blocks and keeps the stack that freed them; sample records a few and "
+     "estimates the rest",
      [](std::string_view text, Options& options) {
-       return parse_choice(text, {"full", "track"}, options.mode);
+       return parse_choice(text, {"full", "track", "sample"}, options.mode);
      }},
-    {"guard", "HEAPLEDGER_GUARD", "all|site:ID|module:GLOB|size:MIN-MAX,...", "",
+    {"sample-bytes", "HEAPLEDGER_SAMPLE_BYTES", "1..1G", "512K",
+     "in sample mode, how many bytes are allocated between two recorded blocks, on average",
+     [](std::string_view text, Options& options) {
+       uint64_t bytes = 0;
+       if (!parse_size(text, bytes) || bytes < 1 || bytes > kMostSampleBytes) return false;
+       options.sample_bytes = bytes;
+       return true;
+     }},
+    {"guard", "HEAPLEDGER_GUARD", "all|site:ID|module:GLOB|size:MIN-MAX|sample:N,...", "",
      "put the blocks that match any entry against guard pages, so that a bad read or write stops "
-     "at the instruction",
+     "at the instruction; sample:N takes one in N recorded blocks, from a bounded pool",
      [](std::string_view text, Options& options) {
        if (!for_each_guard_rule(text, [](const GuardRule&) {})) return false;
        options.guard = text;

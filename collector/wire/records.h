@@ -28,6 +28,9 @@ enum class RecordType : uint32_t {
   kNote = 14,
   kEnd = 15,
   kSpawn = 16,
+  kModeSet = 17,
+  kUncertainty = 18,
+  kReply = 19,
 };
 
 // Every enum in a record ends with kCount, by which the decoder checks its range.
@@ -83,7 +86,7 @@ struct Process {
   uint32_t parent_pid = 0;
   uint64_t forked_from = 0;  // The parent's stream, in a child that has not called exec.
   uint64_t start_unix_us = 0;
-  Mode mode = Mode::kFull;
+  Mode mode = Mode::kFull;  // At the start.
   // A stack is a node and at most max_frames - 1 of its ancestors. Those further out mean nothing.
   uint32_t max_frames = 0;
   uint32_t elf_machine = 0;
@@ -93,6 +96,19 @@ struct Process {
   static bool fields(auto& self, auto&& visit) {
     return visit(self.pid, self.parent_pid, self.forked_from, self.start_unix_us, self.mode,
                  self.max_frames, self.elf_machine, self.allocator, self.command);
+  }
+};
+
+// How the process records from this moment on. One follows Process if it starts in sample mode, and
+// one follows every switch. A replay repeats them all.
+struct ModeSet {
+  static constexpr RecordType kType = RecordType::kModeSet;
+  uint64_t time_us = 0;
+  Mode mode = Mode::kFull;
+  uint64_t sample_bytes = 0;  // The mean distance between samples; 0 in the other modes.
+
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.time_us, self.mode, self.sample_bytes);
   }
 };
 
@@ -147,7 +163,8 @@ struct Site {
   }
 };
 
-// Sent for the sites that changed. Takes effect with the next Tick.
+// Sent for the sites that changed. Takes effect with the next Tick. A sampled block counts for all
+// those that it stands for, so the amounts are estimates where an Uncertainty comes with them.
 struct Counter {
   static constexpr RecordType kType = RecordType::kCounter;
   uint32_t site = 0;
@@ -156,6 +173,19 @@ struct Counter {
 
   static bool fields(auto& self, auto&& visit) {
     return visit(self.site, self.allocated, self.outstanding);
+  }
+};
+
+// The standard errors of the bytes in a site's Counter, which it follows. Samples are independent,
+// so the squares of several sites' errors add up.
+struct Uncertainty {
+  static constexpr RecordType kType = RecordType::kUncertainty;
+  uint32_t site = 0;
+  uint64_t allocated_bytes = 0;
+  uint64_t outstanding_bytes = 0;
+
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.site, self.allocated_bytes, self.outstanding_bytes);
   }
 };
 
@@ -320,6 +350,18 @@ struct Spawn {
   std::string_view program;  // Absolute, unless it was a bare name to look up in PATH.
 
   static bool fields(auto& self, auto&& visit) { return visit(self.program); }
+};
+
+// Answers a Request (request.h), after the records that it asked for. Never stored.
+struct Reply {
+  static constexpr RecordType kType = RecordType::kReply;
+  uint32_t request = 0;
+  uint64_t paused_us = 0;    // How long the program's threads were stopped.
+  std::string_view refusal;  // Why it was not done; empty if it was.
+
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.request, self.paused_us, self.refusal);
+  }
 };
 
 enum class Ending : uint8_t { kRunning, kExit, kSignal, kExec, kLost, kCount };

@@ -1,0 +1,27 @@
+// What a collector may ask of a process, over that process's own connection. The process looks for
+// requests about ten times a second, and answers each with a Reply record.
+#pragma once
+
+#include <cstdint>
+
+#include "collector/wire/records.h"
+
+namespace heapledger::wire {
+
+enum class Action : uint8_t {
+  kUpdate,   // Send the counters and a Tick now.
+  kScan,     // The same, with a leak scan: Classes and Scan follow the Tick.
+  kSetMode,  // Answered after a ModeSet, unless the mode stays as it is.
+  kCount,
+};
+
+struct Request {
+  uint32_t number = 0;
+  Action action = Action::kUpdate;
+  Mode mode = Mode::kFull;
+  uint16_t reserved = 0;
+  uint64_t sample_bytes = 0;  // 0 keeps the process's own setting.
+};
+static_assert(sizeof(Request) == 16);
+
+}  // namespace heapledger::wire
