@@ -67,6 +67,7 @@ bool ReadableRange::extend_to(uintptr_t address) {
   } else {
     known_ = page;
   }
+  word_starts_ = known_.size() - sizeof(uintptr_t) + 1;
   return true;
 }
 

@@ -27,7 +27,7 @@ bool safe_load(uintptr_t from, T& value) {
 class ReadableRange {
  public:
   bool covers_word(uintptr_t address) {
-    if (known_.contains(address) && address % sizeof(uintptr_t) == 0) [[likely]] {
+    if (address - known_.begin < word_starts_) [[likely]] {
       return true;
     }
     return extend_to(address);
@@ -37,6 +37,7 @@ class ReadableRange {
   bool extend_to(uintptr_t address);
 
   Range known_;
+  size_t word_starts_ = 0;  // How many of its addresses a whole word starts at.
 };
 
 }  // namespace heapledger

@@ -1,7 +1,6 @@
 #include "interposer/stack/unwinder.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "interposer/platform/arena.h"
 #include "interposer/stack/libunwind_step.h"
@@ -39,6 +38,8 @@ bool Unwinder::reserve(uint32_t max_frames) {
   checks_ = arena::allocate_array<Check>(capacity(max_frames) * kMostChecksPerFrame);
   fresh_ = arena::allocate_array<Fresh>(longest_unwind(max_frames));
   if (frames_ == nullptr || checks_ == nullptr || fresh_ == nullptr) return false;
+  frames_end_ = frames_ + capacity(max_frames) + 1;
+  last_fresh_ = fresh_ + longest_unwind(max_frames) - 1;
   forget();
   return true;
 }
@@ -46,8 +47,20 @@ bool Unwinder::reserve(uint32_t max_frames) {
 void Unwinder::forget() {
   frames_[0] = {};
   frames_[0].frame.sp = UINTPTR_MAX;
+  frames_[0].checks_end = checks_;
+  recent_steps_.fill({});
   top_ = frames_;
   readable_ = {};
+}
+
+[[gnu::always_inline]] inline Step Unwinder::step_at(uintptr_t address) {
+  RecentStep& recent = recent_steps_[(address ^ address >> 9) % recent_steps_.size()];
+  if (recent.address == address) [[likely]] {
+    return recent.step;
+  }
+  recent.step = steps::at(address);
+  recent.address = address;
+  return recent.step;
 }
 
 // Wrong unwind data or an overwritten stack ends the walk, and never causes a fault.
@@ -109,13 +122,13 @@ void Unwinder::forget() {
   } else if (!is_whole_) [[unlikely]] {
     return frames_;
   }
-  const Check* const last = checks_ + outermost_used->checks_end;
-  const Check* check = checks_ + match->checks_end;
+  const Check* const last = outermost_used->checks_end;
+  const Check* check = match->checks_end;
 #pragma GCC unroll 4
   while (check != last) {
     --check;
     if (*check->slot != check->value) [[unlikely]] {
-      while (checks_ + match->checks_end > check) --match;
+      while (match->checks_end > check) --match;
       return match;
     }
   }
@@ -126,10 +139,9 @@ void Unwinder::forget() {
                                                                     size_t fresh_count) {
   const size_t kept = longest_unwind(max_frames_) - fresh_count;
   const Remembered* last_dropped = top - kept;
-  const uint32_t dropped_checks = last_dropped->checks_end;
+  const ptrdiff_t dropped_checks = last_dropped->checks_end - checks_;
   frames_[0].hash = last_dropped->hash;
-  std::memmove(checks_, checks_ + dropped_checks,
-               (top->checks_end - dropped_checks) * sizeof(Check));
+  std::copy(last_dropped->checks_end, top->checks_end, checks_);
   for (size_t i = 1; i <= kept; ++i) {
     frames_[i] = last_dropped[i];
     frames_[i].checks_end -= dropped_checks;
@@ -144,7 +156,7 @@ Unwinder::Remembered* Unwinder::start_anew(const Fresh& outermost, bool is_whole
   const uint32_t location = outermost.step.location();
   // If the walk ended here because of a bad frame pointer, another one may lead further.
   const bool needs_fp = outermost.step.kind() != Step::Kind::kOutermost;
-  frames_[1] = {outermost.frame, extend(0, location), location, 0, 0, needs_fp};
+  frames_[1] = {outermost.frame, extend(0, location), location, 0, checks_, needs_fp};
   return frames_ + 1;
 }
 
@@ -181,12 +193,15 @@ uint64_t Unwinder::capture(const arch::Frame& innermost) {
       top = confirm(top, static_cast<size_t>(fresh - fresh_));
       if (top == match) break;
     }
-    const Step step = steps::at(address);
+    const Step step = step_at(address);
     if (!step) [[unlikely]] {
       forget();
       return 0;
     }
-    *fresh = {frame, step};
+    fresh->frame.pc = frame.pc;
+    fresh->frame.sp = frame.sp;
+    fresh->frame.fp = frame.fp;
+    fresh->step = step;
     bool has_caller = false;
     if (step.is_simple()) [[likely]] {
       has_caller = step_to_caller(step, frame);
@@ -198,7 +213,7 @@ uint64_t Unwinder::capture(const arch::Frame& innermost) {
       // A signal interrupts before an instruction, not after a call.
       address = step.tabled_rule().is_signal_frame ? frame.pc : frame.pc - 1;
     }
-    if (!has_caller || fresh + 1 == fresh_ + longest_unwind(max_frames_)) [[unlikely]] {
+    if (!has_caller || fresh == last_fresh_) [[unlikely]] {
       top = start_anew(*fresh, !has_caller);
       break;
     }
@@ -206,10 +221,10 @@ uint64_t Unwinder::capture(const arch::Frame& innermost) {
   }
 
   const auto fresh_count = static_cast<size_t>(fresh - fresh_);
-  if (static_cast<size_t>(top - frames_) + fresh_count > capacity(max_frames_)) [[unlikely]] {
+  if (top + fresh_count >= frames_end_) [[unlikely]] {
     top = drop_outer_frames(top, fresh_count);
   }
-  Check* check = checks_ + top->checks_end;
+  Check* check = top->checks_end;
   uint64_t hash = top->hash;
   bool needs_fp = top->needs_fp;
   while (fresh != fresh_) {
@@ -229,8 +244,16 @@ uint64_t Unwinder::capture(const arch::Frame& innermost) {
       needs_fp = true;
     }
     hash = extend(hash, step.location());
-    *++top = {fresh->frame, hash, step.location(), 0, static_cast<uint32_t>(check - checks_),
-              needs_fp};
+    // Field by field: the compiler would build an aggregate on the stack, and stall on copying it.
+    ++top;
+    top->frame.pc = fresh->frame.pc;
+    top->frame.sp = fresh->frame.sp;
+    top->frame.fp = fresh->frame.fp;
+    top->hash = hash;
+    top->location = step.location();
+    top->node = 0;
+    top->checks_end = check;
+    top->needs_fp = needs_fp;
   }
   top_ = top;
   if (static_cast<size_t>(top - frames_) < max_frames_) [[likely]] {

@@ -7,6 +7,7 @@
 // is gone. It only ever reads the stack.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -50,9 +51,9 @@ class Unwinder {
     // any run of frames follows by a subtraction.
     uint64_t hash;
     uint32_t location;
-    uint32_t node;        // 0 until it is needed.
-    uint32_t checks_end;  // This frame's checks follow those of its caller.
-    bool needs_fp;        // Whether this frame or one further out depends on frame.fp.
+    uint32_t node;      // 0 until it is needed.
+    Check* checks_end;  // This frame's checks follow those of its caller.
+    bool needs_fp;      // Whether this frame or one further out depends on frame.fp.
   };
 
   struct Fresh {
@@ -60,6 +61,13 @@ class Unwinder {
     Step step;
   };
 
+  // In front of the shared table, whose entries lie far apart.
+  struct RecentStep {
+    uintptr_t address = UINTPTR_MAX;
+    Step step;
+  };
+
+  Step step_at(uintptr_t address);
   bool step_to_caller(Step step, arch::Frame& frame);
   bool step_by_table(const FrameRule& rule, arch::Frame& frame);
   Remembered* confirm(Remembered* match, size_t fresh_count);
@@ -71,11 +79,14 @@ class Unwinder {
   Remembered* frames_ = nullptr;
   Remembered* top_ = nullptr;
   Check* checks_ = nullptr;
+  Remembered* frames_end_ = nullptr;
   Fresh* fresh_ = nullptr;
+  Fresh* last_fresh_ = nullptr;
   size_t max_frames_ = 0;
   uint64_t multiplier_of_window_ = 0;  // To the power of max_frames.
   bool is_whole_ = false;              // Whether entry 1 is the thread's outermost frame.
   ReadableRange readable_;
+  std::array<RecentStep, 512> recent_steps_;
 };
 
 }  // namespace heapledger

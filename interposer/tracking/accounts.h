@@ -7,7 +7,7 @@
 
 namespace heapledger::tracking {
 
-inline void count_allocation(Thread& thread, uint32_t site, size_t size) {
+[[gnu::always_inline]] inline void count_allocation(Thread& thread, uint32_t site, size_t size) {
   const uint64_t blocks = thread.counters.add(site, {size, 1});
   thread.level.rise(size);
   if (blocks % 1024 == 0) [[unlikely]] {
@@ -16,7 +16,7 @@ inline void count_allocation(Thread& thread, uint32_t site, size_t size) {
 }
 
 // Before the block is released: another thread may get its address at once.
-inline void count_release(Thread& thread, const Block& block) {
+[[gnu::always_inline]] inline void count_release(Thread& thread, const Block& block) {
   thread.level.prepare_to_fall(block.size);
   if (thread.counters.remove(block.tag.site(), {block.size, 1})) [[likely]] {
     thread.level.fall(block.size);
