@@ -2,6 +2,7 @@
 // requests about ten times a second, and answers each with a Reply record.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "collector/wire/records.h"
@@ -19,8 +20,7 @@ struct Request {
   uint32_t number = 0;
   Action action = Action::kUpdate;
   Mode mode = Mode::kFull;
-  uint16_t reserved = 0;
-  uint64_t sample_bytes = 0;  // 0 keeps the process's own setting.
+  std::array<uint8_t, 10> reserved{};
 };
 static_assert(sizeof(Request) == 16);
 
