@@ -20,6 +20,7 @@ add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${HEAPLEDGER_WERROR}>:-Werro
 include_directories(${PROJECT_SOURCE_DIR})
 
 find_package(PkgConfig REQUIRED)
+include(cmake/FolderUnits.cmake)
 
 add_subdirectory(collector)
 add_subdirectory(interposer)

@@ -50,6 +50,7 @@ add_library(heapledger_analysis STATIC
 target_link_libraries(heapledger_analysis
   PUBLIC heapledger_ledger
   PRIVATE absl::flat_hash_map absl::str_format PkgConfig::BINARY_FORMATS PkgConfig::ZSTD Threads::Threads)
+compile_folders_as_units(heapledger_analysis)
 # gcc 12 sees an overlap that cannot happen wherever a literal is put before a std::string.
 target_compile_options(heapledger_analysis PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 

@@ -41,3 +41,7 @@ add_library(heapledger_supervisor STATIC
   supervisor/signal_relay.cpp
   supervisor/supervisor.cpp)
 target_link_libraries(heapledger_supervisor PUBLIC heapledger_server)
+
+foreach(library heapledger_ledger heapledger_server heapledger_supervisor)
+  compile_folders_as_units(${library})
+endforeach()

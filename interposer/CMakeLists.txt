@@ -9,6 +9,8 @@ list(JOIN folders ":" folders)
 add_library(heapledger_interposer_options INTERFACE)
 target_compile_options(heapledger_interposer_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions;-fno-rtti;-fno-threadsafe-statics;-Wno-ignored-attributes>"
+  # Packing neighbouring fields into vectors stalls on the narrower stores just before.
+  -fno-tree-slp-vectorize
   -fasynchronous-unwind-tables -fno-stack-protector -U_FORTIFY_SOURCE -fno-plt
   # Some wrappers must leave no frame, whatever the build type.
   -O2)
@@ -23,6 +25,7 @@ function(add_interposer_layer name)
   target_link_libraries(${name} PRIVATE heapledger_interposer_options)
   set_target_properties(${name} PROPERTIES
     POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  compile_folders_as_units(${name})
 endfunction()
 
 # From the bottom up. A folder includes only those before it; process/events.h is the way back up.

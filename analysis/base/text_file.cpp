@@ -80,6 +80,8 @@ std::vector<Line> meaningful_lines(std::string_view text) {
   return lines;
 }
 
+std::string in_quotes(std::string_view text) { return cat("\"", truncated(text, 60), "\""); }
+
 absl::Status line_error(std::string_view file, const Line& line, const std::string& cause) {
   return absl::InvalidArgumentError(
       printable(std::string(file) + ":" + std::to_string(line.number) + ": " + cause));

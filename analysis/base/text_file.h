@@ -23,6 +23,9 @@ std::vector<Line> meaningful_lines(std::string_view text);
 
 std::string_view trimmed(std::string_view text);
 
+// A part of a line, shortened to fit into an error.
+std::string in_quotes(std::string_view text);
+
 // "FILE:LINE: CAUSE"
 absl::Status line_error(std::string_view file, const Line& line, const std::string& cause);
 

@@ -10,8 +10,8 @@ add_executable(heapledger_command
   run.cpp
   scopes_command.cpp)
 set_target_properties(heapledger_command PROPERTIES OUTPUT_NAME heapledger)
-set_source_files_properties(main.cpp PROPERTIES
-  COMPILE_DEFINITIONS HEAPLEDGER_VERSION="${PROJECT_VERSION}")
+compile_folders_as_units(heapledger_command)
+target_compile_definitions(heapledger_command PRIVATE HEAPLEDGER_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot, and optimising CLI11 is slow.
 target_compile_options(heapledger_command PRIVATE -O1)
 target_link_libraries(heapledger_command

@@ -16,8 +16,6 @@ namespace {
 
 constexpr size_t kNone = std::string_view::npos;
 
-std::string quoted(std::string_view text) { return "\"" + truncated(text, 60) + "\""; }
-
 std::string_view unquoted(std::string_view text) {
   const bool has_quotes =
       text.size() >= 2 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0];
@@ -33,15 +31,15 @@ class RuleParser {
     if (line[0] == '[')
       return open_section(trimmed(line.substr(0, line.find('#', line.find(']')))));
     const size_t equals = line.find('=');
-    if (equals == kNone) return "expected [SCOPE] or KEY = PATTERN, found " + quoted(line);
+    if (equals == kNone) return "expected [SCOPE] or KEY = PATTERN, found " + in_quotes(line);
     if (keys_.empty()) return "a rule must come after a [SCOPE] line";
     const std::string key = absl::AsciiStrToLower(std::string(trimmed(line.substr(0, equals))));
     const std::string_view value = trimmed(line.substr(equals + 1));
-    if (value.empty()) return quoted(key) + " has no value";
+    if (value.empty()) return in_quotes(key) + " has no value";
     if (key == "role" && scope_ != nullptr) {
       const bool known = wire::parse_choice(absl::AsciiStrToLower(std::string(unquoted(value))),
                                             {"library", "helper", "scheduler"}, scope_->role);
-      return known ? "" : "role is library, helper or scheduler, not " + quoted(value);
+      return known ? "" : "role is library, helper or scheduler, not " + in_quotes(value);
     }
     const auto found = std::ranges::find(keys_, key, &Key::name);
     if (found == keys_.end()) return unknown_key(key);
@@ -96,7 +94,7 @@ class RuleParser {
     std::vector<std::string> names(keys_.size());
     std::ranges::transform(keys_, names.begin(), &Key::name);
     if (scope_ != nullptr) names.emplace_back("role");
-    return "unknown key " + quoted(key) + "; this section takes " + join_words(names);
+    return "unknown key " + in_quotes(key) + "; this section takes " + join_words(names);
   }
 
   static std::string add_list(std::string_view value, Patterns& patterns) {
@@ -112,7 +110,7 @@ class RuleParser {
   static std::string add_text(std::string_view value, Patterns& patterns) {
     value = unquoted(value);
     if (longest_literal(value).size() < kMinLiteralBytes) {
-      return quoted(value) + " is too vague: it needs " + std::to_string(kMinLiteralBytes) +
+      return in_quotes(value) + " is too vague: it needs " + std::to_string(kMinLiteralBytes) +
              " characters in a row that are not wildcards";
     }
     patterns.emplace_back(value);

@@ -11,8 +11,6 @@
 namespace heapledger::analysis {
 namespace {
 
-std::string quoted(std::string_view text) { return cat("\"", truncated(text, 60), "\""); }
-
 // One file often serves several sanitizers.
 bool is_for_other_sanitizer(std::string_view type) {
   constexpr std::array<std::string_view, 12> kTypes = {"interceptor_name",
@@ -84,7 +82,7 @@ class SuppressionParser {
     const std::string_view pattern = trimmed(rest);
     if (is_for_other_sanitizer(type)) return absl::OkStatus();
     if (type != "leak" && type != "scope") {
-      return error(line, "expected leak:PATTERN, scope:NAME or {, found " + quoted(line.text));
+      return error(line, "expected leak:PATTERN, scope:NAME or {, found " + in_quotes(line.text));
     }
     if (pattern.empty()) return error(line, cat(type, ": needs a pattern; * matches everything"));
     if (type == "leak") {
@@ -104,7 +102,7 @@ class SuppressionParser {
     if (kind.empty() || tools == "fun" || tools == "obj" || tools == "match-leak-kinds") {
       return error(lines[2],
                    "expected TOOL:KIND, such as Memcheck:Leak, after the entry's name; found " +
-                       quoted(lines[2].text));
+                       in_quotes(lines[2].text));
     }
     if (tools.find("Memcheck") == std::string_view::npos || (kind != "Leak" && kind != "Free")) {
       return absl::OkStatus();
@@ -136,11 +134,11 @@ class SuppressionParser {
       const std::string file(wire::take_until(value, ':'));
       uint64_t line = 0;
       if (!value.empty() && (!wire::parse_number(value, 10, line) || line > UINT32_MAX)) {
-        return quoted(value) + " is not a line number";
+        return in_quotes(value) + " is not a line number";
       }
       rule.frames.push_back({Kind::kSource, file, static_cast<uint32_t>(line)});
     } else {
-      return "expected fun:NAME, obj:PATH, src:FILE[:LINE] or ..., found " + quoted(text);
+      return "expected fun:NAME, obj:PATH, src:FILE[:LINE] or ..., found " + in_quotes(text);
     }
     return "";
   }
@@ -155,7 +153,7 @@ class SuppressionParser {
       if (!wire::parse_choice(
               word, {"definite", "indirect", "possible", "reachable", "all", "none"}, index)) {
         return "match-leak-kinds takes definite, indirect, possible, reachable, all or none, not " +
-               quoted(word);
+               in_quotes(word);
       }
       classes |= kSets[index];
     } while (!list.empty());

@@ -100,10 +100,10 @@ constexpr auto kExtensions = std::to_array<Extension>({
     {"mi_malloc_good_size", Does::kRoundUp, "s"},
 });
 
-using Arguments = std::array<uintptr_t, 4>;
+using RawArguments = std::array<uintptr_t, 4>;
 using Function = uintptr_t(uintptr_t, uintptr_t, uintptr_t, uintptr_t);
 
-constinit std::array<Function*, kExtensions.size()> originals{};
+constinit std::array<Function*, kExtensions.size()> original_extensions{};
 
 struct Parsed {
   void* pointer = nullptr;
@@ -111,7 +111,7 @@ struct Parsed {
   bool names_arena = false;  // Whose blocks the program may free all at once.
 };
 
-Parsed parse(std::string_view letters, const Arguments& values) {
+Parsed parse(std::string_view letters, const RawArguments& values) {
   Parsed parsed;
   calls::Request& request = parsed.request;
   size_t alignment = 1;
@@ -166,7 +166,7 @@ std::optional<uintptr_t> handle(Does does, Parsed parsed, const arch::Frame& cal
   return address_of(calls::resize(parsed.pointer, parsed.request, caller));
 }
 
-[[gnu::noinline]] uintptr_t dispatch(size_t index, const Arguments& values,
+[[gnu::noinline]] uintptr_t dispatch(size_t index, const RawArguments& values,
                                      const arch::Frame& caller) {
   const Extension& extension = kExtensions[index];
   // The allocator calls its own functions too.
@@ -175,7 +175,7 @@ std::optional<uintptr_t> handle(Does does, Parsed parsed, const arch::Frame& cal
       return *result;
     }
   }
-  return originals[index](values[0], values[1], values[2], values[3]);
+  return original_extensions[index](values[0], values[1], values[2], values[3]);
 }
 
 template <size_t kIndex>
@@ -198,7 +198,8 @@ void bind_allocator_extensions() {
   const link_map& definer = *program_allocator::definer();
   const elf::Object allocator(definer);
   for (size_t i = 0; i < kExtensions.size(); ++i) {
-    originals[i] = reinterpret_cast<Function*>(allocator.address_of_symbol(kExtensions[i].name));
+    original_extensions[i] =
+        reinterpret_cast<Function*>(allocator.address_of_symbol(kExtensions[i].name));
     redirections[i] = {kExtensions[i].name, reinterpret_cast<uintptr_t>(kStandIns[i])};
   }
   elf::redirect_bindings(definer, redirections);
