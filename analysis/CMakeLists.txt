@@ -26,6 +26,7 @@ add_library(heapledger_analysis STATIC
   profile/gates.cpp
   profile/ownership.cpp
   profile/profile.cpp
+  profile/sampling.cpp
   profile/summary.cpp
   profile/suppressor.cpp
   profile/trend.cpp

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <set>
 #include <tuple>
 
 #include "analysis/base/text.h"
 #include "analysis/binary/binary.h"
+#include "analysis/profile/sampling.h"
 #include "analysis/profile/verdict.h"
 
 namespace heapledger::analysis {
@@ -49,9 +51,41 @@ BySide<std::vector<uint64_t>> pair_programs(const BySide<const Profile*>& profil
   return programs;
 }
 
-Change change_of(const SiteGroup& sums, const Work& work) {
+// Whether sampling alone could explain how `parts` of the `sums` (of sites or scopes) differ.
+bool is_noise(const Diff& diff, Heap heap, const auto& sums, const BySide<Amount>& parts) {
+  // A diff makes thousands of comparisons, and none of them may fail a gate by chance.
+  constexpr double kLeastChangeInErrors = 4;
+  double change = 0;
+  double variance = 0;
+  for (const Side side : {kOld, kNew}) {
+    Usage whole;
+    whole.outstanding = sums[side].outstanding;
+    whole.outstanding_variance = sums[side].outstanding_variance;
+    double own = whole.variance_in(parts[side]);
+    // Having no sample at a site does not show that it holds nothing.
+    if (heap == Heap::kMalloc && diff.sample_bytes[side] > diff.sample_bytes[1 - side]) {
+      own = std::max(own, expected_variance(parts[1 - side], diff.sample_bytes[side]));
+    }
+    const double units = diff.work.shows_slope ? 1 : diff.work.units[side];
+    change = static_cast<double>(parts[side].bytes) / units - change;
+    variance += own / (units * units);
+  }
+  return variance != 0 && std::abs(change) <= kLeastChangeInErrors * std::sqrt(variance);
+}
+
+// Work::difference in the part of the `sums` that `part_of` picks, or 0 if that is noise.
+double real_difference(const Diff& diff, Heap heap, const auto& sums, auto part_of) {
+  const BySide<Amount> parts = {std::invoke(part_of, sums[kOld]), std::invoke(part_of, sums[kNew])};
+  return is_noise(diff, heap, sums, parts)
+             ? 0
+             : diff.work.difference(parts[kOld].bytes, parts[kNew].bytes);
+}
+
+Change change_of(const Diff& diff, Heap heap, const SiteGroup& sums) {
+  const Work& work = diff.work;
   const Amount before = sums[kOld].outstanding;
   const Amount after = sums[kNew].outstanding;
+  if (is_noise(diff, heap, sums, {before, after})) return Change::kSame;
   if ((before.blocks == 0) != (after.blocks == 0))
     return before.blocks == 0 ? Change::kNew : Change::kGone;
   const double difference = work.difference(before.bytes, after.bytes);
@@ -71,13 +105,17 @@ Change growth_of(const SiteGroup& sums, const Work& work) {
   return grows_only_in(kNew) ? Change::kNew : grows_only_in(kOld) ? Change::kGone : Change::kSame;
 }
 
-std::vector<SiteChange> compare_sites(const std::vector<SiteGroup>& groups, const Work& work) {
+std::vector<SiteChange> compare_sites(const std::vector<SiteGroup>& groups, const Diff& diff) {
   std::vector<SiteChange> sites;
   sites.reserve(groups.size());
   for (const SiteGroup& sums : groups) {
-    sites.push_back({sums, change_of(sums, work), growth_of(sums, work),
-                     work.difference(sums[kOld].counted.bytes, sums[kNew].counted.bytes),
-                     work.difference(sums[kOld].lost.bytes, sums[kNew].lost.bytes)});
+    const Heap heap = sums[sums[kNew].site != nullptr ? kNew : kOld].site->heap;
+    const BySide<Amount> held = {Amount{sums[kOld].held_bytes, sums[kOld].outstanding.blocks},
+                                 Amount{sums[kNew].held_bytes, sums[kNew].outstanding.blocks}};
+    sites.push_back({sums, change_of(diff, heap, sums),
+                     is_noise(diff, heap, sums, held) ? Change::kSame : growth_of(sums, diff.work),
+                     real_difference(diff, heap, sums, &SiteSum::counted),
+                     real_difference(diff, heap, sums, &SiteSum::lost)});
   }
   std::ranges::sort(sites, std::greater(), [](const SiteChange& site) {
     return std::tuple(site.change != Change::kSame, std::abs(site.bytes), site.shown().held_bytes,
@@ -96,7 +134,15 @@ std::vector<ScopeChange> compare_scopes(const Diff& diff) {
   }
   std::vector<ScopeChange> scopes;
   scopes.reserve(rows.size());
-  for (const auto& [key, pair] : rows) scopes.push_back({key.first, key.second, pair});
+  const auto counted_part = [](const ScopeRow& row) {
+    return row.scope == kSystemScope ? Amount() : row.unsuppressed();
+  };
+  for (const auto& [key, pair] : rows) {
+    const auto& [name, heap] = key;
+    scopes.push_back({name, heap, pair, real_difference(diff, heap, pair, &ScopeRow::outstanding),
+                      real_difference(diff, heap, pair, counted_part),
+                      real_difference(diff, heap, pair, &ScopeRow::lost)});
+  }
   std::ranges::stable_sort(scopes, std::greater(), [](const ScopeChange& scope) {
     const auto [least, most] =
         std::minmax(scope.rows[kOld].outstanding.bytes, scope.rows[kNew].outstanding.bytes);
@@ -212,9 +258,14 @@ Diff::Diff(const Profile& old_run, const Profile& new_run,
     });
     work = {*units, true, is_one_version && (*units)[kOld] != (*units)[kNew]};
   }
+  for (const Side side : {kOld, kNew}) {
+    for (const ledger::Process& process : profiles[side]->ledger().processes) {
+      sample_bytes[side] = std::max(sample_bytes[side], sample_bytes_of(process));
+    }
+  }
   const StackKeys keys(profiles);
   scopes = compare_scopes(*this);
-  sites = compare_sites(match_sites(profiles, keys, pair_programs(profiles)), work);
+  sites = compare_sites(match_sites(profiles, keys, pair_programs(profiles)), *this);
   findings = compare_findings(*this, keys);
 }
 

@@ -51,6 +51,11 @@ struct ScopeChange {
   std::string name;
   Heap heap = Heap::kMalloc;
   BySide<ScopeRow> rows;
+  // These are Work::difference of what is outstanding, of what gates count of that, and of what is
+  // lost. Here and for a site, a difference within the sampling error counts as 0.
+  double bytes = 0;
+  double counted_bytes = 0;
+  double lost_bytes = 0;
 };
 
 struct FindingChange {
@@ -81,6 +86,7 @@ struct Diff {
   [[nodiscard]] const std::string& scope_of(const SiteChange& site) const {
     return profile_of(site).scope_name(site.shown().site->scope);
   }
+  [[nodiscard]] bool has_estimates() const { return sample_bytes != BySide<uint64_t>{}; }
   [[nodiscard]] Stack stack_of(const SiteChange& site) const {
     return profile_of(site).stack(*site.shown().process, site.shown().site->where.stack);
   }
@@ -88,6 +94,7 @@ struct Diff {
   BySide<const Profile*> profiles;
   BySide<Summary> summaries;
   Work work;
+  BySide<uint64_t> sample_bytes{};  // The coarsest of each run; 0 if it is exact.
   std::vector<ScopeChange> scopes;  // These two from the largest change.
   std::vector<SiteChange> sites;
   std::vector<FindingChange> findings;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "analysis/diff/diff_report.h"
+#include "analysis/profile/sampling.h"
 #include "analysis/report/json_writer.h"
 
 namespace heapledger::analysis {
@@ -47,6 +48,10 @@ class DiffJson {
     const auto& [before, after] = sums;
     json_.field("old", before.outstanding);
     json_.field("new", after.outstanding);
+    if (diff_.has_estimates()) {
+      write_pair("standard_error", standard_error(before.outstanding_variance),
+                 standard_error(after.outstanding_variance));
+    }
     write_pair("lost", before.lost, after.lost);
     write_pair("bytes_per_second", before.bytes_per_second, after.bytes_per_second);
     if (!diff_.work.is_given) return;
@@ -58,6 +63,7 @@ class DiffJson {
     json_.object([&] {
       json_.field("name", scope.name);
       json_.field("heap", heap_name(scope.heap));
+      json_.field("changed", scope.bytes != 0);
       write_amounts(scope.rows);
     });
   }

@@ -75,6 +75,12 @@ size_t count_findings(const Diff& diff, Change change) {
   return std::ranges::count(diff.findings, change, &FindingChange::change);
 }
 
+// How much a scope has gained, by ScopeChange::counted_bytes or lost_bytes. Many sites that are
+// each within their sampling error may add up to a change beyond their scope's.
+double gain_of_scope(const Diff& diff, const ScopeChange& scope, double ScopeChange::*part) {
+  return diff.has_estimates() ? std::max(scope.*part, 0.0) : 0;
+}
+
 // "+376 B in hwloc and +12 B in app", over the causes with that shift.
 std::string by_scope(const DiffReport& report, Shift shift) {
   std::map<std::string, double> totals;
@@ -84,6 +90,14 @@ std::string by_scope(const DiffReport& report, Shift shift) {
     const SiteChange& site = *cause.largest;
     totals[owner_label(report.diff.profile_of(site), site.shown().site->scope,
                        site.shown().site->heap, false)] += cause.bytes;
+  }
+  for (const ScopeChange& scope : report.diff.scopes) {
+    if (!report.view.scopes.empty() || scope.heap != Heap::kMalloc) continue;
+    const double gain = gain_of_scope(report.diff, scope, &ScopeChange::counted_bytes);
+    if (shift == Shift::kHoldsMore && gain != 0 && scope.lost_bytes <= 0 &&
+        scope.rows[kNew].bytes_per_second == 0) {
+      totals[scope.name] = std::max(totals[scope.name], gain);
+    }
   }
   std::vector<std::pair<std::string, double>> sorted(totals.begin(), totals.end());
   std::ranges::stable_sort(sorted, std::greater(),
@@ -130,7 +144,10 @@ Verdict verdict_on(const DiffReport& report) {
     }
   }
   if (!is_whole && verdict.health == Health::kClean) verdict.health = Health::kUncertain;
-  if (sentences.empty()) sentences.emplace_back("No change.");
+  if (sentences.empty()) {
+    sentences.emplace_back(diff.has_estimates() ? "No change beyond the sampling error."
+                                                : "No change.");
+  }
   for (const std::string& sentence : sentences)
     verdict.text += cat(verdict.text.empty() ? "" : " ", sentence);
   return verdict;
@@ -168,6 +185,15 @@ std::vector<GateResult> check_gates(const Gates& gates, const DiffReport& report
     for (const SiteChange& site : diff.sites) total += std::max<double>(0, bytes_of(site));
     return total;
   };
+  const auto gain_of_scopes = [&](const Budget* budget, double ScopeChange::*part) {
+    double total = 0;
+    for (const ScopeChange& scope : diff.scopes) {
+      if (budget == nullptr || absl::EqualsIgnoreCase(budget->scope, scope.name)) {
+        total += gain_of_scope(diff, scope, part);
+      }
+    }
+    return total;
+  };
   std::vector<GateResult> results;
   if (gates.finding) {
     const size_t count = count_findings(diff, Change::kNew);
@@ -183,14 +209,16 @@ std::vector<GateResult> check_gates(const Gates& gates, const DiffReport& report
                   : cat("new growth of ", format_bytes(static_cast<uint64_t>(rate)), "/s"));
   }
   if (gates.leak) {
-    const double lost = sum([](const SiteChange& site) { return site.lost_bytes; });
+    const double lost = std::max(sum([](const SiteChange& site) { return site.lost_bytes; }),
+                                 gain_of_scopes(nullptr, &ScopeChange::lost_bytes));
     results.emplace_back(GateKind::kLeak, lost == 0,
                          lost == 0 ? "no site loses more" : report.signed_bytes(lost) + " lost");
   }
   for (const Budget& budget : gates.budgets) {
-    const double added = sum([&](const SiteChange& site) {
+    const double at_sites = sum([&](const SiteChange& site) {
       return absl::EqualsIgnoreCase(budget.scope, diff.scope_of(site)) ? site.bytes : 0;
     });
+    const double added = std::max(at_sites, gain_of_scopes(&budget, &ScopeChange::counted_bytes));
     results.emplace_back(budget, added <= static_cast<double>(budget.bytes),
                          report.signed_bytes(added) + " at sites that are new or grew");
   }

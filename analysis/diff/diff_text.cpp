@@ -94,14 +94,15 @@ class DiffText {
         ++hidden;
         continue;
       }
-      const double change =
-          diff_.work.difference(before.outstanding.bytes, after.outstanding.bytes);
+      const bool is_noise = diff_.has_estimates() && before.outstanding != after.outstanding;
       rows.push_back({truncated(scope.name, 30) + (scope.heap == Heap::kMmap ? " (mmap heap)" : ""),
                       format_bytes(before.outstanding.bytes),
                       format_bytes(after.outstanding.bytes),
-                      change == 0 ? "" : report_.signed_bytes(change),
+                      scope.bytes != 0 ? report_.signed_bytes(scope.bytes)
+                      : is_noise       ? "within error"
+                                       : "",
                       {from_to(before.lost.bytes, after.lost.bytes),
-                       after.lost.bytes > before.lost.bytes ? Style::kBad : Style::kPlain},
+                       scope.lost_bytes > 0 ? Style::kBad : Style::kPlain},
                       from_to(before.bytes_per_second, after.bytes_per_second, "/s")});
     }
     if (rows.size() == 1) return;

@@ -34,7 +34,8 @@ SiteSum sum_of(const ProcessProfile& process, const Site& site) {
           .peak_bytes = site.growth.peak.bytes,
           .held_bytes = held_by(site),
           .process = &process,
-          .site = &site};
+          .site = &site,
+          .outstanding_variance = site.outstanding_variance};
 }
 
 int64_t change_of(const SiteGroup& group) {
@@ -199,6 +200,7 @@ SiteSum& SiteSum::operator+=(const SiteSum& other) {
   }
   site_count += other.site_count;
   outstanding += other.outstanding;
+  outstanding_variance += other.outstanding_variance;
   counted += other.counted;
   lost += other.lost;
   bytes_per_second += other.bytes_per_second;

@@ -24,6 +24,7 @@ struct SiteSum {
   // The site that stands for the group; null if the run has none.
   const ProcessProfile* process = nullptr;
   const Site* site = nullptr;
+  double outstanding_variance = 0;
 
   SiteSum& operator+=(const SiteSum& other);
 };

@@ -8,6 +8,7 @@
 #include "analysis/base/embedded_files.h"
 #include "analysis/base/text.h"
 #include "analysis/export/flame_tree.h"
+#include "analysis/profile/sampling.h"
 #include "analysis/report/finding_words.h"
 #include "analysis/report/junit.h"
 #include "analysis/report/text_parts.h"
@@ -184,16 +185,18 @@ void write_html(const Report& report, Output& out) {
     data.table("scopes",
                {{"Scope", "scope"},
                 {"Outstanding", "bytes"},
+                {"Error", "error"},
                 {"Blocks", "count"},
                 {"Lost", "bytes"},
                 {"Growth", "rate"},
                 {"Suppressed", "bytes"},
                 {"Allocated", "bytes"}},
                report.summary.scopes, [&](const ScopeRow& row) {
-                 json.key("cells").tuple(owner_label(profile, row.scope, row.heap, row.inferred),
-                                         row.outstanding.bytes, row.outstanding.blocks,
-                                         row.lost.bytes, row.bytes_per_second, row.suppressed.bytes,
-                                         row.allocated.bytes);
+                 json.key("cells").tuple(
+                     owner_label(profile, row.scope, row.heap, row.inferred), row.outstanding.bytes,
+                     standard_error(row.outstanding_variance), row.outstanding.blocks,
+                     row.lost.bytes, row.bytes_per_second, row.suppressed.bytes,
+                     row.allocated.bytes);
                });
 
     std::vector<ListedSite> sites = listed_sites(report);
@@ -217,6 +220,7 @@ void write_html(const Report& report, Output& out) {
     data.table("sites",
                {{"Scope", "scope"},
                 {"Outstanding", "bytes"},
+                {"Error", "error"},
                 {"Blocks", "count"},
                 {"Lost", "bytes"},
                 {"Growth", "rate"},
@@ -226,8 +230,9 @@ void write_html(const Report& report, Output& out) {
                  const Site& site = *entry.site;
                  data.site_row(profile, profile.stack(*entry.process, site.where.stack),
                                owner_label(profile, site.scope, site.heap, site.inferred),
-                               site.outstanding.bytes, site.outstanding.blocks,
-                               site.counted(kSurelyLost).bytes, site.growth.bytes_per_second);
+                               site.outstanding.bytes, standard_error(site.outstanding_variance),
+                               site.outstanding.blocks, site.counted(kSurelyLost).bytes,
+                               site.growth.bytes_per_second);
                });
   });
 }
@@ -263,8 +268,7 @@ void write_html(const DiffReport& report, Output& out) {
                  const auto& [before, after] = scope.rows;
                  json.key("cells").tuple(
                      scope.name + (scope.heap == Heap::kMmap ? " (mmap heap)" : ""),
-                     before.outstanding.bytes, after.outstanding.bytes,
-                     diff.work.difference(before.outstanding.bytes, after.outstanding.bytes),
+                     before.outstanding.bytes, after.outstanding.bytes, scope.bytes,
                      before.lost.bytes, after.lost.bytes, before.bytes_per_second,
                      after.bytes_per_second);
                });

@@ -20,6 +20,7 @@ const numberFormats = {
   bytes: formatBytes,
   count: count => count.toLocaleString("en"),
   rate: bytes => `${formatBytes(bytes)}/s`,
+  error: bytes => `\u00b1 ${formatBytes(bytes)}`,
   change: formatChange,
 };
 

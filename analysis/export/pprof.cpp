@@ -8,6 +8,7 @@
 #include "analysis/base/text.h"
 #include "analysis/binary/binary.h"
 #include "analysis/export/weighted_stacks.h"
+#include "analysis/profile/sampling.h"
 
 namespace heapledger::analysis {
 namespace {
@@ -89,7 +90,11 @@ class PprofWriter {
       add_value_type(kSampleType, type, unit);
     }
     add_value_type(kPeriodType, "space", "bytes");
-    profile_.add_int64(kPeriod, 1);
+    uint64_t period = 1;
+    for (const ledger::Process& process : profile.ledger().processes) {
+      period = std::max(period, sample_bytes_of(process));
+    }
+    profile_.add_uint64(kPeriod, period);
     profile_.add_int64(kDefaultSampleType, string_id("inuse_space"));
     if (profile.processes().empty()) return;
     const ledger::Process& first = profile.ledger().processes.front();

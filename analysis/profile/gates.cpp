@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "analysis/base/text.h"
+#include "analysis/profile/sampling.h"
 
 namespace heapledger::analysis {
 namespace {
@@ -33,12 +34,15 @@ GateResult check_budget(const Budget& budget, const Profile& profile, const Summ
   if (!scope) return {budget, true, "this run has no such scope"};
   if (scope == kSystemScope) return {budget, true, "no gate counts the system's memory"};
   uint64_t bytes = 0;
+  double variance = 0;
   for (const ScopeRow& row : summary.scopes) {
-    if (row.scope == scope) bytes += row.unsuppressed().bytes;
+    if (row.scope != scope) continue;
+    bytes += row.unsuppressed().bytes;
+    variance += row.variance_in(row.unsuppressed());
   }
   const bool passed = bytes <= budget.bytes;
   return {budget, passed,
-          cat(format_bytes(bytes), " outstanding",
+          cat(format_bytes(bytes), plus_minus(variance), " outstanding",
               passed ? "" : cat(", ", format_bytes(bytes - budget.bytes), " too much"))};
 }
 

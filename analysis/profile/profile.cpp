@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "analysis/base/text.h"
+#include "analysis/profile/sampling.h"
 #include "analysis/profile/suppressor.h"
 
 namespace heapledger::analysis {
@@ -20,24 +21,34 @@ class TimelineSum {
   void add(std::span<const ledger::Sample> timeline) {
     if (timeline.empty()) return;
     changes_.resize(std::max<size_t>(changes_.size(), timeline.back().moment + 1));
-    Amount before;
-    for (const auto& [moment, now] : timeline) {
-      changes_[moment] += {now.bytes - before.bytes, now.blocks - before.blocks};
+    ledger::Sample before;
+    for (const ledger::Sample& now : timeline) {
+      Step& step = changes_[now.moment];
+      step.amount += {now.outstanding.bytes - before.outstanding.bytes,
+                      now.outstanding.blocks - before.outstanding.blocks};
+      step.variance += variance_of(now.error) - variance_of(before.error);
       before = now;
     }
   }
 
   [[nodiscard]] std::vector<ledger::Sample> samples() const {
     std::vector<ledger::Sample> timeline;
-    Amount now;
+    Step now;
     for (uint32_t moment = 0; moment < changes_.size(); ++moment) {
-      if (changes_[moment] != Amount()) timeline.push_back({moment, now += changes_[moment]});
+      now.amount += changes_[moment].amount;
+      now.variance += changes_[moment].variance;
+      if (changes_[moment].amount == Amount()) continue;
+      timeline.push_back({moment, static_cast<float>(standard_error(now.variance)), now.amount});
     }
     return timeline;
   }
 
  private:
-  std::vector<Amount> changes_;  // Modulo 2^64.
+  struct Step {
+    Amount amount;  // Modulo 2^64.
+    double variance = 0;
+  };
+  std::vector<Step> changes_;
 };
 
 constexpr size_t kNoMoment = SIZE_MAX;  // Before the process started, or after it ended.
@@ -45,12 +56,17 @@ constexpr size_t kNoMoment = SIZE_MAX;  // Before the process started, or after 
 Usage usage_of(const ledger::Site& site, const ProcessProfile& process) {
   Usage usage;
   usage.allocated = site.allocated;
+  usage.allocated_variance = variance_of(site.allocated_error);
   if (!process.moment) {
     usage.outstanding = site.outstanding;
+    usage.outstanding_variance = variance_of(site.outstanding_error);
   } else if (*process.moment != kNoMoment) {
     const auto after =
         std::ranges::upper_bound(site.timeline, *process.moment, {}, &ledger::Sample::moment);
-    if (after != site.timeline.begin()) usage.outstanding = after[-1].outstanding;
+    if (after != site.timeline.begin()) {
+      usage.outstanding = after[-1].outstanding;
+      usage.outstanding_variance = variance_of(after[-1].error);
+    }
   }
   if (process.record->scan) {
     usage.classes = {site.classes.definitely_lost, site.classes.indirectly_lost,
@@ -82,7 +98,8 @@ void add_totals(ProcessProfile& process) {
     ScopeTotal& total = process.scopes.emplace_back(std::move(sums.first));
     std::tie(total.scope, total.heap) = key;
     total.timeline = sums.second.samples();
-    total.growth = find_growth(total.timeline, process.record->moments, total.allocated);
+    total.growth = find_growth(total.timeline, process.record->moments, total.allocated,
+                               total.allocated_variance);
   }
   std::ranges::stable_sort(process.scopes, holds_more);
 }
@@ -93,6 +110,8 @@ Usage& Usage::operator+=(const Usage& other) {
   allocated += other.allocated;
   outstanding += other.outstanding;
   suppressed += other.suppressed;
+  allocated_variance += other.allocated_variance;
+  outstanding_variance += other.outstanding_variance;
   for (size_t index = 0; index < classes.size(); ++index) classes[index] += other.classes[index];
   return *this;
 }
@@ -103,6 +122,12 @@ Amount Usage::in_classes(uint8_t set) const {
     if ((set >> index & 1) != 0) sum += classes[index];
   }
   return sum;
+}
+
+double Usage::variance_in(const Amount& part) const {
+  if (part.bytes >= outstanding.bytes) return outstanding_variance;
+  return outstanding_variance * static_cast<double>(part.bytes) /
+         static_cast<double>(outstanding.bytes);
 }
 
 std::string_view finding_name(wire::FindingKind kind) {
@@ -210,7 +235,10 @@ void Profile::add_sites(ProcessProfile& process) {
   for (const auto& [position, sum] : joined) {
     sites[position].timeline = joined_timelines_.emplace_back(sum.samples());
   }
-  for (Site& site : sites) site.growth = find_growth(site.timeline, record.moments, site.allocated);
+  for (Site& site : sites) {
+    site.growth =
+        find_growth(site.timeline, record.moments, site.allocated, site.allocated_variance);
+  }
   std::ranges::sort(sites, [](const Site& left, const Site& right) {
     return holds_more(left, right) || (!holds_more(right, left) && left.id < right.id);
   });

@@ -38,9 +38,13 @@ struct Usage {
   Amount outstanding;             // At the chosen moment.
   std::array<Amount, 4> classes;  // At the scan.
   Amount suppressed;              // Part of `outstanding`.
+  double allocated_variance = 0;  // Of the bytes; 0 if they are exact.
+  double outstanding_variance = 0;
 
   Usage& operator+=(const Usage& other);
   [[nodiscard]] Amount in_classes(uint8_t set) const;
+  // The share of outstanding_variance that falls on a part of what is outstanding.
+  [[nodiscard]] double variance_in(const Amount& part) const;
   [[nodiscard]] Amount unsuppressed() const {
     return {outstanding.bytes - suppressed.bytes, outstanding.blocks - suppressed.blocks};
   }

@@ -94,6 +94,7 @@ class CauseFinder {
     }
     cause.amount += amount;
     cause.usage.outstanding += site.outstanding;
+    cause.usage.outstanding_variance += site.outstanding_variance;
     for (size_t index = 0; index < site.classes.size(); ++index) {
       cause.usage.classes[index] += site.counted(1 << index);
     }

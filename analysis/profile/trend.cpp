@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <vector>
 
+#include "analysis/profile/sampling.h"
+
 namespace heapledger::analysis {
 namespace {
 
@@ -16,6 +18,7 @@ constexpr double kShortestGrowthShare = 0.25;  // Of the run.
 constexpr double kTeardownShare = 0.3;  // The end of the run, in which freeing proves nothing.
 constexpr double kLongestPause = 0.25;  // After the last rise, as a share of the time it rose.
 constexpr double kSlowestEnd = 0.4;     // The last quarter's rise over the second quarter's.
+constexpr double kLeastRiseInErrors = 3.5;
 
 struct Point {
   double time = 0;
@@ -58,9 +61,24 @@ double interpolated(const std::vector<Point>& rises, double time) {
          (after->bytes - before.bytes) * (time - before.time) / (after->time - before.time);
 }
 
+// Whether the rise from `time` to the last sample is more than chance. Samples that are held at
+// both ends do not disturb the difference; those that came or went in between do, and what was
+// allocated in all bounds their number.
+bool outgrows_noise(std::span<const ledger::Sample> rising, std::span<const ledger::Moment> moments,
+                    double time, double allocated_variance) {
+  const auto after = std::ranges::upper_bound(rising, time, {}, [&](const ledger::Sample& sample) {
+    return static_cast<double>(moments[sample.moment].time_us);
+  });
+  const ledger::Sample& first = after == rising.begin() ? rising.front() : after[-1];
+  const double both_ends = variance_of(first.error) + variance_of(rising.back().error);
+  const double variance = std::clamp(2 * allocated_variance - both_ends, 0.0, both_ends);
+  const auto rise = static_cast<double>(rising.back().outstanding.bytes - first.outstanding.bytes);
+  return rise * rise >= kLeastRiseInErrors * kLeastRiseInErrors * variance;
+}
+
 // `rising` ends with the highest sample, whose level was held until `held_until`.
 Growth judge_rises(std::span<const ledger::Sample> rising, std::span<const ledger::Moment> moments,
-                   double held_until) {
+                   double held_until, double allocated_variance) {
   const std::vector<Point> rises = floor_of(rising, moments);
   if (rises.size() < kFewestRises) return {Trend::kSteady};
   const Point last = rises.back();
@@ -74,7 +92,8 @@ Growth judge_rises(std::span<const ledger::Sample> rising, std::span<const ledge
   if (pause > std::max(kLongestPause * span, (doubles ? 2.2 : 1.0) * std::min(step, 0.6 * span))) {
     return {Trend::kSteady};
   }
-  const auto run = static_cast<double>(moments.back().time_us);
+  // A collector that was restarted has seen only the end of the run.
+  const auto run = static_cast<double>(moments.back().time_us - moments.front().time_us);
   if (span + pause < std::max(kShortestGrowthUs, kShortestGrowthShare * run))
     return {Trend::kUnknown};
 
@@ -97,6 +116,9 @@ Growth judge_rises(std::span<const ledger::Sample> rising, std::span<const ledge
       ends[3] - ends[2] < kSlowestEnd * (ends[1] - ends[0])) {
     return {Trend::kSteady};
   }
+  if (!outgrows_noise(rising, moments, rises.front().time + span / 4, allocated_variance)) {
+    return {Trend::kUnknown};
+  }
   return {Trend::kGrowing,
           std::max<uint64_t>(1, static_cast<uint64_t>(gained / (0.75 * span) * 1e6))};
 }
@@ -113,7 +135,8 @@ bool is_long_enough_for_trends(std::span<const ledger::Moment> moments) {
 }
 
 Growth find_growth(std::span<const ledger::Sample> timeline,
-                   std::span<const ledger::Moment> moments, const wire::Amount& allocated) {
+                   std::span<const ledger::Moment> moments, const wire::Amount& allocated,
+                   double allocated_variance) {
   Growth growth;
   size_t top = 0;  // The first of the highest samples.
   for (size_t index = 0; index < timeline.size(); ++index) {
@@ -134,9 +157,9 @@ Growth find_growth(std::span<const ledger::Sample> timeline,
   const double run = time_of(timeline.size());
   if (time_of(release) < (1 - kTeardownShare) * run) return growth;
 
-  const Growth judged = top + 1 < kFewestRises
-                            ? Growth{Trend::kSteady}
-                            : judge_rises(timeline.first(top + 1), moments, time_of(release));
+  const Growth judged = top + 1 < kFewestRises ? Growth{Trend::kSteady}
+                                               : judge_rises(timeline.first(top + 1), moments,
+                                                             time_of(release), allocated_variance);
   growth.trend = judged.trend;
   growth.bytes_per_second = judged.bytes_per_second;
   const bool was_made_at_once = top == 0 || time_of(top) - time_of(0) <= kShortestGrowthShare * run;

@@ -21,7 +21,9 @@ struct Growth {
 
 bool is_long_enough_for_trends(std::span<const ledger::Moment> moments);
 
+// A rise that sampling noise could explain leaves the trend unknown.
 Growth find_growth(std::span<const ledger::Sample> timeline,
-                   std::span<const ledger::Moment> moments, const wire::Amount& allocated);
+                   std::span<const ledger::Moment> moments, const wire::Amount& allocated,
+                   double allocated_variance = 0);
 
 }  // namespace heapledger::analysis

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "analysis/base/text.h"
+#include "analysis/profile/sampling.h"
 
 namespace heapledger::analysis {
 namespace {
@@ -68,9 +69,14 @@ void add_process_notes(const Profile& profile, std::vector<std::string>& notes) 
       if (is_new) texts.push_back(text);
       ++source->second.count;
     };
+    if (is_sampled(process)) add(sampling_note(process));
     for (const ledger::Note& note : process.notes) add(note.text);
     if (process.scan || process.moments.empty() || process.ending == Ending::kExec ||
         has_note(process, wire::NoteKind::kNoScan)) {
+      continue;
+    }
+    if (process.is_snapshot) {
+      add("No leak scan ran; heapledger snapshot --scan adds one.");
       continue;
     }
     add(cat("No leak scan ran, because the process ",
@@ -149,8 +155,9 @@ std::vector<std::string> gaps_in(const Profile& profile) {
       [](const ledger::Process& process) { return has_note(process, wire::NoteKind::kBlindSpot); });
   add("", " stopped reporting before the end",
       [](const ledger::Process& process) { return process.ending == Ending::kLost; });
-  add("", " had not ended",
-      [](const ledger::Process& process) { return process.ending == Ending::kRunning; });
+  add("", " had not ended", [](const ledger::Process& process) {
+    return process.ending == Ending::kRunning && !process.is_snapshot;
+  });
   return gaps;
 }
 
@@ -190,7 +197,8 @@ Verdict verdict_on(const Profile& profile, const Summary& summary, const View& v
   if (!growing.empty()) sentences.push_back(cat("Memory grows by ", growing, "."));
   if (!lost.empty()) sentences.push_back(cat("Lost: ", lost, "."));
   if (lost_empty_blocks) sentences.emplace_back("Lost: only blocks of size 0.");
-  const bool is_whole = gaps.empty() && unscanned == 0;
+  const bool has_samples = count_processes(profile, is_sampled) != 0;
+  const bool is_whole = gaps.empty() && unscanned == 0 && !has_samples;
   verdict.health = !sentences.empty() ? Health::kBad
                    : is_whole         ? Health::kClean
                                       : Health::kUncertain;
@@ -206,8 +214,9 @@ Verdict verdict_on(const Profile& profile, const Summary& summary, const View& v
     const bool suppressed = std::ranges::any_of(
         profile.suppression_uses(),
         [](const SuppressionUse& use) { return use.sites + use.findings != 0; });
-    sentences.push_back(
-        cat("Found ", join_words(absent), suppressed ? " beyond what is suppressed." : "."));
+    sentences.push_back(cat("Found ", join_words(absent),
+                            has_samples ? " among the sampled blocks" : "",
+                            suppressed ? " beyond what is suppressed." : "."));
   }
   if (saw_anything && gaps.empty() && unscanned != 0) {
     sentences.push_back(

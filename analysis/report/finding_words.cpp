@@ -110,14 +110,14 @@ std::string invalid_free(const wire::Finding& facts) {
 }
 
 std::string mismatched_free(const wire::Finding& facts) {
-  const std::string start =
+  std::string start =
       cat("Mismatched free: ", block(facts), " from ", entry_name(facts.allocated.entry));
   if (facts.released_size == 0) return cat(start, " was released with ", releaser(facts));
   return cat(start, " was released with ", releaser(facts), " as ", bytes(facts.released_size));
 }
 
 std::string crash(const wire::Finding& facts) {
-  const std::string start = "Crash: " + signal_name(facts.signal);
+  std::string start = "Crash: " + signal_name(facts.signal);
   if (facts.place == Place::kNone) return start;
   const bool reads = facts.noticed == Noticed::kAtRead;
   return cat(start,

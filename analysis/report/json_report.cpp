@@ -3,6 +3,7 @@
 
 #include "analysis/base/text.h"
 #include "analysis/binary/binary.h"
+#include "analysis/profile/sampling.h"
 #include "analysis/report/finding_words.h"
 #include "analysis/report/json_writer.h"
 #include "analysis/report/report.h"
@@ -61,7 +62,7 @@ class JsonReport {
       json_.field("pid", record.pid);
       json_.field("parent_pid", record.parent_pid);
       json_.field("command", record.command);
-      json_.field("mode", name_of(record.mode, {"full", "track", "sample"}));
+      write_modes(record);
       json_.optional_field("allocator", record.allocator);
       json_.field("start_unix_us", record.start_unix_us);
       json_.field("duration_us", record.moments.empty() ? 0 : record.moments.back().time_us);
@@ -79,7 +80,7 @@ class JsonReport {
         });
       });
       json_.key("totals").object([&] {
-        write_usage(process.totals, process.is_classified(Heap::kMalloc));
+        write_usage(process, process.totals, Heap::kMalloc);
         json_.field("peak", record.peak);
       });
       if (record.memory) write_memory(process);
@@ -93,6 +94,23 @@ class JsonReport {
         json_.object([&] { parts_.finding_fields(process, finding); });
       });
     });
+  }
+
+  void write_modes(const ledger::Process& record) {
+    json_.field("mode", mode_name(last_mode(record)));
+    std::vector<wire::ModeSet> modes = record.mode_changes;
+    if (modes.empty() || modes.front().mode != record.mode) {
+      modes.insert(modes.begin(), {0, record.mode});
+    }
+    json_.key("modes").array(modes, [&](const wire::ModeSet& change) {
+      json_.object([&] {
+        json_.field("time_us", change.time_us);
+        json_.field("mode", mode_name(change.mode));
+      });
+    });
+    if (is_sampled(record)) json_.field("sample_bytes", sample_bytes_of(record));
+    const std::optional<uint64_t> since = exact_since_us(record);
+    json_.key("exact_since_us").raw(since ? cat(*since) : "null");
   }
 
   void write_memory(const ProcessProfile& process) {
@@ -133,9 +151,16 @@ class JsonReport {
     });
   }
 
-  void write_usage(const Usage& usage, bool is_classified) {
+  void write_usage(const ProcessProfile& process, const Usage& usage, Heap heap) {
+    const bool is_classified = process.is_classified(heap);
     json_.field("allocated", usage.allocated);
     json_.field("outstanding", usage.outstanding);
+    if (is_sampled(*process.record)) {
+      json_.key("standard_error").object([&] {
+        json_.field("allocated_bytes", standard_error(usage.allocated_variance));
+        json_.field("outstanding_bytes", standard_error(usage.outstanding_variance));
+      });
+    }
     for (size_t index = 0; is_classified && index < kClassNames.size(); ++index) {
       json_.field(kClassNames[index], usage.classes[index]);
     }
@@ -153,7 +178,7 @@ class JsonReport {
       json_.field("name", profile_.scope_name(scope.scope));
       json_.field("heap", heap_name(scope.heap));
       json_.field("inferred", scope.inferred);
-      write_usage(scope, process.is_classified(scope.heap));
+      write_usage(process, scope, scope.heap);
       json_.field("inclusive", scope.inclusive);
       write_growth(scope.growth);
     });
@@ -177,7 +202,7 @@ class JsonReport {
       json_.field("scope", profile_.scope_name(site.scope));
       json_.field("inferred", site.inferred);
       parts_.chain(*site.chain);
-      write_usage(site, process.is_classified(site.heap));
+      write_usage(process, site, site.heap);
       if (site.suppression != nullptr) json_.field("suppressed_by", site.suppression->name);
       write_growth(site.growth);
       parts_.stack("frames", process, site.where.stack);

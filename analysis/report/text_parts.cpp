@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/base/text.h"
+#include "analysis/profile/sampling.h"
 #include "analysis/report/finding_words.h"
 
 namespace heapledger::analysis {
@@ -69,7 +70,8 @@ std::string qualities(const Cause& cause) {
 
 std::string cause_headline(const Profile& profile, const Cause& cause) {
   const std::string amount =
-      cat(format_bytes(cause.amount.bytes), " in ", counted(cause.amount.blocks, "block"));
+      cat(format_bytes(cause.amount.bytes), plus_minus(cause.usage.variance_in(cause.amount)),
+          " in ", counted(cause.amount.blocks, "block"));
   return cat(owner_label(profile, cause.scope, cause.heap, cause.site->inferred), ": ",
              cause.concern == Concern::kGrowing
                  ? cat(format_bytes(cause.bytes_per_second), "/s, up to ")

@@ -3,6 +3,8 @@
 #include <map>
 
 #include "analysis/base/text.h"
+#include "analysis/base/text_file.h"
+#include "analysis/profile/sampling.h"
 #include "analysis/report/report.h"
 #include "analysis/report/text_parts.h"
 
@@ -81,9 +83,11 @@ class TextReport {
     }
     page_.paragraph("", {run_description(profile_) + ".", Style::kDim});
     if (allocations == 0) return;
-    page_.line({{cat(counted(allocations, "allocation"), ", peak heap ", format_bytes(peak),
-                     has_trends ? "." : "; too short a run to tell growth."),
-                 Style::kDim}});
+    const bool is_estimate = std::ranges::any_of(profile_.ledger().processes, is_sampled);
+    page_.line(
+        {{cat(is_estimate ? "About " : "", counted(allocations, "allocation"), ", peak heap ",
+              format_bytes(peak), has_trends ? "." : "; too short a run to tell growth."),
+          Style::kDim}});
   }
 
   void write_findings() {
@@ -107,8 +111,8 @@ class TextReport {
   void write_scopes() {
     const size_t most =
         report_.view.all_sites ? SIZE_MAX : std::max<size_t>(10, report_.view.top.value_or(0));
-    std::vector<Row> rows = {{"Scope", "Outstanding", "Blocks", "Lost", "Possibly lost", "Growth",
-                              "Suppressed", "Allocated"}};
+    std::vector<Row> rows = {{"Scope", "Outstanding", "Error", "Blocks", "Lost", "Possibly lost",
+                              "Growth", "Suppressed", "Allocated"}};
     ScopeRow others;
     size_t other_count = 0;
     bool has_inferred = false;
@@ -143,6 +147,7 @@ class TextReport {
   static Row scope_row(const std::string& name, const ScopeRow& row) {
     return {name,
             format_bytes(row.outstanding.bytes),
+            {std::string(trimmed(plus_minus(row.outstanding_variance))), Style::kDim},
             format_count(row.outstanding.blocks),
             {bytes_or_nothing(row.lost), row.lost.blocks == 0 ? Style::kPlain : Style::kBad},
             bytes_or_nothing(row.possibly_lost),

@@ -32,6 +32,7 @@ struct Node {
 // What a site had outstanding from one moment on, until its next sample.
 struct Sample {
   uint32_t moment = 0;  // An index into Process::moments.
+  float error = 0;      // The standard error of the bytes; 0 if they are exact.
   Amount outstanding;
 };
 
@@ -39,6 +40,8 @@ struct Site {
   wire::Site where;
   Amount allocated;
   Amount outstanding;
+  float allocated_error = 0;  // As in Sample.
+  float outstanding_error = 0;
   wire::Classes classes;         // Meaningful if the process has a scan.
   std::vector<Sample> timeline;  // By moment; nothing is outstanding before the first.
 };
@@ -68,7 +71,8 @@ struct Process {
   uint32_t parent_pid = 0;
   uint64_t forked_from = 0;
   uint64_t start_unix_us = 0;
-  wire::Mode mode = wire::Mode::kFull;
+  wire::Mode mode = wire::Mode::kFull;  // At the start.
+  std::vector<wire::ModeSet> mode_changes;
   uint32_t max_frames = 0;
   uint32_t elf_machine = 0;
   std::string allocator;
@@ -89,6 +93,7 @@ struct Process {
   wire::Ending ending = wire::Ending::kLost;
   uint32_t status = 0;
   std::string next_program;
+  bool is_snapshot = false;  // It was meant to be running.
 };
 
 // Data that a higher layer keeps in the ledger, such as function names. This layer stores the bytes

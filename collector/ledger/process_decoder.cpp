@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <initializer_list>
 
-#include "collector/ledger/limits.h"
+#include "collector/ledger/process_encoder.h"
 #include "collector/wire/codec.h"
 #include "collector/wire/options.h"
 
@@ -25,6 +25,16 @@ bool fits(std::initializer_list<std::string_view> texts) {
 bool add_without_overflow(Amount& sum, const Amount& part) {
   return !__builtin_add_overflow(sum.bytes, part.bytes, &sum.bytes) &&
          !__builtin_add_overflow(sum.blocks, part.blocks, &sum.blocks);
+}
+
+// Bounded, so that it can be turned back into an integer.
+float narrowed_error(uint64_t bytes) {
+  return static_cast<float>(std::min(bytes, uint64_t{1} << 62));
+}
+
+template <class T>
+size_t bytes_of(const std::vector<T>& items) {
+  return items.capacity() * sizeof(T);
 }
 
 }  // namespace
@@ -60,8 +70,23 @@ Process& ProcessDecoder::settled_process() {
   return process_;
 }
 
+size_t ProcessDecoder::footprint() const {
+  return other_bytes_ + bytes_of(process_.modules) + bytes_of(process_.locations) +
+         bytes_of(process_.nodes) + bytes_of(process_.sites) + bytes_of(process_.findings) +
+         bytes_of(counters_.items) + bytes_of(uncertainties_.items) + bytes_of(classes_.items);
+}
+
+void ProcessDecoder::encode(ChunkWriter& writer) {
+  encode_process(settled_process(), writer);
+  for (const wire::Counter& counter : counters_.items) writer.add(counter);
+  for (const wire::Uncertainty& uncertainty : uncertainties_.items) writer.add(uncertainty);
+  for (const wire::Classes& classes : classes_.items) writer.add(classes);
+  writer.flush();
+}
+
 absl::Status ProcessDecoder::apply(const Record& record) {
   using enum wire::RecordType;
+  if (record.type == Snapshot::kType) return take_all<Snapshot>(record.body, "Snapshot");
   switch (record.type) {
     case kProcess:
       return take_all<wire::Process>(record.body, "Process");
@@ -93,6 +118,12 @@ absl::Status ProcessDecoder::apply(const Record& record) {
       return take_all<wire::End>(record.body, "End");
     case kSpawn:
       return take_all<wire::Spawn>(record.body, "Spawn");
+    case kModeSet:
+      return take_all<wire::ModeSet>(record.body, "ModeSet");
+    case kUncertainty:
+      return take_all<wire::Uncertainty>(record.body, "Uncertainty");
+    case kReply:
+      return take_all<wire::Reply>(record.body, "Reply");
     default:
       return absl::OkStatus();
   }
@@ -117,8 +148,9 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Process& item) {
     return "has a stack depth outside the limit";
   }
   if (!fits({item.allocator})) return kTextTooLong;
+  if (starts_ != 0 && !options_.may_start_over) return "comes twice on one connection";
   const uint32_t starts = starts_ + 1;
-  *this = ProcessDecoder(process_.stream);
+  *this = ProcessDecoder(process_.stream, options_);
   starts_ = starts;
   process_.pid = item.pid;
   process_.parent_pid = item.parent_pid;
@@ -131,12 +163,14 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Process& item) {
   for (std::string_view rest = item.command; !rest.empty();) {
     process_.command.emplace_back(wire::take_until(rest, '\0'));
   }
+  other_bytes_ = item.command.size() + bytes_of(process_.command);
   return nullptr;
 }
 
 ProcessDecoder::Fault ProcessDecoder::take(const wire::Module& item) {
   if (process_.modules.size() > kMaxModules) return kTooMany;
   if (!fits({item.path, item.soname, item.build_id})) return kTextTooLong;
+  other_bytes_ += item.path.size() + item.soname.size() + item.build_id.size();
   process_.modules.push_back({std::string(item.path), std::string(item.soname),
                               std::string(item.build_id), item.role, item.file_bytes,
                               item.modified_ns});
@@ -161,7 +195,7 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Node& item) {
 }
 
 ProcessDecoder::Fault ProcessDecoder::take(const wire::Site& item) {
-  if (process_.sites.size() > kMaxSites) return kTooMany;
+  if (process_.sites.size() > options_.max_sites) return kTooMany;
   if (std::max(item.stack, item.thread_origin) >= process_.nodes.size()) return kUndefinedStack;
   process_.sites.emplace_back().where = item;
   return nullptr;
@@ -174,6 +208,13 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Counter& item) {
     return "has more outstanding than was allocated";
   }
   counters_.put(item);
+  if (uncertainties_.has(item.site)) uncertainties_.put({item.site, 0, 0});
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Uncertainty& item) {
+  if (!counters_.has(item.site)) return "does not follow its site's Counter";
+  uncertainties_.put(item);
   return nullptr;
 }
 
@@ -198,9 +239,21 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Tick& item) {
     Site& site = process_.sites[counter.site];
     site.allocated = counter.allocated;
     site.outstanding = counter.outstanding;
+    site.allocated_error = site.outstanding_error = 0;
+  }
+  for (const wire::Uncertainty& uncertainty : uncertainties_.items) {
+    Site& site = process_.sites[uncertainty.site];
+    site.allocated_error = narrowed_error(uncertainty.allocated_bytes);
+    site.outstanding_error = narrowed_error(uncertainty.outstanding_bytes);
+  }
+  for (const wire::Counter& counter : counters_.items) {
+    Site& site = process_.sites[counter.site];
+    other_bytes_ -= bytes_of(site.timeline);
     timeline_.sample(site);
+    other_bytes_ += bytes_of(site.timeline);
   }
   counters_.clear();
+  uncertainties_.clear();
   for (const Amount& peak : {total, item.peak}) {
     if (peak.bytes >= process_.peak.bytes) process_.peak = peak;
   }
@@ -269,7 +322,9 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Finding& item) {
   Finding& finding = process_.findings[item.number - 1];
   finding.facts = item;
   finding.facts.damaged_bytes = {};
+  other_bytes_ -= finding.damaged_bytes.capacity();
   finding.damaged_bytes = item.damaged_bytes;
+  other_bytes_ += finding.damaged_bytes.capacity();
   return nullptr;
 }
 
@@ -279,7 +334,9 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Victim& item) {
   }
   if (item.allocated_stack >= process_.nodes.size()) return kUndefinedStack;
   std::vector<wire::Victim>& victims = process_.findings[item.finding - 1].victims;
-  if (victims.size() < kMaxVictims) victims.push_back(item);
+  if (victims.size() == kMaxVictims) return nullptr;
+  victims.push_back(item);
+  other_bytes_ += sizeof item;
   return nullptr;
 }
 
@@ -287,6 +344,7 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Note& item) {
   if (!fits({item.text})) return kTextTooLong;
   if (process_.notes.size() < kMaxNotes) {
     process_.notes.push_back({item.kind, std::string(item.text)});
+    other_bytes_ += item.text.size();
   }
   return nullptr;
 }
@@ -301,7 +359,28 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::End& item) {
 
 ProcessDecoder::Fault ProcessDecoder::take(const wire::Spawn& item) {
   if (!fits({item.program})) return kTextTooLong;
-  if (spawned_.size() < kMaxSpawns) spawned_.emplace_back(item.program);
+  if (spawned_.size() == kMaxSpawns) return nullptr;
+  spawned_.emplace_back(item.program);
+  other_bytes_ += item.program.size();
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::ModeSet& item) {
+  std::vector<wire::ModeSet>& changes = process_.mode_changes;
+  if (changes.size() == kMaxModeChanges) changes.erase(changes.begin() + kMaxModeChanges / 2);
+  changes.push_back(item);
+  return nullptr;
+}
+
+// NOLINTNEXTLINE(readability-make-member-function-const): the callback may change the decoder.
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Reply& item) {
+  if (!fits({item.refusal})) return kTextTooLong;
+  if (options_.on_reply) options_.on_reply(item);
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const Snapshot& item) {
+  process_.is_snapshot = item.is_snapshot;
   return nullptr;
 }
 

@@ -4,33 +4,51 @@
 #include <absl/status/status.h>
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "collector/ledger/chunk_reader.h"
+#include "collector/ledger/chunk_writer.h"
 #include "collector/ledger/ledger.h"
+#include "collector/ledger/limits.h"
+#include "collector/ledger/stored_records.h"
 #include "collector/ledger/timeline.h"
 
 namespace heapledger::ledger {
 
+struct DecoderOptions {
+  size_t max_sites = kMaxSites;
+  // If not, the tables only ever grow.
+  bool may_start_over = true;
+  // Called in the middle of apply(), when the process is as the Reply left it.
+  std::function<void(const wire::Reply&)> on_reply{};
+};
+
 class ProcessDecoder {
  public:
-  explicit ProcessDecoder(uint64_t stream) { process_.stream = stream; }
+  explicit ProcessDecoder(uint64_t stream, DecoderOptions options = {})
+      : options_(std::move(options)) {
+    process_.stream = stream;
+  }
 
   // Applies a chunk's records up to the first bad item. The process stays usable either way.
   absl::Status apply(Bytes payload);
 
   // How many Process records there were. Each starts the tables anew.
   [[nodiscard]] uint32_t starts() const { return starts_; }
-  // Whether counters or classes wait for the record that makes them take effect.
-  [[nodiscard]] bool has_pending() const {
-    return !counters_.items.empty() || !classes_.items.empty();
-  }
+  // About how much memory the process takes here.
+  [[nodiscard]] size_t footprint() const;
+  // The last tick; all zero before the first.
+  [[nodiscard]] const Moment& now() const { return now_; }
 
   // Everything but the moments and the sites' timelines is up to date.
   [[nodiscard]] const Process& process() const { return process_; }
   // Brings those up to date too, in time linear in the sites.
   Process& settled_process();
+  // The compact form of everything so far, half an update included, after which the stream may go
+  // on.
+  void encode(ChunkWriter& writer);
   // The programs of the Spawn records. They matter only while recording, and are not stored.
   [[nodiscard]] const std::vector<std::string>& spawned() const { return spawned_; }
 
@@ -39,6 +57,9 @@ class ProcessDecoder {
   template <class Item>
   struct Pending {
     void put(const Item& item);
+    [[nodiscard]] bool has(uint32_t site) const {
+      return site < position_of_site.size() && position_of_site[site] != 0;
+    }
     void clear();
 
     std::vector<Item> items;
@@ -62,6 +83,10 @@ class ProcessDecoder {
   Fault take(const wire::Note& item);
   Fault take(const wire::End& item);
   Fault take(const wire::Spawn& item);
+  Fault take(const wire::ModeSet& item);
+  Fault take(const wire::Uncertainty& item);
+  Fault take(const wire::Reply& item);
+  Fault take(const Snapshot& item);
 
   absl::Status apply(const Record& record);
   template <class Item>
@@ -69,13 +94,16 @@ class ProcessDecoder {
   [[nodiscard]] bool classes_add_up() const;
   void forget_scan();
 
+  DecoderOptions options_;
   Process process_;
   Timeline timeline_;
   Moment now_;
   Pending<wire::Counter> counters_;
+  Pending<wire::Uncertainty> uncertainties_;
   Pending<wire::Classes> classes_;
   std::vector<uint32_t> classified_sites_;
   std::vector<std::string> spawned_;
+  size_t other_bytes_ = 0;  // Of strings, victims and timelines.
   uint32_t starts_ = 0;
 };
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "collector/ledger/limits.h"
+#include "collector/ledger/stored_records.h"
 
 namespace heapledger::ledger {
 namespace {
@@ -67,6 +68,15 @@ void encode_moments(const Process& process, ChunkWriter& writer) {
                              std::max(site.allocated.blocks, held.blocks)};
       writer.add(wire::Counter{change.site, allocated, held});
     }
+    for (const Change& change : changes[i]) {
+      const Site& site = process.sites[change.site];
+      const float error = change.sample + 1 >= site.timeline.size()
+                              ? site.outstanding_error
+                              : site.timeline[change.sample].error;
+      if (site.allocated_error == 0 && error == 0) continue;
+      writer.add(wire::Uncertainty{change.site, static_cast<uint64_t>(site.allocated_error),
+                                   static_cast<uint64_t>(error)});
+    }
     const Moment& moment = process.moments[i];
     writer.add(wire::Tick{moment.time_us, moment.resident_bytes, process.peak});
   }
@@ -101,6 +111,8 @@ void encode_findings(const Process& process, ChunkWriter& writer) {
 void encode_process(const Process& process, ChunkWriter& writer) {
   writer.select(process.stream);
   encode_identity(process, writer);
+  for (const wire::ModeSet& change : process.mode_changes) writer.add(change);
+  if (process.is_snapshot) writer.add(Snapshot{});
   for (const Note& note : process.notes) writer.add(wire::Note{note.kind, clipped(note.text)});
   encode_tables(process, writer);
   encode_findings(process, writer);

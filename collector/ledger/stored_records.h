@@ -1,4 +1,4 @@
-// The records that only a collector writes. They belong to the ledger as a whole, not to a process.
+// The records that only a collector writes. The first two belong to the ledger as a whole.
 #pragma once
 
 #include <cstdint>
@@ -27,6 +27,14 @@ struct AttachmentPiece {
   std::string_view bytes;
 
   static bool fields(auto& self, auto&& visit) { return visit(self.name, self.last, self.bytes); }
+};
+
+// In a process's stream: it was saved on request while it ran.
+struct Snapshot {
+  static constexpr auto kType = static_cast<wire::RecordType>(kFirstStoredType + 2);
+  bool is_snapshot = true;
+
+  static bool fields(auto& self, auto&& visit) { return visit(self.is_snapshot); }
 };
 
 }  // namespace heapledger::ledger

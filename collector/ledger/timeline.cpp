@@ -50,7 +50,7 @@ void Timeline::sample(Site& site) const {
   if (!samples.empty() && samples.back().moment == serials_.back()) samples.pop_back();
   if (samples.size() == 2 * kMaxMoments) drop_hidden_samples(samples, /*to_indices=*/false);
   if (site.outstanding != (samples.empty() ? Amount{} : samples.back().outstanding)) {
-    samples.push_back({serials_.back(), site.outstanding});
+    samples.push_back({serials_.back(), site.outstanding_error, site.outstanding});
   }
 }
 
@@ -63,7 +63,7 @@ void Timeline::drop_hidden_samples(std::vector<Sample>& samples, bool to_indices
     const uint32_t moment = to_indices ? static_cast<uint32_t>(serial - serials_.begin()) : *serial;
     if (kept != 0 && samples[kept - 1].moment == moment) --kept;
     if (sample.outstanding != (kept == 0 ? Amount{} : samples[kept - 1].outstanding)) {
-      samples[kept++] = {moment, sample.outstanding};
+      samples[kept++] = {moment, sample.error, sample.outstanding};
     }
   }
   samples.resize(kept);

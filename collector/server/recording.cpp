@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "collector/ledger/process_encoder.h"
-
 namespace heapledger::server {
 
 void Recording::start_journal(Journal journal) { journal_.emplace(std::move(journal)); }
@@ -24,11 +22,9 @@ absl::Status Recording::on_chunk(const Client& client, const ledger::Chunk& chun
   const uint32_t starts = decoder.starts();
   const size_t known_modules = modules.size();
 
-  if (entry->connected && decoder.has_pending()) --unfinished_updates_;
   entry->connected = true;
   entry->refusal = absl::OkStatus();
   absl::Status status = decoder.apply(chunk.payload);
-  if (decoder.has_pending()) ++unfinished_updates_;
 
   // The paths of a process on another host mean nothing here.
   for (size_t i = decoder.starts() == starts ? known_modules : 1;
@@ -37,8 +33,7 @@ absl::Status Recording::on_chunk(const Client& client, const ledger::Chunk& chun
   }
   if (status.ok() && journal_) {
     journal_->append(chunk.stored);
-    // The compact form has no place for half an update.
-    if (journal_->wants_rewrite() && unfinished_updates_ == 0) rewrite_journal();
+    if (journal_->wants_rewrite()) rewrite_journal();
   }
   return status;
 }
@@ -54,7 +49,6 @@ void Recording::on_close(const Client& client, const absl::Status& why) {
     return;
   }
   Entry& entry = *found->second;
-  if (entry.connected && entry.decoder.has_pending()) --unfinished_updates_;
   entry.connected = false;
   entry.refusal = why;
 }
@@ -73,7 +67,7 @@ bool Recording::is_connected(pid_t pid) const {
 void Recording::rewrite_journal() {
   journal_->rewrite([this](ledger::ChunkWriter& writer) {
     for (Entry& entry : entries_) {
-      if (entry.decoder.starts() != 0) encode_process(entry.decoder.settled_process(), writer);
+      if (entry.decoder.starts() != 0) entry.decoder.encode(writer);
     }
   });
 }

@@ -58,7 +58,6 @@ class Recording : public Sink {
   BinaryPool& pool_;
   std::deque<Entry> entries_;
   std::unordered_map<uint64_t, Entry*> entry_of_stream_;
-  size_t unfinished_updates_ = 0;  // Connected processes that are between a Counter and its Tick.
   size_t clients_turned_away_ = 0;
   std::optional<Journal> journal_;
 };

@@ -133,7 +133,7 @@ Growth growth_of(const std::function<double(double)>& bytes_at, uint64_t allocat
     moments.push_back({run_us * (moment + 1) / kMoments, 0, {}});
     const auto bytes = static_cast<uint64_t>(bytes_at((moment + 1.0) / kMoments));
     if (bytes != (timeline.empty() ? 0 : timeline.back().outstanding.bytes))
-      timeline.push_back({moment, {bytes, 1}});
+      timeline.push_back({moment, 0, {bytes, 1}});
     allocated = std::max(allocated, bytes);
   }
   return find_growth(timeline, moments, {allocated, 1});

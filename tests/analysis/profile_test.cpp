@@ -59,7 +59,7 @@ class ProfileTest : public testing::Test {
     ledger::Site& site = process().sites.emplace_back();
     site.where = {stack, wire::Entry::kMalloc};
     site.allocated = site.outstanding = site.classes.*kind = {bytes, 1};
-    site.timeline = {{0, site.outstanding}};
+    site.timeline = {{0, 0, site.outstanding}};
     return site;
   }
 

@@ -229,7 +229,7 @@ TEST_F(ServerTest, JournalIsCurrentBoundedAndFreeOfTheToken) {
   Stream stream;
   stream.add(kHello).start();
   for (uint64_t tick = 1; tick <= 2000; ++tick) {
-    // A counter and its tick in separate chunks: no rewrite may fall between them.
+    // A counter and its tick in separate chunks: a rewrite between them must keep the counter.
     send_bytes(client, stream.add(wire::Counter{1, {tick, 1}, {tick, 1}})
                            .select(1)
                            .add(wire::Tick{tick, 0, {}})
