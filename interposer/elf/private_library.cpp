@@ -57,6 +57,10 @@ bool relocate(const Object& object, std::span<const Import> imports, uintptr_t t
       case arch::kRelocationTlsOffset:
         word = thread_offset + object.symbol_of(relocation).st_value + addend;
         break;
+      case arch::kRelocationTlsDescriptor:
+        word = reinterpret_cast<uintptr_t>(arch::heapledger_static_tls_offset);
+        (&word)[1] = thread_offset + object.symbol_of(relocation).st_value + addend;
+        break;
       case arch::kRelocationTlsModule:
         understood &= std::ranges::count(imports, "__tls_get_addr", &Import::name) != 0;
         break;
@@ -67,10 +71,24 @@ bool relocate(const Object& object, std::span<const Import> imports, uintptr_t t
   return understood;
 }
 
-bool has_packed_relocations(const Elf64_Dyn* dynamic) {
-  constexpr Elf64_Sxword kPackedRelocations = 36;  // DT_RELR
-  while (dynamic->d_tag != DT_NULL && dynamic->d_tag != kPackedRelocations) ++dynamic;
-  return dynamic->d_tag != DT_NULL;
+// An even entry is a word's address, and an odd one a bitmap of the 63 words after the last.
+void apply_packed_relocations(uintptr_t bias, const Elf64_Dyn* dynamic) {
+  constexpr Elf64_Sxword kTableBytes = 35;  // DT_RELRSZ
+  constexpr Elf64_Sxword kTable = 36;       // DT_RELR
+  const uintptr_t* table = nullptr;
+  size_t count = 0;
+  for (; dynamic->d_tag != DT_NULL; ++dynamic) {
+    if (dynamic->d_tag == kTable) table = pointer_to<uintptr_t>(bias + dynamic->d_un.d_ptr);
+    if (dynamic->d_tag == kTableBytes) count = dynamic->d_un.d_val / sizeof *table;
+  }
+  uintptr_t next = 0;
+  for (const uintptr_t entry : std::span(table, count)) {
+    const bool is_bitmap = (entry & 1) != 0;
+    if (!is_bitmap) next = bias + entry;
+    for (unsigned bit = 1; bit < (is_bitmap ? 64U : 2U); ++bit, next += sizeof next) {
+      if (!is_bitmap || (entry >> bit & 1) != 0) *pointer_to<uintptr_t>(next) += bias;
+    }
+  }
 }
 
 std::optional<PrivateLibrary> load(const File& file, std::span<const Import> imports,
@@ -92,14 +110,18 @@ std::optional<PrivateLibrary> load(const File& file, std::span<const Import> imp
   const Elf64_Dyn* dynamic = nullptr;
   bool usable = true;
   for (const Elf64_Phdr& segment : segments) {
-    if (segment.p_type == PT_LOAD) usable &= map_segment(file, segment, bias);
+    // One that was linked for smaller pages than ours would have its segments overlap.
+    if (segment.p_type == PT_LOAD) {
+      usable = usable && segment.p_align >= page_size() && map_segment(file, segment, bias);
+    }
     if (segment.p_type == PT_DYNAMIC) dynamic = pointer_to<Elf64_Dyn>(bias + segment.p_vaddr);
     if (segment.p_type == PT_TLS) {
       library.thread_image = {pointer_to<std::byte>(bias + segment.p_vaddr), segment.p_filesz};
       usable &= segment.p_memsz <= thread_storage.size();
     }
   }
-  if (usable && dynamic != nullptr && !has_packed_relocations(dynamic)) {
+  if (usable && dynamic != nullptr) {
+    apply_packed_relocations(bias, dynamic);
     library.object = Object(bias, dynamic);
     const uintptr_t thread_offset = address_of(thread_storage.data()) - arch::thread_pointer();
     if (relocate(library.object, imports, thread_offset)) return library;

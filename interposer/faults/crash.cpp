@@ -1,5 +1,8 @@
 #include "interposer/faults/crash.h"
 
+#include <algorithm>
+#include <span>
+
 #include "interposer/faults/findings.h"
 #include "interposer/faults/freed_blocks.h"
 #include "interposer/faults/guard_pages.h"
@@ -28,9 +31,10 @@ uint32_t stack_of(const siginfo_t& info, const ucontext_t& context) {
   const bool called_into_nothing =
       has_data_address(info.si_signo, info) && address_of(info.si_addr) == frame.pc;
   if (called_into_nothing && is_readable(frame.sp)) {
-    frame = arch::caller_at_entry(frame);
+    frame = arch::caller_at_entry(context);
   } else {
     ++frame.pc;  // The unwinder expects an address beyond the instruction's first byte.
+    unwinder.set_link(frame, arch::link_register(context));
   }
   return sites::stack_at(unwinder, frame);
 }
@@ -58,9 +62,10 @@ void report_poison_in_registers(const ucontext_t& context, uint32_t stack) {
   const arch::Registers registers = arch::interrupted_registers(context);
   const auto entry = freed_blocks::find_quarantined([&](const Quarantine::Entry& candidate) {
     const uint64_t poison = poison::word_for(candidate.user);
-    return std::ranges::any_of(registers, [&](uint64_t value) {
-      return value - poison + kLargestMemberOffset < 2 * kLargestMemberOffset;
-    });
+    return std::ranges::any_of(
+        std::span(registers).first<arch::kGeneralRegisters>(), [&](uint64_t value) {
+          return value - poison + kLargestMemberOffset < 2 * kLargestMemberOffset;
+        });
   });
   if (!entry) return;
   wire::Finding facts = findings::about(wire::FindingKind::kUseAfterFree,
@@ -75,7 +80,7 @@ void report_poison_in_registers(const ucontext_t& context, uint32_t stack) {
 
 bool is_crash_signal(int signal) {
   return signal == SIGSEGV || signal == SIGBUS || signal == SIGABRT || signal == SIGILL ||
-         signal == SIGFPE;
+         signal == SIGFPE || signal == arch::kTrapSignal;
 }
 
 bool hit_guard_page(int signal, const siginfo_t& info) {
@@ -94,7 +99,8 @@ void report(int signal, const siginfo_t& info, const ucontext_t& context) {
       hit_guard_page(signal, info) && guard_pages::report_fault(address, {noticed, stack});
   sweep::everything({wire::Noticed::kAtCrash, 0});
   if (is_explained) return;
-  const bool is_wild_address = info.si_code == SI_KERNEL && (signal == SIGSEGV || signal == SIGBUS);
+  const bool is_wild_address =
+      (signal == SIGSEGV || signal == SIGBUS) && arch::fault_was_wild(info);
   if (is_wild_address) report_poison_in_registers(context, stack);
 
   wire::Finding facts;

@@ -98,6 +98,7 @@ class Quarantine {
   [[nodiscard]] uint32_t head() const { return head_; }
   [[nodiscard]] uint32_t tail() const { return tail_; }
   [[nodiscard]] bool holds(uint32_t position) const {
+    std::atomic_thread_fence(std::memory_order_acquire);
     const uint32_t first = head();
     return position - first < tail() - first;
   }

@@ -10,6 +10,7 @@
 #include "interposer/platform/word_map.h"
 #include "interposer/process/environment.h"
 #include "interposer/process/process.h"
+#include "interposer/process/thread_layout.h"
 #include "interposer/process/thread_local.h"
 
 namespace heapledger::threads {
@@ -67,10 +68,12 @@ void on_thread_end(void* /*unused*/) {
 }
 
 void ask_to_be_told_of_end(Thread& thread) {
-  // The first thread gets here during set-up, when no other can.
+  // The first thread gets here during set-up, when no other can. Before glibc 2.34 there are no
+  // keys unless the program starts with libpthread; reuse() then finds the threads that have ended.
   static constinit pthread_key_t key = 0;
   static constinit bool has_key = false;
-  if (!has_key) has_key = HEAPLEDGER_NEXT(pthread_key_create)(&key, on_thread_end) == 0;
+  auto& create_key = HEAPLEDGER_NEXT(pthread_key_create);
+  if (!has_key && create_key.get() != nullptr) has_key = create_key(&key, on_thread_end) == 0;
   if (has_key) HEAPLEDGER_NEXT(pthread_setspecific)(key, &thread);
 }
 
@@ -102,9 +105,7 @@ Range own_stack(const Thread& thread) {
   const Range first_stack = {
       top - std::min(resource_limit(RLIMIT_STACK).rlim_cur, kGapBelowFirstStack), top};
   if (thread.start_routine == nullptr && first_stack.contains(here)) return first_stack;
-  const uintptr_t control_block = arch::thread_pointer();
-  if (thread.start_stack_bytes <= page_size()) return {};
-  return {control_block - (thread.start_stack_bytes - page_size()), control_block};
+  return thread_layout::own_stack(thread.start_stack_bytes);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -95,8 +96,12 @@ class Interpreter {
     run(instructions);
     using State = Column::State;
     if (understood_ && row_.return_address.state == State::kUndefined) return {};
+    const bool is_in_link = arch::kHasLinkRegister &&
+                            common_.return_column == arch::kReturnAddress &&
+                            row_.return_address.state == State::kUnchanged;
+    if (is_in_link) row_.return_address.slot = {Base::kLinkRegister, 0};
     const bool known = understood_ && row_.caller_sp.base != Base::kNone &&
-                       row_.return_address.state == State::kInMemory &&
+                       (row_.return_address.state == State::kInMemory || is_in_link) &&
                        row_.frame_pointer.state != State::kElsewhere;
     return {.kind = known ? Kind::kKnown : Kind::kNeedsAllRegisters,
             .is_signal_frame = common_.is_signal_frame,
@@ -104,7 +109,8 @@ class Interpreter {
             .caller_sp = row_.caller_sp,
             .addend = row_.addend,
             .return_slot = row_.return_address.slot,
-            .frame_pointer_slot = row_.frame_pointer.slot};
+            .frame_pointer_slot = row_.frame_pointer.slot,
+            .link_slot = {}};
   }
 
  private:
@@ -128,6 +134,7 @@ class Interpreter {
   bool move_or_remember(uint8_t opcode, DwarfReader& in) {
     switch (opcode) {
       case DW_CFA_nop:
+      case DW_CFA_AARCH64_negate_ra_state:  // Signatures are removed whether or not there is one.
         return true;
       case DW_CFA_GNU_args_size:
         in.unsigned_leb();
@@ -260,6 +267,22 @@ DwarfReader description_of(uintptr_t frame_index, const FrameTable::Row& row) {
   return entry_at(frame_index + static_cast<uintptr_t>(row.description));
 }
 
+std::optional<FrameRule> rule_of_trampoline(uintptr_t pc) {
+  const auto saved = arch::undescribed_signal_frame(pc);
+  if (!saved) return std::nullopt;
+  return FrameRule{.kind = Kind::kKnown,
+                   .is_signal_frame = true,
+                   .is_indirect = true,
+                   .caller_sp = {Base::kStackPointer, saved->sp},
+                   .return_slot = {Base::kStackPointer, saved->pc},
+                   .frame_pointer_slot = {Base::kStackPointer, saved->fp},
+                   .link_slot = {Base::kStackPointer, saved->link}};
+}
+
+FrameRule rule_without_unwind_data(uintptr_t pc) {
+  return rule_of_trampoline(pc).value_or(guessed_frame_rule());
+}
+
 }  // namespace
 
 FrameRule guessed_frame_rule() {
@@ -288,12 +311,14 @@ FrameRule read_frame_rule(uintptr_t frame_index, uintptr_t pc) {
   const std::span rows(table.rows, table.count);
   const auto after = std::ranges::upper_bound(rows, static_cast<int64_t>(pc - frame_index), {},
                                               &FrameTable::Row::function);
-  if (after == rows.begin()) return guessed_frame_rule();
+  if (after == rows.begin()) return rule_without_unwind_data(pc);
   DwarfReader description = description_of(frame_index, *(after - 1));
   const Common common = read_common(description);
   const uintptr_t function = description.encoded(common.address_encoding);
   const uintptr_t length = description.encoded(common.address_encoding & 0x0f);
-  if (pc - function >= length) return guessed_frame_rule();
+  if (pc - function >= length) return rule_without_unwind_data(pc);
+  if (const auto rule = common.is_signal_frame ? rule_of_trampoline(pc) : std::nullopt)
+    return *rule;
   if (common.has_augmentation) description.part(description.unsigned_leb());
   return Interpreter(common, function, pc).rule(description);
 }

@@ -13,7 +13,13 @@ struct FrameRule {
     kGuessed,  // There is no unwind data. The rule assumes a frame pointer, and must be checked.
     kNeedsAllRegisters,
   };
-  enum class Base : uint8_t { kNone, kStackPointer, kFramePointer, kCallerStackPointer };
+  enum class Base : uint8_t {
+    kNone,
+    kStackPointer,
+    kFramePointer,
+    kCallerStackPointer,
+    kLinkRegister,  // No address: the register holds the return address itself.
+  };
   struct Address {
     Base base = Base::kNone;
     int32_t offset = 0;
@@ -27,8 +33,10 @@ struct FrameRule {
   int32_t addend = 0;
   Address return_slot;
   Address frame_pointer_slot;  // No base: the register is unchanged.
+  Address link_slot;           // Only in a signal frame.
 };
 
+// For code that has no unwind data.
 FrameRule guessed_frame_rule();
 
 // The sorted table of .eh_frame_hdr. Offsets are from the start of that section.

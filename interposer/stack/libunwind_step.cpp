@@ -80,7 +80,7 @@ int access_memory(unw_addr_space_t /*space*/, unw_word_t address, unw_word_t* va
 int access_register(unw_addr_space_t /*space*/, unw_regnum_t number, unw_word_t* value, int writing,
                     void* held) {
   const arch::Registers& registers = static_cast<Walk*>(held)->registers;
-  if (writing != 0 || static_cast<size_t>(number) >= registers.size()) return -UNW_EBADREG;
+  if (writing != 0 || static_cast<size_t>(number) >= arch::kGeneralRegisters) return -UNW_EBADREG;
   *value = registers[static_cast<size_t>(number)];
   return 0;
 }
@@ -157,7 +157,8 @@ std::optional<arch::Frame> walk_to_caller(const arch::Registers& registers,
     library.get_register(&cursor, UNW_REG_SP, &reached.sp);
     library.get_register(&cursor, arch::kFramePointer, &reached.fp);
     if (at_frame) return reached;
-    at_frame = reached.pc == frame.pc && reached.sp == frame.sp;
+    at_frame =
+        arch::code_address(reached.pc) == arch::code_address(frame.pc) && reached.sp == frame.sp;
   }
   return std::nullopt;
 }

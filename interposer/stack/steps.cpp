@@ -1,5 +1,7 @@
 #include "interposer/stack/steps.h"
 
+#include <optional>
+
 #include "interposer/platform/stable_vector.h"
 #include "interposer/process/events.h"
 #include "interposer/process/process.h"
@@ -24,6 +26,20 @@ int64_t slot_distance(const FrameRule::Address& slot) {
   if (slot.base == FrameRule::Base::kNone) return 0;
   const bool below_caller = slot.base == FrameRule::Base::kCallerStackPointer && slot.offset != 0;
   return below_caller ? in_words(-int64_t{slot.offset}, 10) : -1;
+}
+
+// How far above the stack pointer the frame pointer is saved, if the rule starts from the former.
+std::optional<uintptr_t> frame_record_offset(Step step) {
+  if (step.kind() == Step::Kind::kFromSp && step.frame_pointer_distance() != 0) {
+    return step.frame_bytes() - step.frame_pointer_distance();
+  }
+  if (step.kind() != Step::Kind::kTabled) return std::nullopt;
+  const FrameRule& rule = step.tabled_rule();
+  if (rule.caller_sp.base != FrameRule::Base::kStackPointer ||
+      rule.frame_pointer_slot.base != FrameRule::Base::kCallerStackPointer) {
+    return std::nullopt;
+  }
+  return int64_t{rule.caller_sp.offset} + rule.frame_pointer_slot.offset;
 }
 
 Step step_in_module(uint32_t number, uintptr_t address) {
@@ -82,6 +98,15 @@ Step learn(uintptr_t address) {
   }
   if (address != 0) by_address.set(address, step.word());
   return step;
+}
+
+uintptr_t stack_pointer_after_guess(const arch::Frame& caller) {
+  if constexpr (arch::kFrameRecordEndsFrame) return caller.sp;
+  const auto offset = frame_record_offset(at(arch::code_address(caller.pc) - 1));
+  // The register may hold something else altogether.
+  constexpr uintptr_t kLargestFrame = uintptr_t{1} << 20;
+  return offset && caller.fp - *offset - caller.sp < kLargestFrame ? caller.fp - *offset
+                                                                   : caller.sp;
 }
 
 void forget(Range addresses) { by_address.erase_keys_in(addresses); }

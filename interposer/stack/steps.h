@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "collector/wire/records.h"
+#include "interposer/platform/arch.h"
 #include "interposer/platform/word_map.h"
 #include "interposer/stack/frame_rule.h"
 
@@ -57,6 +58,10 @@ inline Step at(uintptr_t address) {
 }
 
 inline bool is_known(uintptr_t address) { return by_address.find(address) != 0; }
+
+// The stack pointer of a frame that was reached by a guess, which has given the lowest possible.
+// Where the frame record may lie anywhere in a frame, the caller's own record settles it.
+uintptr_t stack_pointer_after_guess(const arch::Frame& caller);
 
 // Drops what is known of addresses where a module has come or gone. Under the tables lock.
 void forget(Range addresses);

@@ -1,6 +1,7 @@
 #include "interposer/stack/unwinder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "interposer/platform/arena.h"
 #include "interposer/stack/libunwind_step.h"
@@ -101,12 +102,23 @@ void Unwinder::forget() {
     if (!read(caller.sp, caller.sp)) return false;
     caller.sp += static_cast<uintptr_t>(rule.addend);
   }
-  if (!read(evaluate(rule.return_slot, frame, caller.sp), caller.pc) ||
-      (rule.frame_pointer_slot.base != FrameRule::Base::kNone &&
-       !read(evaluate(rule.frame_pointer_slot, frame, caller.sp), caller.fp))) {
+  const auto restore = [&](const FrameRule::Address& slot, uintptr_t& value) {
+    if (slot.base == FrameRule::Base::kLinkRegister) {
+      value = link_.pc;
+      return std::exchange(link_.sp, 0) == frame.sp;
+    }
+    return slot.base == FrameRule::Base::kNone || read(evaluate(slot, frame, caller.sp), value);
+  };
+  if (!restore(rule.return_slot, caller.pc) || !restore(rule.frame_pointer_slot, caller.fp) ||
+      !restore(rule.link_slot, link_.pc)) {
     return false;
   }
-  if (is_guess && !steps::is_known(caller.pc - 1) && !arch::follows_a_call(caller.pc)) return false;
+  if (rule.is_signal_frame) link_.sp = caller.sp;
+  if (is_guess) {
+    const uintptr_t pc = arch::code_address(caller.pc);
+    if (!steps::is_known(pc - 1) && !arch::follows_a_call(pc)) return false;
+    caller.sp = steps::stack_pointer_after_guess(caller);
+  }
   frame = caller;
   return frame.pc != 0 && frame.sp != UINTPTR_MAX;
 }
@@ -164,15 +176,17 @@ Unwinder::Remembered* Unwinder::start_anew(const Fresh& outermost, bool is_whole
                                                                const Remembered& caller,
                                                                Check* next) {
   const FrameRule& rule = fresh.step.tabled_rule();
-  if (rule.kind == FrameRule::Kind::kNeedsAllRegisters) {
+  if (rule.kind == FrameRule::Kind::kNeedsAllRegisters ||
+      rule.return_slot.base == FrameRule::Base::kLinkRegister) {
     static constexpr uintptr_t kZero = 0;
-    *next++ = {&kZero, 1};  // We cannot tell what libunwind read, so this step is never trusted.
+    *next++ = {&kZero, 1};  // It read registers, so this step is never trusted.
     return next;
   }
   const auto add = [&](const FrameRule::Address& address, uintptr_t value) {
     *next++ = {pointer_to<const uintptr_t>(evaluate(address, fresh.frame, caller.frame.sp)), value};
   };
-  if (rule.frame_pointer_slot.base != FrameRule::Base::kNone && caller.needs_fp) {
+  if (rule.frame_pointer_slot.base != FrameRule::Base::kNone &&
+      (caller.needs_fp || rule.kind == FrameRule::Kind::kGuessed)) {
     add(rule.frame_pointer_slot, caller.frame.fp);
   }
   add(rule.return_slot, caller.frame.pc);
@@ -182,7 +196,7 @@ Unwinder::Remembered* Unwinder::start_anew(const Fresh& outermost, bool is_whole
 
 uint64_t Unwinder::capture(const arch::Frame& innermost) {
   arch::Frame frame = innermost;
-  uintptr_t address = frame.pc - 1;
+  uintptr_t address = arch::code_address(frame.pc) - 1;
   Remembered* top = top_;
   Fresh* fresh = fresh_;
   for (;;) {
@@ -205,13 +219,13 @@ uint64_t Unwinder::capture(const arch::Frame& innermost) {
     bool has_caller = false;
     if (step.is_simple()) [[likely]] {
       has_caller = step_to_caller(step, frame);
-      address = frame.pc - 1;
+      address = arch::code_address(frame.pc) - 1;
     } else if (step.kind() == Step::Kind::kTabled) {
       arch::Frame caller = frame;  // Keeps `frame` itself in registers.
       has_caller = step_by_table(step.tabled_rule(), caller);
       frame = caller;
       // A signal interrupts before an instruction, not after a call.
-      address = step.tabled_rule().is_signal_frame ? frame.pc : frame.pc - 1;
+      address = arch::code_address(frame.pc) - (step.tabled_rule().is_signal_frame ? 0 : 1);
     }
     if (!has_caller || fresh == last_fresh_) [[unlikely]] {
       top = start_anew(*fresh, !has_caller);

@@ -28,6 +28,10 @@ class Unwinder {
   // Unwinds from a frame that has made a call. Returns a hash of the innermost max_frames frames.
   uint64_t capture(const arch::Frame& innermost);
 
+  // Before capturing from a frame that a signal has interrupted, which may not have saved its link
+  // register yet.
+  void set_link(const arch::Frame& frame, uintptr_t link) { link_ = {link, frame.sp, 0}; }
+
   // The stack last captured, as a node of the stack tree; 0 if there is none. Under the tables
   // lock.
   uint32_t node();
@@ -86,6 +90,7 @@ class Unwinder {
   uint64_t multiplier_of_window_ = 0;  // To the power of max_frames.
   bool is_whole_ = false;              // Whether entry 1 is the thread's outermost frame.
   ReadableRange readable_;
+  arch::Frame link_;  // The link register of the frame with that stack pointer.
   std::array<RecentStep, 512> recent_steps_;
 };
 

@@ -1,4 +1,4 @@
-// The functions of arch.h that change stacks.
+// The functions of arch.h that cannot be written in C++.
 #include <sys/syscall.h>
 
 #define FUNCTION(name) .globl name; .hidden name; .type name, @function; name: .cfi_startproc
@@ -42,5 +42,10 @@ FUNCTION(heapledger_signal_return)
         mov $SYS_rt_sigreturn, %rax
         syscall
 END(heapledger_signal_return)
+
+FUNCTION(heapledger_static_tls_offset)
+        mov 8(%rax), %rax
+        ret
+END(heapledger_static_tls_offset)
 
         .section .note.GNU-stack, "", @progbits
