@@ -1,6 +1,14 @@
-#include <sys/resource.h>
-
 #include "check.h"
+
+// Not getrusage, which also counts the program that started this one.
+static long peak_resident_kib(void) {
+  char line[256];
+  long kib = 1L << 40;
+  FILE* status = fopen("/proc/self/status", "r");
+  while (fgets(line, sizeof line, status)) sscanf(line, "VmHWM: %ld", &kib);
+  fclose(status);
+  return kib;
+}
 
 NOINLINE static void leak_at_end(void) { LEAK(691); }
 
@@ -14,9 +22,7 @@ int main(void) {
   grown = realloc(grown, size);
   check(grown && grown[size / 4] == 7, "realloc");
   free(grown);
-  struct rusage usage;
-  getrusage(RUSAGE_SELF, &usage);
-  check(usage.ru_maxrss < 200 << 10, "under 200 MiB resident");
+  check(peak_resident_kib() < 200 << 10, "under 200 MiB resident");
   leak_at_end();
   return failures;
 }
