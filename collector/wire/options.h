@@ -31,6 +31,7 @@ inline constexpr uint64_t kMostSampleBytes = uint64_t{1} << 30;
 struct Options {
   Mode mode = Mode::kFull;
   uint64_t sample_bytes = uint64_t{512} << 10;
+  uint64_t sample_seed = 0;
   std::string_view guard;  // A list that for_each_guard_rule accepts.
   GuardSide guard_side = GuardSide::kRear;
   OnError on_error = OnError::kContinue;
@@ -51,7 +52,7 @@ struct OptionSpec {
   bool (*parse)(std::string_view text, Options& options);  // Changes nothing if it fails.
 };
 
-inline constexpr std::array<OptionSpec, 11> kOptionSpecs = {{
+inline constexpr std::array<OptionSpec, 12> kOptionSpecs = {{
     {"mode", "HEAPLEDGER_MODE", "full|track|sample", "full",
      "track records every allocation with its stack and canaries; full also poisons and "
      "quarantines freed blocks and keeps the stack that freed them; sample records a few and "
@@ -66,6 +67,11 @@ inline constexpr std::array<OptionSpec, 11> kOptionSpecs = {{
        if (!parse_size(text, bytes) || bytes < 1 || bytes > kMostSampleBytes) return false;
        options.sample_bytes = bytes;
        return true;
+     }},
+    {"sample-seed", "HEAPLEDGER_SAMPLE_SEED", "NUMBER", "0",
+     "other than 0, makes a program that repeats its calls sample the same ones in every run",
+     [](std::string_view text, Options& options) {
+       return parse_number(text, 10, options.sample_seed);
      }},
     {"guard", "HEAPLEDGER_GUARD", "all|site:ID|module:GLOB|size:MIN-MAX|sample:N,...", "",
      "put the blocks that match any entry against guard pages, so that a bad read or write stops "

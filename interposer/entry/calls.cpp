@@ -30,11 +30,32 @@ void* resize_outside_gate(void* pointer, const Request& request) {
   return block;
 }
 
+// Inside the gate. In sample mode this uses up the call's chance.
+Counting counting_for(const Request& request, const arch::Frame& caller) {
+  if (!sampling::is_on() ||
+      (request.entry == wire::Entry::kCalloc && sampling::loader_code.contains(caller.pc))) {
+    return Counting::kExact;
+  }
+  return sampling::takes(request.size) ? sampling::rounding_for(request.size) : Counting::kNothing;
+}
+
 }  // namespace
+
+[[gnu::noinline]] void* try_sample(Request request, const arch::Frame& caller) {
+  const Gate gate;
+  if (!gate) return nullptr;
+  request.counting = counting_for(request, caller);
+  if (request.counting == Counting::kNothing) return nullptr;
+  Thread& thread = gate.thread();
+  return tracking::allocate_at(
+      thread, sites::at(thread.unwinder, caller, request.entry, thread.origin), request);
+}
 
 void* allocate_untracked(const Request& request) {
   void* block = nullptr;
-  if (request.alignment > block::kAlignment) {
+  // Some allocators align their smallest blocks less.
+  if (request.alignment > block::kAlignment ||
+      (request.asks_for_alignment() && !program_allocator::is_glibc())) {
     block = call(next().memalign, request.alignment, request.size);
     if (block != nullptr && request.zeroed) std::memset(block, 0, request.size);
   } else {
@@ -66,9 +87,15 @@ void* resize(void* pointer, const Request& request, const arch::Frame& caller) {
   const Gate gate;
   if (!gate) return resize_outside_gate(pointer, request);
   using Outcome = tracking::Resized::Outcome;
-  const auto result = tracking::resize(gate.thread(), address_of(pointer), request, caller);
+  // A block stays ours even if it is not sampled again, or appending to it would keep copying it.
+  Request counted = request;
+  counted.counting = counting_for(request, caller);
+  const auto result = tracking::resize(gate.thread(), address_of(pointer), counted, caller);
   if (result.outcome == Outcome::kUntracked) {
-    return untracked(call(next().realloc, pointer, request.size));
+    void* block = untracked(call(next().realloc, pointer, request.size));
+    return block != nullptr && sampling::has_run() && counted.counting != Counting::kNothing
+               ? tracking::take_over(gate.thread(), block, counted, caller)
+               : block;
   }
   if (result.outcome == Outcome::kNoMemory) errno = ENOMEM;
   return result.block;

@@ -1,10 +1,11 @@
 // What all allocation functions have in common. Each takes `caller` from arch::caller(), in the
-// function that the program called.
+// function that the program called, or in one that it jumps to.
 #pragma once
 
 #include <cstddef>
 
 #include "interposer/heap/program_allocator.h"
+#include "interposer/heap/sampling.h"
 #include "interposer/lifecycle/gate.h"
 #include "interposer/tracking/allocate.h"
 #include "interposer/tracking/release.h"
@@ -13,9 +14,14 @@ namespace heapledger::calls {
 
 using tracking::Request;
 
+void* try_sample(Request request, const arch::Frame& caller);
+
 // Null if the call must go to the function that the program would have called.
 [[gnu::always_inline]] inline void* try_allocate(const Request& request,
                                                  const arch::Frame& caller) {
+  if (sampling::is_on()) [[unlikely]] {
+    return try_sample(request, arch::Frame(caller));
+  }
   const Gate gate;
   return gate ? tracking::allocate(gate.thread(), request, caller) : nullptr;
 }

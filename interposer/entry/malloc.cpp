@@ -101,6 +101,33 @@ size_t usable_size(void* pointer) {
 }
 
 }  // namespace libc_side
+
+// The exported functions jump to these, so that an unsampled call needs no frame.
+namespace tracked {
+
+[[gnu::noipa]] void* malloc(size_t size) {
+  if (void* block = calls::try_allocate({.size = size}, arch::caller())) [[likely]] {
+    return block;
+  }
+  return calls::allocate_untracked({.size = size});
+}
+
+[[gnu::noipa]] void free(void* pointer) {
+  if (!calls::try_release(pointer, {}, arch::caller())) [[unlikely]] {
+    program_allocator::call(next().free, pointer);
+  }
+}
+
+[[gnu::noipa]] void* calloc(size_t count, size_t size) {
+  return calls::allocate({.size = product(count, size), .entry = Entry::kCalloc, .zeroed = true},
+                         arch::caller());
+}
+
+[[gnu::noipa]] void* realloc(void* pointer, size_t size) {
+  return do_realloc(pointer, size, arch::caller());
+}
+
+}  // namespace tracked
 }  // namespace
 
 void bind_malloc_family() {
@@ -128,25 +155,22 @@ void bind_malloc_family() {
 }
 
 HEAPLEDGER_EXPORT void* malloc(size_t size) noexcept {
-  if (void* block = calls::try_allocate({.size = size}, arch::caller())) [[likely]] {
-    return block;
-  }
-  return calls::allocate_untracked({.size = size});
+  return sampling::passes_allocation(size) ? next().malloc(size) : tracked::malloc(size);
 }
 
 HEAPLEDGER_EXPORT void free(void* pointer) noexcept {
-  if (!calls::try_release(pointer, {}, arch::caller())) [[unlikely]] {
-    program_allocator::call(next().free, pointer);
-  }
+  return sampling::passes_release(pointer) ? next().free(pointer) : tracked::free(pointer);
 }
 
 HEAPLEDGER_EXPORT void* calloc(size_t count, size_t size) noexcept {
-  return calls::allocate({.size = product(count, size), .entry = Entry::kCalloc, .zeroed = true},
-                         arch::caller());
+  const bool passes = !sampling::loader_code.contains(address_of(__builtin_return_address(0))) &&
+                      sampling::passes_allocation(product(count, size));
+  return passes ? next().calloc(count, size) : tracked::calloc(count, size);
 }
 
 HEAPLEDGER_EXPORT void* realloc(void* pointer, size_t size) noexcept {
-  return do_realloc(pointer, size, arch::caller());
+  const bool passes = sampling::passes_release(pointer) && sampling::skips(size);
+  return passes ? next().realloc(pointer, size) : tracked::realloc(pointer, size);
 }
 
 HEAPLEDGER_EXPORT void* reallocarray(void* pointer, size_t count, size_t size) noexcept {
@@ -198,7 +222,8 @@ HEAPLEDGER_EXPORT void* pvalloc(size_t size) noexcept {
 }
 
 HEAPLEDGER_EXPORT size_t malloc_usable_size(void* pointer) noexcept {
-  return calls::usable_size(pointer);
+  return sampling::passes_release(pointer) ? next().usable_size(pointer)
+                                           : calls::usable_size(pointer);
 }
 
 // A program that calls these by name has been bound to libc before we could redirect anything.

@@ -8,6 +8,7 @@
 #include "interposer/entry/export.h"
 #include "interposer/heap/mappings.h"
 #include "interposer/heap/program_allocator.h"
+#include "interposer/heap/sampling.h"
 #include "interposer/lifecycle/gate.h"
 #include "interposer/scan/address_space.h"
 #include "interposer/tracking/release.h"
@@ -24,6 +25,13 @@ HEAPLEDGER_EXPORT struct mallinfo2 mallinfo2() noexcept {
   mappings::for_each([&](const mappings::Mapping& mapping) {
     if (mapping.owner == mappings::Owner::kMimalloc) obtained += resident_bytes_in(mapping.range);
   });
+  if (sampling::has_run()) {
+    // Our own figure is an estimate, and glibc's lacks only what mimalloc holds.
+    const size_t ours = obtained - info.arena - info.hblkhd;
+    info.arena += ours;
+    info.uordblks += ours;
+    return info;
+  }
   info.uordblks = threads::bytes_in_use();
   info.arena = std::max(obtained, info.uordblks);
   info.fordblks = info.arena - info.uordblks;

@@ -86,8 +86,16 @@ Result call_original(Argument... argument) {
   return reinterpret_cast<Result (*)(Argument...)>(originals[kForm])(argument...);
 }
 
+// The runtime's operator would come back to malloc, and give the block a second chance of a sample.
+[[gnu::noinline]] void* new_while_sampling(calls::Request request, const arch::Frame& caller) {
+  return is_standing_in ? calls::allocate(request, caller) : nullptr;
+}
+
 [[gnu::always_inline]] inline void* try_new(const calls::Request& request,
                                             const arch::Frame& caller) {
+  if (sampling::is_on()) [[unlikely]] {
+    return new_while_sampling(request, arch::Frame(caller));
+  }
   const Gate gate;
   return gate && is_standing_in ? tracking::allocate(gate.thread(), request, caller) : nullptr;
 }
@@ -95,7 +103,10 @@ Result call_original(Argument... argument) {
 [[gnu::noinline]] void* try_other_new(size_t size, std::align_val_t alignment, Entry entry,
                                       const arch::Frame& caller) {
   const size_t valid = calls::valid_alignment(static_cast<size_t>(alignment));
-  return try_new({valid == 0 ? SIZE_MAX : size, std::max(valid, block::kAlignment), entry}, caller);
+  calls::Request request = {valid == 0 ? SIZE_MAX : size, std::max(valid, block::kAlignment),
+                            entry};
+  request.is_aligned_new = alignment != std::align_val_t{};
+  return try_new(request, caller);
 }
 
 [[gnu::always_inline]] inline bool try_delete(void* pointer, Release how,
@@ -104,11 +115,50 @@ Result call_original(Argument... argument) {
     ensure_set_up();
     if (!is_standing_in) return false;
   }
-  return calls::try_release(pointer, how, caller);
+  if (calls::try_release(pointer, how, caller)) [[likely]] {
+    return true;
+  }
+  if (!sampling::has_run()) return false;
+  // Unsampled, and so from malloc: an allocator's sized delete might take it for another size.
+  program_allocator::call(program_allocator::next().free, pointer);
+  return true;
 }
 
 [[gnu::noinline]] bool try_other_delete(void* pointer, Release how, const arch::Frame& caller) {
   return try_delete(pointer, how, caller);
+}
+
+// The common forms jump to these, so that an unsampled call needs no frame.
+template <size_t kForm, Entry kEntry>
+[[gnu::noipa]] void* tracked_new(size_t size) {
+  void* block = try_new({.size = size, .entry = kEntry}, arch::caller());
+  return block != nullptr ? block : call_original<kForm, void*>(size);
+}
+
+template <size_t kForm, Entry kEntry, class... Size>
+[[gnu::noipa]] void tracked_delete(void* block, Size... size) {
+  if (!try_delete(block, {kEntry, size...}, arch::caller())) {
+    call_original<kForm, void>(block, size...);
+  }
+}
+
+template <size_t kForm>
+[[gnu::noipa]] void* unsampled_new(size_t size) {
+  void* block = program_allocator::next().malloc(size);
+  return block != nullptr ? block : call_original<kForm, void*>(size);
+}
+
+template <size_t kForm, Entry kEntry>
+[[gnu::always_inline]] inline void* common_new(size_t size) {
+  return is_standing_in && sampling::passes_allocation(size) ? unsampled_new<kForm>(size)
+                                                             : tracked_new<kForm, kEntry>(size);
+}
+
+template <size_t kForm, Entry kEntry, class... Size>
+[[gnu::always_inline]] inline void common_delete(void* block, Size... size) {
+  return is_standing_in && sampling::passes_release(block)
+             ? program_allocator::next().free(block)
+             : tracked_delete<kForm, kEntry>(block, size...);
 }
 
 }  // namespace
@@ -152,7 +202,27 @@ void bind_operators_of_late_runtime(const link_map& map) {
 
 }  // namespace heapledger
 
-// The forms differ only in their parameters, so two macros define all of them.
+using heapledger::common_delete;
+using heapledger::common_new;
+using heapledger::form;
+using heapledger::wire::Entry;
+
+#pragma GCC visibility push(default)
+void* operator new(size_t size) { return common_new<form("_Znwm"), Entry::kNew>(size); }
+void* operator new[](size_t size) { return common_new<form("_Znam"), Entry::kNewArray>(size); }
+void operator delete(void* block) noexcept { common_delete<form("_ZdlPv"), Entry::kDelete>(block); }
+void operator delete[](void* block) noexcept {
+  common_delete<form("_ZdaPv"), Entry::kDeleteArray>(block);
+}
+void operator delete(void* block, size_t size) noexcept {
+  common_delete<form("_ZdlPvm"), Entry::kDelete>(block, size);
+}
+void operator delete[](void* block, size_t size) noexcept {
+  common_delete<form("_ZdaPvm"), Entry::kDeleteArray>(block, size);
+}
+#pragma GCC visibility pop
+
+// The rarer forms differ only in their parameters, so two macros define all of them.
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define HEAPLEDGER_NEW(signature, name, attempt, ...)                                \
   [[gnu::visibility("default")]] void* operator signature {                          \
@@ -171,10 +241,6 @@ void bind_operators_of_late_runtime(const link_map& map) {
 using Alignment = std::align_val_t;
 using NoThrow = const std::nothrow_t&;
 
-HEAPLEDGER_NEW(new(size_t size), "_Znwm",
-               try_new({.size = size, .entry = Entry::kNew}, arch::caller()), size)
-HEAPLEDGER_NEW(new[](size_t size), "_Znam",
-               try_other_new(size, {}, Entry::kNewArray, arch::caller()), size)
 HEAPLEDGER_NEW(new(size_t size, NoThrow tag) noexcept, "_ZnwmRKSt9nothrow_t",
                try_other_new(size, {}, Entry::kNew, arch::caller()), size, &tag)
 HEAPLEDGER_NEW(new[](size_t size, NoThrow tag) noexcept, "_ZnamRKSt9nothrow_t",
@@ -191,14 +257,6 @@ HEAPLEDGER_NEW(new[](size_t size, Alignment alignment, NoThrow tag) noexcept,
                try_other_new(size, alignment, Entry::kNewArray, arch::caller()), size, alignment,
                &tag)
 
-HEAPLEDGER_DELETE(delete(void* block), "_ZdlPv",
-                  try_delete(block, {Entry::kDelete}, arch::caller()), block)
-HEAPLEDGER_DELETE(delete[] (void* block), "_ZdaPv",
-                  try_other_delete(block, {Entry::kDeleteArray}, arch::caller()), block)
-HEAPLEDGER_DELETE(delete(void* block, size_t size), "_ZdlPvm",
-                  try_delete(block, {Entry::kDelete, size}, arch::caller()), block, size)
-HEAPLEDGER_DELETE(delete[] (void* block, size_t size), "_ZdaPvm",
-                  try_other_delete(block, {Entry::kDeleteArray, size}, arch::caller()), block, size)
 HEAPLEDGER_DELETE(delete(void* block, NoThrow tag), "_ZdlPvRKSt9nothrow_t",
                   try_other_delete(block, {Entry::kDelete}, arch::caller()), block, &tag)
 HEAPLEDGER_DELETE(delete[] (void* block, NoThrow tag), "_ZdaPvRKSt9nothrow_t",

@@ -29,7 +29,7 @@ void describe(Stored& stored, const wire::Finding& facts, uintptr_t damage) {
   stored.facts.victim_count = before.victim_count;
   stored.facts.time_us = elapsed_us();
   // The bytes may be private, so a ledger from production holds none.
-  const bool keep_bytes = damage != 0 && options().mode == wire::Mode::kFull;
+  const bool keep_bytes = damage != 0 && process.mode == wire::Mode::kFull;
   const size_t bytes = keep_bytes ? std::min(stored.damaged_bytes.size(), facts.extent) : 0;
   stored.damaged_count =
       static_cast<uint32_t>(safe_copy(stored.damaged_bytes.data(), damage, bytes));

@@ -34,18 +34,31 @@ constexpr Family family_of(wire::Entry entry) {
 // Which allocator the memory came from.
 enum class Source : uint8_t { kProgram, kMimalloc };
 
+// What a block adds to its site's counters.
+enum class Counting : uint8_t {
+  kExact,
+  kNothing,      // Sampled once, but not when it was last resized.
+  kRoundedDown,  // This and the next: sampled, and so it stands for several.
+  kRoundedUp,
+};
+
 class Tag {
  public:
-  static constexpr unsigned kSiteBits = 28;
+  static constexpr unsigned kSiteBits = 26;
 
   Tag() = default;
   explicit constexpr Tag(uint32_t bits) : bits_(bits) {}
-  constexpr Tag(uint32_t site, Family family, Source source, bool extended)
-      : bits_(site << 4 | static_cast<uint32_t>(extended) << 3 |
-              static_cast<uint32_t>(source) << 2 | static_cast<uint32_t>(family)) {}
+  constexpr Tag(uint32_t site, Family family, Source source, bool extended,
+                Counting counting = Counting::kExact)
+      : bits_(site << 6 | static_cast<uint32_t>(counting) << 4 |
+              static_cast<uint32_t>(extended) << 3 | static_cast<uint32_t>(source) << 2 |
+              static_cast<uint32_t>(family)) {}
 
   [[nodiscard]] constexpr uint32_t bits() const { return bits_; }
-  [[nodiscard]] constexpr uint32_t site() const { return bits_ >> 4; }
+  [[nodiscard]] constexpr uint32_t site() const { return bits_ >> 6; }
+  [[nodiscard]] constexpr Counting counting() const {
+    return static_cast<Counting>(bits_ >> 4 & 3);
+  }
   [[nodiscard]] constexpr bool is_extended() const { return (bits_ & 8) != 0; }
   [[nodiscard]] constexpr Source source() const { return static_cast<Source>(bits_ >> 2 & 1); }
   [[nodiscard]] constexpr Family family() const { return static_cast<Family>(bits_ & 3); }

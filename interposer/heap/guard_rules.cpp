@@ -1,5 +1,7 @@
 #include "interposer/heap/guard_rules.h"
 
+#include "interposer/heap/guarded_blocks.h"
+#include "interposer/heap/sampling.h"
 #include "interposer/platform/text.h"
 #include "interposer/process/process.h"
 #include "interposer/stack/modules.h"
@@ -16,6 +18,25 @@ bool any_rule(Kind kind, FunctionRef<bool(const wire::GuardRule&)> selects) {
     found = found || (rule.kind == kind && selects(rule));
   });
   return found;
+}
+
+struct BlockRules {
+  bool is_read = false;
+  bool has_sizes = false;
+  uint64_t one_in = 0;
+};
+
+// First called for the first site, under the tables lock.
+const BlockRules& block_rules() {
+  static constinit BlockRules rules;
+  if (rules.is_read) return rules;
+  wire::for_each_guard_rule(options().guard, [](const wire::GuardRule& rule) {
+    rules.has_sizes |= rule.kind == Kind::kSize;
+    if (rule.kind == Kind::kSample && rule.one_in - 1 < rules.one_in - 1)
+      rules.one_in = rule.one_in;
+  });
+  rules.is_read = true;
+  return rules;
 }
 
 bool has_module(uint32_t stack, std::string_view glob) {
@@ -42,14 +63,21 @@ bool select_site(uint32_t stack, wire::Entry entry) {
                   [&](const wire::GuardRule& rule) { return has_module(stack, rule.module_glob); });
 }
 
-bool any_selects_by_size() {
-  return any_rule(Kind::kSize, [](const wire::GuardRule& /*rule*/) { return true; });
+bool any_selects_blocks() {
+  const BlockRules& rules = block_rules();
+  return rules.has_sizes || rules.one_in != 0;
 }
 
-bool select_size(size_t size) {
-  return any_rule(Kind::kSize, [&](const wire::GuardRule& rule) {
-    return rule.min_size <= size && size <= rule.max_size;
-  });
+bool select_block(size_t size) {
+  constexpr size_t kPoolBlocks = 4096;
+  const BlockRules& rules = block_rules();
+  if (rules.one_in != 0 && sampling::random() % rules.one_in == 0 &&
+      guarded_blocks::live_count() < kPoolBlocks) {
+    return true;
+  }
+  return rules.has_sizes && any_rule(Kind::kSize, [&](const wire::GuardRule& rule) {
+           return rule.min_size <= size && size <= rule.max_size;
+         });
 }
 
 bool glob_matches(std::string_view glob, std::string_view text) {

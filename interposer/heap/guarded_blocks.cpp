@@ -36,7 +36,7 @@ class Queue {
 };
 
 // All under the records lock.
-constinit size_t live_blocks = 0;
+constinit std::atomic<size_t> live_blocks = 0;
 constinit size_t closed_stretches = 0;
 constinit Queue<4096> freed;
 constinit size_t freed_bytes = 0;
@@ -171,6 +171,8 @@ uintptr_t allocate(size_t size, size_t alignment, bool alignment_was_asked, Tag 
   }
   return user;
 }
+
+size_t live_count() { return live_blocks; }
 
 void release(uintptr_t user, uint32_t freed_stack) {
   const Locked no_checks_meanwhile(incarnation().damage_lock);

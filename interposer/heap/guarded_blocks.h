@@ -17,6 +17,8 @@ inline constexpr uint8_t kCanary = 0x95;
 // The block is zeroed and has a record. Returns 0 if the caller must make do with canaries.
 uintptr_t allocate(size_t size, size_t alignment, bool alignment_was_asked, Tag tag);
 
+size_t live_count();
+
 void release(uintptr_t user, uint32_t freed_stack);
 
 // In a forked child, where the kernel no longer joins inherited mappings when they are opened.

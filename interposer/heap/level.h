@@ -15,9 +15,9 @@ namespace heapledger {
 
 class Level {
  public:
-  void rise(uint64_t bytes) {
-    const int64_t change = add(bytes_, static_cast<int64_t>(bytes));
-    add(blocks_, 1);
+  void rise(wire::Amount amount) {
+    const int64_t change = add(bytes_, static_cast<int64_t>(amount.bytes));
+    add(blocks_, static_cast<int64_t>(amount.blocks));
     if (change > high_bytes_.load(std::memory_order_relaxed)) {
       high_bytes_.store(change, std::memory_order_relaxed);
       high_blocks_.store(blocks_.load(std::memory_order_relaxed), std::memory_order_relaxed);
@@ -35,9 +35,9 @@ class Level {
     }
   }
 
-  void fall(uint64_t bytes) {
-    add(bytes_, -static_cast<int64_t>(bytes));
-    add(blocks_, -1);
+  void fall(wire::Amount amount) {
+    add(bytes_, -static_cast<int64_t>(amount.bytes));
+    add(blocks_, -static_cast<int64_t>(amount.blocks));
   }
 
   // For a block that was inherited through fork.

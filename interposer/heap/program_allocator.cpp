@@ -6,10 +6,10 @@
 namespace heapledger::program_allocator {
 namespace {
 
-constinit Functions next_functions;
 constinit Functions libc_functions;
 constinit const link_map* next_definer = nullptr;
 constinit bool next_is_glibc = true;
+constinit bool next_ends_chain = true;
 constinit Range next_code;
 
 Functions look_up(FunctionRef<uintptr_t(std::string_view)> address) {
@@ -35,14 +35,18 @@ void resolve() {
   next_definer = elf::next_definer("malloc");
   if (next_definer == nullptr) next_definer = elf::libc();
   next_is_glibc = next_definer == elf::libc();
+  next_ends_chain = next_functions == libc_functions;
+  for (const std::string_view mark : {"mallctl", "tc_malloc", "mi_malloc"}) {
+    next_ends_chain |= elf::Object(*next_definer).definition(mark) != nullptr;
+  }
   const Range extent = elf::loaded_extent(elf::segments_of(*next_definer));
   next_code = {next_definer->l_addr + extent.begin, next_definer->l_addr + extent.end};
 }
 
-const Functions& next() { return next_functions; }
 const Functions& of_libc() { return libc_functions; }
 const link_map* definer() { return next_definer; }
 bool is_glibc() { return next_is_glibc; }
+bool is_end_of_chain() { return next_ends_chain; }
 std::string_view name() { return is_glibc() ? "glibc" : base_name(next_definer->l_name); }
 bool has_code_at(uintptr_t address) { return !is_glibc() && next_code.contains(address); }
 

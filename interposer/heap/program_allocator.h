@@ -21,18 +21,23 @@ struct Functions {
   void* (*memalign)(size_t, size_t) = nullptr;
   void (*free)(void*) = nullptr;
   size_t (*usable_size)(void*) = nullptr;
+
+  bool operator==(const Functions&) const = default;
 };
 
 // Once, before anything else here.
 void resolve();
 
-const Functions& next();
+inline constinit Functions next_functions;
+inline const Functions& next() { return next_functions; }
 // glibc's own, for a wrapper that comes after us and reaches for the function after itself.
 const Functions& of_libc();
 
 // The object that defines it.
 const link_map* definer();
 bool is_glibc();
+// Whether it does the work itself, rather than being a wrapper that may call on.
+bool is_end_of_chain();
 std::string_view name();
 bool has_code_at(uintptr_t address);
 

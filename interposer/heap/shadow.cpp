@@ -45,6 +45,7 @@ Cell* make_cell(uintptr_t address) {
   if (address >= kAddressLimit) return nullptr;
   Branch* branch = ensure(root[address >> kBranchShift], 1);
   if (branch == nullptr) return nullptr;
+  may_have_leaf[static_cast<uint16_t>(address >> kLeafShift)] = 1;
   ensure((*branch)[(address >> kLeafShift) % branch->size()], kLeafSpan / kCellSpan);
   return cell(address);
 }

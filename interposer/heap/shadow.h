@@ -46,7 +46,8 @@ inline constexpr unsigned kLeafShift = 22;
 inline constexpr unsigned kBranchShift = 35;
 inline constexpr unsigned kAddressBits = 48;
 using Branch = std::array<std::atomic<Cell*>, size_t{1} << (kBranchShift - kLeafShift)>;
-inline constinit std::array<std::atomic<Branch*>, size_t{1} << (kAddressBits - kBranchShift)> root{};
+inline constinit std::array<std::atomic<Branch*>, size_t{1} << (kAddressBits - kBranchShift)>
+    root{};
 
 // Null if no block has ever started nearby.
 inline Cell* cell(uintptr_t address) {
@@ -62,6 +63,18 @@ inline Cell* cell(uintptr_t address) {
     return nullptr;
   }
   return leaf + ((address & ((uintptr_t{1} << kLeafShift) - 1)) >> kCellShift);
+}
+
+// Not 0 for the stretches that have a leaf, and for a few others.
+inline constinit std::array<uint8_t, size_t{1} << 16> may_have_leaf{};
+
+// Whether no block of ours is at this address or ever was. Mostly a single load.
+inline bool is_blank(uintptr_t address) {
+  if (may_have_leaf[static_cast<uint16_t>(address >> kLeafShift)] == 0) [[likely]] {
+    return true;
+  }
+  const Cell* found = cell(address);
+  return found == nullptr || found->load(std::memory_order_relaxed) == 0;
 }
 
 // Null when out of memory.

@@ -33,7 +33,7 @@ uint64_t flags_for(uint32_t stack, wire::Entry entry) {
   }
   if (options().guard.empty() || wire::is_mapping(entry)) return 0;
   if (guard_rules::select_site(stack, entry)) return SiteHandle::kGuarded;
-  return guard_rules::any_selects_by_size() ? SiteHandle::kMayBeGuarded : 0;
+  return guard_rules::any_selects_blocks() ? SiteHandle::kMayBeGuarded : 0;
 }
 
 }  // namespace

@@ -27,6 +27,7 @@ struct Thread {
   Level level;
   Unwinder unwinder;
   Quarantine quarantine;
+  SiteCounters spreads;  // Of sampled blocks (heap/sampling.h), in place of their bytes.
 
   Thread* next = nullptr;
   uint32_t generation = 0;  // Of the process that it belongs to.

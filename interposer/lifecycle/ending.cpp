@@ -5,6 +5,7 @@
 #include "interposer/elf/link_chain.h"
 #include "interposer/faults/crash.h"
 #include "interposer/faults/sweep.h"
+#include "interposer/heap/sampling.h"
 #include "interposer/heap/sites.h"
 #include "interposer/lifecycle/gate.h"
 #include "interposer/lifecycle/signal_handlers.h"
@@ -28,6 +29,7 @@ enum Stage : uint32_t { kRunning, kEnding, kEnded };
 constinit std::atomic<uint32_t> stage = kRunning;
 constinit std::atomic<uintptr_t> ending_thread = 0;
 constinit std::atomic<bool> crashing = false;
+constinit std::atomic<bool> has_run_destructors = false;
 constinit ThreadState state_at_exit;
 
 // The thread that ends the process may have very little stack left.
@@ -58,6 +60,11 @@ void conclude(wire::End end, FunctionRef<void(stream::Ending&)> last_work) {
     while (stage == kEnding && ending_thread != arch::thread_pointer()) {
       futex_wait(stage, kEnding, kSecond);
     }
+    // Natively this thread would be gone by now, rather than tripping over what was destroyed.
+    if (has_run_destructors && end.how == Ending::kSignal &&
+        ending_thread != arch::thread_pointer()) {
+      sleep_us(10 * kSecond);
+    }
     stream::close(ending);
     return;
   }
@@ -78,25 +85,23 @@ void check_and_scan(const ThreadState& self, stream::Ending& ending) {
   // The scan reads /proc, and the program may have used up its descriptors.
   const DescriptorLimitLift lift;
   stream::stop_measuring();
+  if (has_run_destructors) world::let_others_settle();
   ending.memory = account_for_memory();
-  if (options().leak_scan && sites::last() < sites::first_own()) {
+  if (options().leak_scan && !sampling::has_run() && sites::last() < sites::first_own()) {
     // A child that has allocated nothing has nothing to lose, however large its parent's heap.
     sweep::everything({wire::Noticed::kAtExit, 0});
-    ending.classes.emplace();
+    ending.scan.emplace();
     return;
   }
-  std::string_view failure = "it is turned off";
-  if (options().guard_side == wire::GuardSide::kExact) {
-    failure = "--guard-side=exact misaligns blocks";
-  } else if (options().leak_scan) {
-    failure = world::stop();
-  }
+  std::string_view failure = why_scan_is_impossible();
+  if (sampling::is_on()) failure = "sample mode does not know most blocks";
+  if (!options().leak_scan) failure = "it is turned off";
+  if (failure.empty()) failure = world::stop();
   sweep::everything({wire::Noticed::kAtExit, 0});
   if (failure.empty()) {
     const LeakScan scan = scan_for_leaks(self);
     failure = scan.failure;
-    if (failure.empty()) ending.classes = scan.by_site;
-    ending.scan_duration_us = scan.duration_us;
+    if (failure.empty()) ending.scan = {scan.by_site, scan.duration_us};
   }
   if (!failure.empty()) note_no_scan(failure);
 }
@@ -142,6 +147,7 @@ void by_exit(int status) {
 void after_exit_handlers(int status) {
   set_up_if_child();
   if (!may_act()) return;
+  has_run_destructors = true;
   const wire::End end = end_of(Ending::kExit, status & 0xff);
   ThreadState self = ThreadState::calling({});
   if (state_at_exit.control_block == arch::thread_pointer()) {
@@ -197,7 +203,7 @@ Attempt Attempt::to_exec(std::string_view program) {
       const SignalBlock blocked;
       sweep::everything({wire::Noticed::kAtExit, 0});
     }
-    stream::close({{Ending::kExec, 0, program}, {}, 0, {}});
+    stream::close({{Ending::kExec, 0, program}, {}, {}});
   } else if (!Gate::is_shut() && is_vfork_child()) {
     notes::add_spawned(program);
   }
@@ -205,12 +211,12 @@ Attempt Attempt::to_exec(std::string_view program) {
 }
 
 Attempt Attempt::to_exit() {
-  if (may_act()) stream::close({end_of(Ending::kExit, 0), {}, 0, {}});
+  if (may_act()) stream::close({end_of(Ending::kExit, 0), {}, {}});
   return {};
 }
 
 Attempt Attempt::to_be_killed() {
-  if (may_act()) stream::close({end_of(Ending::kSignal, SIGKILL), {}, 0, {}});
+  if (may_act()) stream::close({end_of(Ending::kSignal, SIGKILL), {}, {}});
   return {};
 }
 
@@ -233,6 +239,7 @@ bool is_crashing() { return crashing; }
 
 void forget() {
   crashing = false;
+  has_run_destructors = false;
   stage = kRunning;
   ending_thread = 0;
   state_at_exit = {};

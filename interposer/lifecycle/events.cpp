@@ -1,7 +1,9 @@
 #include "interposer/process/events.h"
 
+#include "interposer/heap/sampling.h"
 #include "interposer/lifecycle/ending.h"
 #include "interposer/lifecycle/finding_message.h"
+#include "interposer/lifecycle/requests.h"
 #include "interposer/lifecycle/startup.h"
 #include "interposer/lifecycle/timer.h"
 #include "interposer/process/process.h"
@@ -23,6 +25,7 @@ void time_passed() {
   const uint64_t now = clock_us(CLOCK_MONOTONIC_COARSE);
   uint64_t last = last_update_us;
   if (now - last >= 50 * kMillisecond && last_update_us.compare_exchange_strong(last, now)) {
+    requests::serve(requests::Caller::kProgram);
     stream::update();
   }
 }
@@ -44,7 +47,8 @@ void module_loaded(uint32_t module) {
 
 void module_ran(uint32_t module) {
   const link_map* map = modules::get(module).map;
-  if (map != nullptr) bind_late_entry_points(*map);
+  // A sample may see a module long after it was loaded, when it is too late to bind it.
+  if (map != nullptr && !sampling::has_run()) bind_late_entry_points(*map);
 }
 
 }  // namespace heapledger::events

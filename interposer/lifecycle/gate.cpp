@@ -4,6 +4,7 @@
 
 #include "interposer/lifecycle/fork.h"
 #include "interposer/lifecycle/startup.h"
+#include "interposer/tracking/release.h"
 
 namespace heapledger {
 namespace {
@@ -48,6 +49,7 @@ Thread* Gate::enter_slowly() {
     thread->epoch = incarnation().epoch;
     thread->unwinder.forget();
     thread->heap.refresh();
+    if (!tracking::quarantines()) tracking::empty_quarantine(*thread);
   }
   tls.is_setting_up = false;
   return thread;

@@ -5,9 +5,11 @@
 
 #include "interposer/elf/link_chain.h"
 #include "interposer/heap/program_allocator.h"
+#include "interposer/heap/sampling.h"
 #include "interposer/heap/sites.h"
 #include "interposer/lifecycle/ending.h"
 #include "interposer/lifecycle/gate.h"
+#include "interposer/lifecycle/requests.h"
 #include "interposer/lifecycle/signal_handlers.h"
 #include "interposer/lifecycle/timer.h"
 #include "interposer/platform/text.h"
@@ -58,6 +60,8 @@ void start_up() {
   sites::start_own();
   mimalloc::load();
   bind_entry_points();
+  sampling::prepare();
+  requests::set_mode(options().mode);
   stream::open();
   for (uint32_t module = 1; module <= modules::count(); ++module) {
     stream::pass_module_file(module, false);
@@ -82,6 +86,7 @@ void register_with_libc() {
       nullptr, nullptr,
       [] {
         if (incarnation().pid != process_id()) wipe_incarnation();
+        sampling::forget_sequence();
       },
       nullptr);
 }

@@ -7,9 +7,9 @@
 
 #include "interposer/faults/sweep.h"
 #include "interposer/lifecycle/ending.h"
-#include "interposer/platform/arena.h"
+#include "interposer/lifecycle/requests.h"
 #include "interposer/process/process.h"
-#include "interposer/process/thread_local.h"
+#include "interposer/process/thread_layout.h"
 #include "interposer/transport/hidden_descriptor.h"
 #include "interposer/transport/stream.h"
 
@@ -22,8 +22,7 @@ constexpr uint64_t kLongestInterval = 100 * kMillisecond;
 constinit std::atomic<uint32_t> tid = 0;  // Set and cleared by the kernel.
 constinit std::atomic<uint32_t> should_stop = 0;
 constinit std::atomic<bool> is_wanted = false;
-constinit uintptr_t stack = 0;
-constinit uintptr_t control_block = 0;
+constinit thread_layout::BareThread memory;
 
 // Short at first, so that a short run has a timeline too.
 uint64_t interval() { return std::clamp(elapsed_us() / 16, 10 * kMillisecond, kLongestInterval); }
@@ -52,6 +51,7 @@ void run() {
     if (now < next_update) {
       backlog = stream::send_backlog();
     } else {
+      requests::serve(requests::Caller::kTimer);
       backlog = stream::update();
       next_update = now + interval();
     }
@@ -64,27 +64,17 @@ void run() {
   }
 }
 
-// The control block points to itself, as the ABI asks, and has zeros where our own thread-local
-// variable would be.
-bool prepare_memory() {
-  const size_t below = align_up(arch::thread_pointer() - address_of(&tls), page_size());
-  stack = address_of(arena::allocate(kStackBytes + below + page_size()));
-  if (stack == 0) return false;
-  control_block = stack + kStackBytes + below;
-  *pointer_to<uintptr_t>(control_block) = control_block;
-  return true;
-}
-
 void spawn() {
   if (forbidden_calls[SYS_clone] || forbidden_calls[SYS_exit]) return;
-  if (stack == 0 && !prepare_memory()) return;
+  if (memory.stack_top == 0) memory = thread_layout::make_bare_thread(kStackBytes);
+  if (memory.stack_top == 0) return;
   constexpr unsigned long kFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND |
                                    CLONE_THREAD | CLONE_SYSVSEM | CLONE_SETTLS |
                                    CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
   const SignalBlock inherited_by_the_thread;
   should_stop = 0;
-  arch::heapledger_clone(kFlags, pointer_to(stack + kStackBytes), &tid, pointer_to(control_block),
-                         run);
+  arch::heapledger_clone(kFlags, pointer_to(memory.stack_top), &tid,
+                         pointer_to(memory.control_block), run);
 }
 
 void join() {

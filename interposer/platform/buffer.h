@@ -72,4 +72,15 @@ class Buffer {
   bool failed_ = false;
 };
 
+// One whose memory goes back to the system with it.
+template <class T>
+class ScratchBuffer : public Buffer<T> {
+ public:
+  ScratchBuffer() = default;
+  explicit ScratchBuffer(const Buffer<T>& items) : Buffer<T>(items) {}
+  ~ScratchBuffer() { this->release(); }
+  ScratchBuffer(const ScratchBuffer&) = delete;
+  ScratchBuffer& operator=(const ScratchBuffer&) = delete;
+};
+
 }  // namespace heapledger

@@ -31,7 +31,8 @@ struct Incarnation {
 struct ProcessState {
   Incarnation* incarnation;
   wire::Options options;
-  uint64_t start_us = 0;  // On the monotonic clock.
+  std::atomic<wire::Mode> mode = wire::Mode::kFull;  // Now; the option is that at the start.
+  uint64_t start_us = 0;                             // On the monotonic clock.
   // Counts the forks between the program's start and this process.
   uint32_t generation = 0;
   // Until then every alternate signal stack is ours, and so is known to be mapped and roomy.

@@ -13,6 +13,9 @@ struct Thread;
 struct ThreadLocal {
   Thread* thread = nullptr;
   uintptr_t signal_stack = 0;  // Ours, if we have given the thread one.
+  uint64_t bytes_before_sample = 0;
+  uint64_t random_state = 0;
+  bool has_drawn_sample = false;
   bool is_setting_up = false;
   // Set while the program's allocator runs for us. Whatever it calls in turn is its own business.
   bool in_program_allocator = false;

@@ -35,7 +35,7 @@ class AddressSpace {
   void for_each_written(Range range, bool is_shared, FunctionRef<void(Range)> visit) const;
 
  private:
-  Buffer<Region> regions_;  // Read first, so that one free descriptor is enough.
+  ScratchBuffer<Region> regions_;  // Read first, so that one free descriptor is enough.
   File page_map_;
 };
 

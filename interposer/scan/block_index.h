@@ -56,7 +56,7 @@ class BlockIndex {
   [[nodiscard]] uintptr_t search(uintptr_t word) const;
 
   Range bounds_;
-  Buffer<Range> large_;
+  ScratchBuffer<Range> large_;
 };
 
 }  // namespace heapledger

@@ -3,8 +3,11 @@
 #include <array>
 
 #include "interposer/heap/mappings.h"
+#include "interposer/heap/sampling.h"
 #include "interposer/heap/sites.h"
 #include "interposer/heap/thread.h"
+#include "interposer/process/notes.h"
+#include "interposer/process/process.h"
 #include "interposer/scan/marker.h"
 #include "interposer/scan/roots.h"
 
@@ -31,13 +34,20 @@ void tally(std::span<wire::Classes> by_site) {
   shadow::for_each_in({0, shadow::kAddressLimit}, shadow::Among::kLive, [&](uintptr_t user) {
     const auto block = BlockIndex::describe(user);
     const size_t index = block ? size_t{block->tag.site()} - sites::first_own() : SIZE_MAX;
-    if (index < by_site.size())
-      class_for(by_site[index], BlockIndex::mark(user)) += {block->size, 1};
+    if (index < by_site.size()) {
+      class_for(by_site[index], BlockIndex::mark(user)) +=
+          sampling::weight_of(block->size, block->tag.counting()).amount;
+    }
     BlockIndex::set_mark(user, Mark::kUnreached);
   });
 }
 
 }  // namespace
+
+std::string_view why_scan_is_impossible() {
+  const bool misaligns = options().guard_side == wire::GuardSide::kExact;
+  return misaligns ? "--guard-side=exact misaligns blocks" : "";
+}
 
 LeakScan scan_for_leaks(const ThreadState& self) {
   const uint64_t start = clock_us();
@@ -49,13 +59,19 @@ LeakScan scan_for_leaks(const ThreadState& self) {
   }
   BlockIndex blocks;
   Marker marker(space, blocks);
-  Buffer<wire::Classes> by_site;
+  static constinit Buffer<wire::Classes> by_site;
+  by_site.zero_all();
   const bool is_complete =
       blocks.build() &&
       for_each_root(space, blocks, self, [&](Range words) { marker.add_root(words); }) &&
       marker.finish() && by_site.resize(sites::last() + 1 - sites::first_own());
   tally({by_site.begin(), by_site.end()});
   if (!is_complete) result.failure = "there was not enough memory";
+  if (is_complete && sampling::has_run()) {
+    notes::add(wire::NoteKind::kOther,
+               "The leak scan had to take all unsampled memory, free or not, for a root. What it "
+               "calls lost is lost, but some of what it calls reachable may be lost too.");
+  }
   result.by_site = {by_site.begin(), by_site.end()};
   result.duration_us = clock_us() - start;
   return result;
@@ -76,7 +92,9 @@ std::optional<wire::Memory> account_for_memory() {
   });
   arena::for_each_mapping([&](Range range) { memory.tool_bytes += resident_bytes_in(range); });
   constexpr uint64_t kUsualRearBytes = 16;
-  memory.tool_bytes += Level::published_blocks() * (block::kHeaderBytes + kUsualRearBytes);
+  if (!sampling::has_run()) {
+    memory.tool_bytes += Level::published_blocks() * (block::kHeaderBytes + kUsualRearBytes);
+  }
   for (const Thread* thread = threads::first(); thread != nullptr; thread = thread->next) {
     memory.tool_bytes += thread->quarantine.held_bytes();
   }

@@ -1,4 +1,4 @@
-// The leak scan and the account of resident memory, for a process that is ending.
+// The leak scan and the account of resident memory.
 #pragma once
 
 #include <optional>
@@ -12,12 +12,15 @@ namespace heapledger {
 
 struct LeakScan {
   std::string_view failure;  // Why there is no result, or empty.
-  // From sites::first_own() on. The entries' own site numbers are not set.
+  // From sites::first_own() on. The entries' own site numbers are not set. Valid until the next.
   std::span<const wire::Classes> by_site;
   uint64_t duration_us = 0;
 };
 
-// With the world stopped. `self` is the calling thread as the program left it.
+// Empty if one can be tried.
+std::string_view why_scan_is_impossible();
+
+// With the world stopped. `self` is the calling thread as the program left it, or empty for ours.
 LeakScan scan_for_leaks(const ThreadState& self);
 
 // Empty if /proc cannot be read.

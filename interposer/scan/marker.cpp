@@ -76,16 +76,16 @@ bool Marker::stands_for_start(uintptr_t pointer, uintptr_t user) const {
 }
 
 bool Marker::is_vtable(uintptr_t address) const {
-  using Kind = AddressSpace::Region::Kind;
+  constexpr auto kFile = AddressSpace::Region::Kind::kFile;
   const auto* table = address % 8 == 0 ? space_.region_at(address) : nullptr;
-  if (table == nullptr || table->kind != Kind::kFile || table->shared || !is_readable(address)) {
+  if (table == nullptr || table->kind != kFile || table->shared || !is_readable(address)) {
     return false;
   }
   // Abstract classes leave the slots of their destructors empty.
   const uintptr_t end = std::min(address + 32, align_up(address + 1, page_size()));
   while (address + 8 < end && block::load(address) == 0) address += 8;
   const auto* code = space_.region_at(block::load(address));
-  return code != nullptr && code->executable && code->kind == Kind::kFile;
+  return code != nullptr && code->executable && code->kind == kFile;
 }
 
 }  // namespace heapledger

@@ -9,9 +9,6 @@ namespace heapledger {
 class Marker {
  public:
   Marker(const AddressSpace& space, const BlockIndex& blocks) : space_(space), blocks_(blocks) {}
-  ~Marker() { pending_.release(); }
-  Marker(const Marker&) = delete;
-  Marker& operator=(const Marker&) = delete;
 
   void add_root(Range words);
 
@@ -30,7 +27,7 @@ class Marker {
 
   const AddressSpace& space_;
   const BlockIndex& blocks_;
-  Buffer<uintptr_t> pending_;
+  ScratchBuffer<uintptr_t> pending_;
   uintptr_t leader_ = 0;  // The lost block whose dependants are being marked.
 };
 

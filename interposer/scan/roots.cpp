@@ -5,8 +5,8 @@
 #include "interposer/heap/mappings.h"
 #include "interposer/heap/program_allocator.h"
 #include "interposer/heap/thread.h"
-#include "interposer/platform/safe_memory.h"
 #include "interposer/process/environment.h"
+#include "interposer/process/thread_layout.h"
 #include "interposer/stack/modules.h"
 
 namespace heapledger {
@@ -75,12 +75,12 @@ class RootFinder {
 
  private:
   void for_each_thread(FunctionRef<void(const ThreadState&)> visit) const {
-    visit(self_);
+    if (self_.control_block != 0) visit(self_);
     world::for_each_stopped(visit);
   }
 
   void exclude_dead_stacks() {
-    Buffer<uintptr_t> running;
+    ScratchBuffer<uintptr_t> running;
     bool first_stack_is_used = false;
     for_each_thread([&](const ThreadState& thread) {
       running.push_back(thread.control_block);
@@ -92,13 +92,9 @@ class RootFinder {
     });
     if (running.failed()) return;
     std::ranges::sort(running);
-    // libc keeps the stacks of ended threads for later ones, or has unmapped them by now.
     threads::for_each_stack([&](Range stack) {
-      uintptr_t self_pointer = 0;
-      if (!std::ranges::binary_search(running, stack.end) && safe_load(stack.end, self_pointer) &&
-          self_pointer == stack.end) {
-        excluded_.push_back(stack);
-      }
+      if (std::ranges::binary_search(running, stack.end)) return;
+      thread_layout::for_each_dead_part(stack, [&](Range dead) { excluded_.push_back(dead); });
     });
     const Region* first_stack = space_.region_at(environment::first_stack_top());
     if (!first_stack_is_used && first_stack != nullptr) {
@@ -135,6 +131,7 @@ class RootFinder {
 
   void visit_thread(const ThreadState& thread, FunctionRef<void(Range)> visit) const {
     visit({address_of(thread.registers.begin()), address_of(thread.registers.end())});
+    visit(thread.signal_frame);
     // It may be running in a handler on our signal stack, or on a fiber's stack inside a block.
     const uintptr_t sp = thread.registers[arch::kStackPointer];
     uintptr_t top = thread.signal_stack.contains(sp) ? thread.signal_stack.end : 0;
@@ -147,8 +144,8 @@ class RootFinder {
   const AddressSpace& space_;
   const BlockIndex& blocks_;
   const ThreadState& self_;
-  Buffer<Range> excluded_;
-  Buffer<Range> included_;  // The program's own, inside an excluded region.
+  ScratchBuffer<Range> excluded_;
+  ScratchBuffer<Range> included_;  // The program's own, inside an excluded region.
 };
 
 }  // namespace

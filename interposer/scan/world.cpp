@@ -12,6 +12,7 @@
 #include "interposer/platform/word_map.h"
 #include "interposer/process/process.h"
 #include "interposer/process/thread_local.h"
+#include "interposer/scan/interrupted_call.h"
 
 namespace heapledger {
 
@@ -45,6 +46,7 @@ struct Other {
   int tid = 0;
   Status status = Status::kToAsk;
   ThreadState state;
+  InterruptedCall call;
 };
 
 struct KernelAction {
@@ -57,11 +59,21 @@ struct KernelAction {
 constinit StableVector<Other, 8, 20> others;
 constinit WordMap known_tids;
 constinit KernelAction libc_action;
-constinit std::atomic<uint32_t> is_stopped = 0;
+constinit std::atomic<uint32_t> pause_number = 0;  // Odd while the world is stopped.
+constinit std::atomic<bool> goes_on = false;
 constinit std::atomic<uint32_t> answers = 0;
 constinit std::atomic<bool> stop_even_if_busy = false;
 
 std::atomic_ref<Status> status_of(Other& other) { return std::atomic_ref(other.status); }
+
+// The kernel's frame ends at the top of the signal stack, or below the interrupted code's own.
+Range frame_of(const ucontext_t& context) {
+  const uintptr_t start = address_of(&context);
+  const uintptr_t signal_stack = address_of(context.uc_stack.ss_sp);
+  const Range alternate = {signal_stack, signal_stack + context.uc_stack.ss_size};
+  const uintptr_t sp = arch::interrupted_frame(context).sp;
+  return {start, alternate.contains(start) && !alternate.contains(sp) ? alternate.end : sp};
+}
 
 void on_stop_signal(int signal, siginfo_t* info, void* held_context) {
   if (info->si_code != SI_QUEUE) {
@@ -70,17 +82,25 @@ void on_stop_signal(int signal, siginfo_t* info, void* held_context) {
   }
   const auto number = static_cast<uint32_t>(info->si_value.sival_int);
   if (number == 0 || number > others.size()) return;
-  const auto& context = *static_cast<const ucontext_t*>(held_context);
+  auto& context = *static_cast<ucontext_t*>(held_context);
+  const uint32_t pause = pause_number;
+  const bool will_go_on = goes_on;
+  const InterruptedCall call = others[number].call;
   const bool is_busy = tls.is_setting_up || (tls.thread != nullptr && tls.thread->is_busy);
   // One that is blocked in there would only be handed an EINTR.
   const bool declines = is_busy && !stop_even_if_busy && !arch::interrupted_a_system_call(context);
   if (!declines) others[number].state = ThreadState::interrupted(context);
+  if (!declines && will_go_on) others[number].state.signal_frame = frame_of(context);
   status_of(others[number]) = declines ? Status::kToAsk : Status::kStopped;
   ++answers;
   futex_wake(answers);
   if (declines) return;
-  while (is_stopped != 0) futex_wait(is_stopped, 1, kSecond);
-  if (arch::interrupted_a_system_call(context)) sleep_us(10 * kSecond);
+  while (pause % 2 != 0 && pause_number == pause) futex_wait(pause_number, pause, kSecond);
+  if (will_go_on) {
+    call.repeat_in(context);
+  } else if (arch::interrupted_a_system_call(context)) {
+    sleep_us(10 * kSecond);
+  }
 }
 
 bool install_handler() {
@@ -94,38 +114,54 @@ bool install_handler() {
   return true;
 }
 
-// Returns how many are new, or -1.
-int list_threads(bool first_thread_ended) {
+// Visits the other threads until `visit` returns false. False then, or if they cannot be listed.
+bool for_each_other_thread(FunctionRef<bool(int tid)> visit) {
   const File folder("/proc/self/task", O_RDONLY | O_DIRECTORY);
   alignas(dirent64) std::array<char, 4096> entries;
-  int added = 0;
+  const auto self = static_cast<uint64_t>(thread_id());
   for (;;) {
     const long got = kernel(SYS_getdents64, folder.descriptor(), entries.data(), entries.size());
-    if (got <= 0) return got == 0 ? added : -1;
+    if (got <= 0) return got == 0;
     for (long at = 0; at < got;) {
       const auto& entry = *reinterpret_cast<const dirent64*>(&entries[static_cast<size_t>(at)]);
       at += entry.d_reclen;
       uint64_t tid = 0;
-      if (!wire::parse_number(entry.d_name, 10, tid) || known_tids.find(tid) != 0) continue;
-      known_tids.set(tid, 1);
-      Other other;
-      other.tid = static_cast<int>(tid);
-      if (other.tid == thread_id() || (other.tid == process_id() && first_thread_ended)) continue;
-      if (others.append(other) == 0) return -1;
-      ++added;
+      if (!wire::parse_number(entry.d_name, 10, tid) || tid == self) continue;
+      if (!visit(static_cast<int>(tid))) return false;
     }
   }
 }
 
-// Such as io_uring's, which never run the program's code and take no signals.
-bool is_kernel_worker_or_ended(int tid) {
+// Returns how many are new, or -1.
+int list_threads(bool first_thread_ended) {
+  int added = 0;
+  const bool is_complete = for_each_other_thread([&](int tid) {
+    if (known_tids.find(static_cast<uint64_t>(tid)) != 0) return true;
+    known_tids.set(static_cast<uint64_t>(tid), 1);
+    if (tid == process_id() && first_thread_ended) return true;
+    Other other;
+    other.tid = tid;
+    ++added;
+    return others.append(other) != 0;
+  });
+  return is_complete ? added : -1;
+}
+
+bool status_has(int tid, std::string_view words) {
   Text<64> path;
   path << "/proc/self/task/" << tid << "/stat";
   std::array<char, 128> scratch;
   const File file(path.c_str());
-  const std::string_view text = read_start(file.descriptor(), scratch);
-  return !thread_exists(tid) || text.find("(iou-") != std::string_view::npos ||
-         text.find(") Z ") != std::string_view::npos;
+  return read_start(file.descriptor(), scratch).find(words) != std::string_view::npos;
+}
+
+// Such as io_uring's, which never run the program's code and take no signals.
+bool is_kernel_worker_or_ended(int tid) {
+  return !thread_exists(tid) || status_has(tid, "(iou-") || status_has(tid, ") Z ");
+}
+
+uint64_t processor_time_of_others() {
+  return clock_us(CLOCK_PROCESS_CPUTIME_ID) - clock_us(CLOCK_THREAD_CPUTIME_ID);
 }
 
 void ask(uint32_t number) {
@@ -134,6 +170,7 @@ void ask(uint32_t number) {
   info.si_code = SI_QUEUE;
   info.si_value.sival_int = static_cast<int>(number);
   Other& other = others[number];
+  if (goes_on) other.call = InterruptedCall::of_thread(other.tid);
   status_of(other) = Status::kAsked;
   const long result = kernel(SYS_rt_tgsigqueueinfo, process_id(), other.tid, kStopSignal, &info);
   if (result != 0) status_of(other) = result == -ESRCH ? Status::kGone : Status::kToAsk;
@@ -169,7 +206,24 @@ bool stop_listed() {
 
 }  // namespace
 
-std::string_view stop() {
+void let_others_settle() {
+  constexpr uint64_t kMostProcessorTime = 4 * kMillisecond;
+  constexpr uint64_t kLongestWait = 100 * kMillisecond;
+  const auto any_can_run = [] {
+    bool found = false;
+    for_each_other_thread([&](int tid) { return !(found = status_has(tid, ") R ")); });
+    return found;
+  };
+  if (!any_can_run()) return;
+  const uint64_t deadline = clock_us() + kLongestWait;
+  const uint64_t allowance = processor_time_of_others() + kMostProcessorTime;
+  do {
+    sleep_us(100);
+  } while (processor_time_of_others() < allowance && clock_us() < deadline && any_can_run());
+}
+
+std::string_view stop(Afterwards afterwards) {
+  goes_on = afterwards == Afterwards::kGoOn;
   others.clear();
   known_tids.clear();
   ProcessStatus status;
@@ -183,7 +237,7 @@ std::string_view stop() {
     return "/proc belongs to another PID namespace";
   }
   if (!install_handler()) return "its threads cannot be signalled";
-  is_stopped = 1;
+  pause_number |= 1;
   // A thread may start another before it stops.
   for (int added = 1; added != 0;) {
     added = list_threads(status.first_thread_ended);
@@ -200,7 +254,9 @@ void for_each_stopped(FunctionRef<void(const ThreadState&)> visit) {
 }
 
 void resume() {
-  if (is_stopped.exchange(0) != 0) futex_wake(is_stopped);
+  if (pause_number % 2 == 0) return;
+  ++pause_number;
+  futex_wake(pause_number);
 }
 
 }  // namespace world

@@ -18,6 +18,7 @@ struct ThreadState {
   uintptr_t control_block = 0;
   Range stack;  // Its own, if known.
   Range signal_stack;
+  Range signal_frame;  // With the vector registers, for a thread that was stopped in mid-work.
 
   // Of the calling thread, at a signal or in a call.
   static ThreadState interrupted(const ucontext_t& context);
@@ -28,12 +29,18 @@ namespace world {
 
 inline constexpr int kStopSignal = 33;
 
-// Once in a process. Returns why it failed, or nothing; some threads may be stopped even so.
-std::string_view stop();
+// At exit. A thread pool that its destructor has told to end may still have to free what it holds,
+// so threads that can run get about as long as one preemption of this one would have given them.
+void let_others_settle();
+
+enum class Afterwards : uint8_t { kEnd, kGoOn };
+
+// One thread at a time. Returns why it failed, or nothing; some threads may be stopped even so.
+std::string_view stop(Afterwards afterwards = Afterwards::kEnd);
 void for_each_stopped(FunctionRef<void(const ThreadState&)> visit);
 
-// For a process that is about to exit. A thread whose system call was interrupted sleeps on for a
-// while, since it would otherwise see an EINTR that the program never expected.
+// A thread whose system call was interrupted must not see an EINTR that the program never expected.
+// It makes the call again, or in a process that is about to end sleeps on for a while.
 void resume();
 
 }  // namespace world

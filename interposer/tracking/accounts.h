@@ -7,30 +7,41 @@
 
 namespace heapledger::tracking {
 
-[[gnu::always_inline]] inline void count_allocation(Thread& thread, uint32_t site, size_t size) {
-  const uint64_t blocks = thread.counters.add(site, {size, 1});
-  thread.level.rise(size);
+[[gnu::always_inline]] inline void enter(Thread& thread, uint32_t site, wire::Amount amount) {
+  const uint64_t blocks = thread.counters.add(site, amount);
+  thread.level.rise(amount);
   if (blocks % 1024 == 0) [[unlikely]] {
     events::time_passed();
   }
 }
 
-// Before the block is released: another thread may get its address at once.
-[[gnu::always_inline]] inline void count_release(Thread& thread, const Block& block) {
-  thread.level.prepare_to_fall(block.size);
-  if (thread.counters.remove(block.tag.site(), {block.size, 1})) [[likely]] {
-    thread.level.fall(block.size);
+[[gnu::always_inline]] inline void take_out(Thread& thread, uint32_t site, wire::Amount amount) {
+  thread.level.prepare_to_fall(amount.bytes);
+  if (thread.counters.remove(site, amount)) [[likely]] {
+    thread.level.fall(amount);
   } else {
-    Level::fall_uncounted(block.size);
+    Level::fall_uncounted(amount.bytes);
   }
 }
 
-inline void undo_release(Thread& thread, const Block& block) {
-  if (thread.counters.remove(block.tag.site(), {0 - block.size, 0 - uint64_t{1}})) {
-    thread.level.rise(block.size);
-  } else {
-    Level::fall_uncounted(0 - block.size);
+void count_sample(Thread& thread, Tag tag, size_t size);
+void count_release_of_sample(Thread& thread, Tag tag, size_t size);
+
+[[gnu::always_inline]] inline void count_allocation(Thread& thread, Tag tag, size_t size) {
+  if (tag.counting() != Counting::kExact) [[unlikely]] {
+    return count_sample(thread, tag, size);
   }
+  enter(thread, tag.site(), {size, 1});
 }
+
+// Before the block is released: another thread may get its address at once.
+[[gnu::always_inline]] inline void count_release(Thread& thread, const Block& block) {
+  if (block.tag.counting() != Counting::kExact) [[unlikely]] {
+    return count_release_of_sample(thread, block.tag, block.size);
+  }
+  take_out(thread, block.tag.site(), {block.size, 1});
+}
+
+void undo_release(Thread& thread, const Block& block);
 
 }  // namespace heapledger::tracking

@@ -19,8 +19,9 @@ constexpr size_t kLargestAlignment = size_t{1} << 38;
 void* adopt(Thread& thread, SiteHandle site, const Request& request, uintptr_t raw, Source source) {
   const uintptr_t user = block::user_address(raw, request.size, request.alignment);
   const bool extended = block::needs_extension(request.size, request.alignment);
-  const Block block = {user, request.size,
-                       Tag(site.number(), family_of(request.entry), source, extended), raw};
+  const Block block = {
+      user, request.size,
+      Tag(site.number(), family_of(request.entry), source, extended, request.counting), raw};
   shadow::Cell* cell = shadow::cell(user);
   if (cell == nullptr) cell = shadow::make_cell(user);
   if (cell == nullptr) {
@@ -30,7 +31,7 @@ void* adopt(Thread& thread, SiteHandle site, const Request& request, uintptr_t r
   block::write(block);
   if (request.zeroed && source == Source::kMimalloc) std::memset(pointer_to(user), 0, block.size);
   shadow::set(*cell, shadow::State::kLive, user);
-  count_allocation(thread, site.number(), block.size);
+  count_allocation(thread, block.tag, block.size);
   return pointer_to(user);
 }
 
@@ -79,11 +80,12 @@ void* allocate_at(Thread& thread, SiteHandle site, const Request& request) {
     if (const Locked locked(incarnation().tables_lock); locked) modules::add_loaded();
   }
   if (site.has(SiteHandle::kGuarded) ||
-      (site.has(SiteHandle::kMayBeGuarded) && guard_rules::select_size(request.size))) {
-    const Tag tag(site.number(), family_of(request.entry), Source::kProgram, false);
+      (site.has(SiteHandle::kMayBeGuarded) && guard_rules::select_block(request.size))) {
+    const Tag tag(site.number(), family_of(request.entry), Source::kProgram, false,
+                  request.counting);
     if (const uintptr_t user = guarded_blocks::allocate(request.size, request.alignment,
                                                         request.asks_for_alignment(), tag)) {
-      count_allocation(thread, site.number(), request.size);
+      count_allocation(thread, tag, request.size);
       return pointer_to(user);
     }
   }

@@ -17,10 +17,12 @@ struct Request {
   size_t alignment = block::kAlignment;  // A power of two, and at least this.
   wire::Entry entry = wire::Entry::kMalloc;
   bool zeroed = false;
+  bool is_aligned_new = false;
+  Counting counting = Counting::kExact;
 
   [[nodiscard]] bool asks_for_alignment() const {
     using wire::Entry;
-    return alignment > block::kAlignment || entry == Entry::kMemalign ||
+    return alignment > block::kAlignment || is_aligned_new || entry == Entry::kMemalign ||
            entry == Entry::kPosixMemalign || entry == Entry::kAlignedAlloc;
   }
 };
@@ -34,6 +36,7 @@ void* allocate_at(Thread& thread, SiteHandle site, const Request& request);
 // Takes over from the fast path when `raw` is null or needs a closer look.
 void* finish_allocation(Thread& thread, SiteHandle site, const Request& request, uintptr_t raw);
 
+// For a block that counts exactly.
 [[gnu::always_inline]] inline void* allocate(Thread& thread, const Request& request,
                                              const arch::Frame& caller) {
   const SiteHandle site = sites::at(thread.unwinder, caller, request.entry, thread.origin);
@@ -53,7 +56,7 @@ void* finish_allocation(Thread& thread, SiteHandle site, const Request& request,
   block::write({user, request.size, tag, raw});
   if (request.zeroed) std::memset(pointer_to(user), 0, request.size);
   shadow::set(*cell, shadow::State::kLive, user);
-  count_allocation(thread, site.number(), request.size);
+  count_allocation(thread, tag, request.size);
   return pointer_to(user);
 }
 

@@ -6,6 +6,7 @@
 #include "interposer/heap/guarded_blocks.h"
 #include "interposer/heap/program_allocator.h"
 #include "interposer/heap/records.h"
+#include "interposer/heap/sampling.h"
 #include "interposer/heap/sites.h"
 #include "interposer/tracking/allocate.h"
 #include "interposer/tracking/unload.h"
@@ -92,6 +93,7 @@ Inspected inspect(Thread& thread, uintptr_t pointer, Release how, const arch::Fr
   const auto stack = [&] { return sites::stack_at(thread.unwinder, caller); };
   const State state = shadow::state(records::place_in_shadow(pointer));
   if (!shadow::is_live(state)) {
+    if (sampling::may_have_skipped(pointer)) return {Kind::kUntracked, {}};
     return {bad_release::report_if_invalid(pointer, how, stack) ? Kind::kInvalid : Kind::kUntracked,
             {}};
   }

@@ -15,7 +15,9 @@ namespace heapledger::tracking {
 // then made writable again before we touch them, as glibc lets a program free them closed.
 inline constinit std::atomic<bool> blocks_may_be_protected = false;
 
-inline bool quarantines() { return options().mode == wire::Mode::kFull; }
+inline bool quarantines() {
+  return process.mode.load(std::memory_order_relaxed) == wire::Mode::kFull;
+}
 
 // The block at `user`, if it is live and all is well with it; nothing is reported.
 [[gnu::always_inline]] inline std::optional<Block> intact_block(const shadow::Cell* cell,
@@ -60,7 +62,7 @@ bool release_slowly(Thread& thread, uintptr_t pointer, Release how, const arch::
   shadow::Cell* cell = shadow::cell(pointer);
   const std::optional<Block> block = intact_block(cell, pointer);
   if (!block || !how.matches(*block) || block->tag.source() != Source::kMimalloc ||
-      !mimalloc::can_free()) [[unlikely]] {
+      block->tag.counting() != Counting::kExact || !mimalloc::can_free()) [[unlikely]] {
     return release_slowly(thread, pointer, how, caller);
   }
   count_release(thread, *block);

@@ -23,7 +23,7 @@ bool should_move(const Block& old, size_t size) {
 }
 
 // The block's memory has the new size now, and has not moved unless the allocator moved it.
-void* reseal(Thread& thread, const Block& old, uintptr_t raw, size_t size, uint32_t site) {
+void* reseal(Thread& thread, const Block& old, uintptr_t raw, size_t size, Tag tag) {
   const uintptr_t user = raw + block::kHeaderBytes;
   count_release(thread, old);
   shadow::Cell* cell = shadow::cell(user);
@@ -32,14 +32,14 @@ void* reseal(Thread& thread, const Block& old, uintptr_t raw, size_t size, uint3
     // Without a cell it cannot be ours, so it becomes a plain block of the program's allocator.
     return std::memmove(pointer_to(raw), pointer_to(user), std::min(size, old.size));
   }
-  block::write({user, size, Tag(site, Family::kMalloc, old.tag.source(), false), raw});
+  block::write({user, size, tag, raw});
   shadow::set(*cell, State::kLive, user);
-  count_allocation(thread, site, size);
+  count_allocation(thread, tag, size);
   return pointer_to(user);
 }
 
 // Null if the block has to be copied after all.
-void* resize_without_copy(Thread& thread, const Block& old, size_t size, uint32_t site) {
+void* resize_without_copy(Thread& thread, const Block& old, size_t size, Tag tag) {
   const size_t bytes = block::total_bytes(size);
   shadow::Cell& cell = *shadow::cell(old.user);
   if (old.tag.source() == Source::kMimalloc) {
@@ -48,7 +48,7 @@ void* resize_without_copy(Thread& thread, const Block& old, size_t size, uint32_
     if (bytes > room || 2 * bytes < room) return nullptr;
     shadow::set(cell, State::kResizing, old.user);
     block::mark_released(old);
-    return reseal(thread, old, old.raw, size, site);
+    return reseal(thread, old, old.raw, size, tag);
   }
   shadow::set(cell, State::kReleased, old.user);
   block::mark_released(old);
@@ -56,7 +56,7 @@ void* resize_without_copy(Thread& thread, const Block& old, size_t size, uint32_
   void* raw =
       program_allocator::call(program_allocator::next().realloc, pointer_to(old.raw), bytes);
   errno = errno_before;
-  if (raw != nullptr) return reseal(thread, old, address_of(raw), size, site);
+  if (raw != nullptr) return reseal(thread, old, address_of(raw), size, tag);
   block::write(old);
   shadow::set(cell, State::kLive, old.user);
   return nullptr;
@@ -89,7 +89,8 @@ Resized resize(Thread& thread, uintptr_t pointer, const Request& request,
   if (old.kind == Kind::kIntact && site.is_plain() && !old.block.tag.is_extended() &&
       !block::needs_extension(request.size, request.alignment) && !request.zeroed &&
       !should_move(old.block, request.size)) {
-    if (void* block = resize_without_copy(thread, old.block, request.size, site.number())) {
+    const Tag tag(site.number(), Family::kMalloc, old.block.tag.source(), false, request.counting);
+    if (void* block = resize_without_copy(thread, old.block, request.size, tag)) {
       return {Outcome::kDone, block};
     }
   }
@@ -112,6 +113,16 @@ Resized resize(Thread& thread, uintptr_t pointer, const Request& request,
   }
   if (old.kind != Kind::kInvalid) dispose(thread, old, caller);
   return {Outcome::kDone, block};
+}
+
+void* take_over(Thread& thread, void* untracked, const Request& request,
+                const arch::Frame& caller) {
+  const SiteHandle site = sites::at(thread.unwinder, caller, request.entry, thread.origin);
+  void* block = allocate_at(thread, site, request);
+  if (block == nullptr) return untracked;
+  copy(static_cast<char*>(block), static_cast<char*>(untracked), request.size);
+  program_allocator::call(program_allocator::next().free, untracked);
+  return block;
 }
 
 }  // namespace heapledger::tracking

@@ -19,4 +19,8 @@ struct Resized {
 Resized resize(Thread& thread, uintptr_t pointer, const Request& request,
                const arch::Frame& caller);
 
+// Moves a block of the program's allocator that has request.size bytes into a tracked one. Returns
+// it as it is if that fails.
+void* take_over(Thread& thread, void* untracked, const Request& request, const arch::Frame& caller);
+
 }  // namespace heapledger::tracking

@@ -74,6 +74,19 @@ long send(std::span<const uint8_t> bytes) {
   return sent;
 }
 
+std::optional<wire::Request> receive() {
+  if (!is_connected) return std::nullopt;
+  wire::Request request;
+  const int socket = hidden::stream.checked();
+  for (const int flags : {MSG_DONTWAIT | MSG_PEEK, int{MSG_DONTWAIT}}) {
+    if (kernel(SYS_recvfrom, socket, &request, sizeof request, flags, nullptr, nullptr) !=
+        sizeof request) {
+      return std::nullopt;
+    }
+  }
+  return request;
+}
+
 bool can_pass_descriptors() { return is_connected && collector.family() == AF_UNIX; }
 
 bool pass(wire::Passed what, int descriptor) {

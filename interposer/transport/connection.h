@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "collector/wire/format.h"
+#include "collector/wire/request.h"
 #include "interposer/transport/address.h"
 
 namespace heapledger::connection {
@@ -22,6 +24,9 @@ bool is_open();
 
 // Returns how many bytes were taken, or an error, after which it is closed.
 long send(std::span<const uint8_t> bytes);
+
+// The next request, once all of it has arrived.
+std::optional<wire::Request> receive();
 
 bool can_pass_descriptors();
 bool pass(wire::Passed what, int descriptor);

@@ -6,6 +6,7 @@
 
 #include "collector/wire/site_id.h"
 #include "interposer/faults/findings.h"
+#include "interposer/heap/sampling.h"
 #include "interposer/heap/sites.h"
 #include "interposer/heap/thread.h"
 #include "interposer/process/notes.h"
@@ -28,14 +29,16 @@ struct Sums {
 };
 
 // Under the stream lock, and too large for a small stack.
-constinit std::array<Sums, kSitesPerPage> page_sums;
+using PageSums = std::array<Sums, kSitesPerPage>;
+constinit PageSums page_amounts;
+constinit PageSums page_spreads;
 
 // Frees are read first, so that every free that is counted has its allocation counted too.
-void sum_page(uint32_t index) {
+void sum_page(uint32_t index, SiteCounters Thread::*counters, PageSums& page_sums) {
   page_sums = {};
   for (const bool frees : {true, false}) {
     for (const Thread* thread = threads::first(); thread != nullptr; thread = thread->next) {
-      const SiteCounters::Page* page = thread->counters.page(index);
+      const SiteCounters::Page* page = (thread->*counters).page(index);
       for (uint32_t i = 0; page != nullptr && i < kSitesPerPage; ++i) {
         const SiteCounters::Counter& counter = (*page)[i];
         if (frees) {
@@ -172,19 +175,27 @@ void Encoder::put_news() {
 }
 
 // `page` counts from the first of this process's own.
-void Encoder::put_page(uint32_t page, std::span<const wire::Classes> scanned) {
-  sum_page(first_own_page() + page);
+void Encoder::put_page(uint32_t page, const std::span<const wire::Classes>* scanned) {
+  const bool has_samples = sampling::has_run();
+  sum_page(first_own_page() + page, &Thread::counters, page_amounts);
+  if (has_samples) sum_page(first_own_page() + page, &Thread::spreads, page_spreads);
   const uint32_t first = page * kSitesPerPage;
   for (uint32_t index = first; index < std::min(sites_, first + kSitesPerPage); ++index) {
-    const Sums& sums = page_sums[index - first];
+    const Sums& sums = page_amounts[index - first];
     wire::Counter counter = {index + 1, sums.allocated, sums.outstanding()};
-    if (index < scanned.size() && !wire::is_mapping(sites::get(sites::first_own() + index).entry)) {
-      counter.outstanding = total_of(scanned[index]);
+    if (scanned != nullptr && !wire::is_mapping(sites::get(sites::first_own() + index).entry)) {
+      counter.outstanding = index < scanned->size() ? total_of((*scanned)[index]) : wire::Amount{};
       counter.allocated = {std::max(counter.allocated.bytes, counter.outstanding.bytes),
                            std::max(counter.allocated.blocks, counter.outstanding.blocks)};
     }
     const uint64_t digest = digest_of(counter);
-    if (std::exchange(counter_digests_[index], digest) != digest) out_->put(counter);
+    if (std::exchange(counter_digests_[index], digest) == digest) continue;
+    out_->put(counter);
+    const Sums& spreads = page_spreads[index - first];
+    if (has_samples && spreads.allocated.blocks != 0) {
+      out_->put(wire::Uncertainty{index + 1, sampling::standard_error(spreads.allocated.bytes),
+                                  sampling::standard_error(spreads.outstanding().bytes)});
+    }
   }
 }
 
@@ -204,11 +215,11 @@ bool Encoder::put_counters() {
   if (out_->failed()) return false;
   const size_t size_before = out_->size();
   for (uint32_t page = 0; knows_no_counters_ && page < pages_for(sites_); ++page)
-    put_page(page, {});
+    put_page(page, nullptr);
   knows_no_counters_ = false;
   for (const uint32_t page : changed_pages_) {
     page_is_listed_[page] = 0;
-    put_page(page - first_own_page(), {});
+    put_page(page - first_own_page(), nullptr);
   }
   changed_pages_.resize(0);
   return out_->size() != size_before;
@@ -218,7 +229,7 @@ void Encoder::put_scanned_counters(std::span<const wire::Classes> by_site) {
   put_sites();
   if (!counter_digests_.resize(std::max<size_t>(counter_digests_.size(), sites_))) out_->fail();
   for (uint32_t page = 0; !out_->failed() && page < pages_for(sites_); ++page) {
-    put_page(page, by_site);
+    put_page(page, &by_site);
   }
 }
 

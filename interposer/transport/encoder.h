@@ -44,7 +44,7 @@ class Encoder {
   void put_modules();
   void put_sites();
   void put_finding(uint32_t number);
-  void put_page(uint32_t page, std::span<const wire::Classes> scanned);
+  void put_page(uint32_t page, const std::span<const wire::Classes>* scanned);
 
   Outbox* out_;
   uint32_t modules_ = 0;

@@ -10,6 +10,7 @@
 #include "interposer/process/family.h"
 #include "interposer/process/notes.h"
 #include "interposer/process/process.h"
+#include "interposer/stack/modules.h"
 #include "interposer/transport/connection.h"
 #include "interposer/transport/encoder.h"
 #include "interposer/transport/hidden_descriptor.h"
@@ -29,10 +30,13 @@ constinit Target target = Target::kNowhere;
 constinit Outbox outbox;
 constinit Encoder encoder(outbox);
 constinit wire::Process description;
+constinit Buffer<wire::ModeSet> mode_history;
 constinit uint64_t stream_number = 0;
 constinit bool is_closed = false;
 constinit long last_error = 0;
-constinit uint64_t last_attempt_us = 0;
+constinit uint64_t connected_us = 0;
+constinit uint64_t next_attempt_us = 0;
+constinit uint32_t refusals = 0;
 constinit uint64_t last_tick_us = 0;
 constinit uint64_t resident_bytes = 0;
 
@@ -53,6 +57,11 @@ void complain(std::string_view action, std::string_view object, std::string_view
       (message << "heapledger: " << action << " " << object << ": " << reason << "\n").view());
 }
 
+wire::ModeSet current_mode(uint64_t since_us) {
+  const wire::Mode mode = process.mode;
+  return {since_us, mode, mode == wire::Mode::kSample ? options().sample_bytes : 0};
+}
+
 void start_stream() {
   outbox.start(stream_number, target == Target::kCollector);
   encoder.start_over();
@@ -60,6 +69,7 @@ void start_stream() {
     outbox.put(wire::Hello{environment::variable(wire::kTokenVariable)});
   }
   outbox.put(description);
+  for (const wire::ModeSet& change : mode_history) outbox.put(change);
 }
 
 void open_file() {
@@ -86,13 +96,12 @@ void choose_target() {
   open_file();
 }
 
-bool is_writable(bool reconnect_now) {
-  if (target != Target::kCollector || connection::is_open()) return target != Target::kNowhere;
-  if (!reconnect_now && clock_us() - last_attempt_us < kReconnectInterval) return false;
-  last_attempt_us = clock_us();
-  last_error = connection::open();
-  if (last_error == 0) start_stream();
-  return last_error == 0;
+// A collector that keeps turning us away is asked less and less often, since each try is a replay.
+void plan_reconnection() {
+  constexpr uint32_t kMostDoublings = 6;
+  const bool was_refused = clock_us() - connected_us < 2 * kSecond;
+  refusals = was_refused ? std::min(refusals + 1, kMostDoublings + 1) : 0;
+  next_attempt_us = clock_us() + (kReconnectInterval << refusals) / 2;
 }
 
 size_t send_what_fits() {
@@ -105,12 +114,35 @@ size_t send_what_fits() {
       continue;
     }
     last_error = sent;
+    plan_reconnection();
     if (target == Target::kFile) {
       complain("stopped writing", ledger_file::path(), error_text(sent));
       target = Target::kNowhere;
     }
   }
   return 0;
+}
+
+void start_replay() {
+  start_stream();
+  encoder.put_news();
+  send_what_fits();
+  for (uint32_t module = 1; module <= modules::count(); ++module) {
+    if (connection::can_pass_descriptors() && module_file::is_at_risk(module)) {
+      module_file::pass(module, false);
+    }
+  }
+}
+
+bool is_writable(bool reconnect_now) {
+  if (target != Target::kCollector || connection::is_open()) return target != Target::kNowhere;
+  if (!reconnect_now && clock_us() < next_attempt_us) return false;
+  last_error = connection::open();
+  next_attempt_us = clock_us() + kReconnectInterval;
+  if (last_error != 0) return false;
+  connected_us = clock_us();
+  start_replay();
+  return connection::is_open();
 }
 
 // Gives up when the collector has taken nothing for that long.
@@ -145,19 +177,23 @@ void put_tick() {
   last_tick_us = tick.time_us;
 }
 
-void put_ending(const Ending& ending) {
+void put_state(const std::optional<ScanResult>& scan) {
   encoder.put_news();
-  if (ending.classes) {
-    encoder.put_scanned_counters(*ending.classes);
+  if (scan) {
+    encoder.put_scanned_counters(scan->by_site);
   } else {
     encoder.put_counters();
   }
   measure_resident();
   put_tick();
-  if (ending.classes) {
-    encoder.put_classes(*ending.classes);
-    outbox.put(wire::Scan{ending.scan_duration_us});
+  if (scan) {
+    encoder.put_classes(scan->by_site);
+    outbox.put(wire::Scan{scan->duration_us});
   }
+}
+
+void put_ending(const Ending& ending) {
+  put_state(ending.scan);
   if (ending.memory) outbox.put(*ending.memory);
   outbox.put(ending.end);
 }
@@ -192,7 +228,7 @@ void open() {
                  .parent_pid = static_cast<uint32_t>(kernel(SYS_getppid)),
                  .forked_from = stream_number,
                  .start_unix_us = clock_us(CLOCK_REALTIME),
-                 .mode = options().mode,
+                 .mode = process.mode,
                  .max_frames = options().max_frames,
                  .elf_machine = arch::kElfMachine,
                  .allocator = mimalloc::can_free() ? "mimalloc" : program_allocator::name(),
@@ -202,6 +238,8 @@ void open() {
   last_tick_us = 0;
   // The parent may have been changing these.
   outbox = {};
+  mode_history = {};
+  if (description.mode == wire::Mode::kSample) mode_history.push_back(current_mode(0));
   encoder = Encoder(outbox);
   hidden::process_status.close();
   if (process.generation == 0) {
@@ -248,6 +286,29 @@ void mark_moment() {
   if (threads::bytes_in_use() > resident_bytes / 4 || resident_bytes == 0) measure_resident();
   encoder.put_counters();
   put_tick();
+}
+
+std::optional<wire::Request> next_request() {
+  if (!has_collector()) return std::nullopt;
+  const Access access;
+  // A collector that does not read its answers gets no more.
+  if (!access || is_closed || outbox.size() > kLargestBacklog) return std::nullopt;
+  return connection::receive();
+}
+
+void answer(const wire::Reply& reply, std::optional<ScanResult> scan) {
+  const Access access;
+  if (!access || is_closed || !has_collector()) return;
+  put_state(scan);
+  outbox.put(reply);
+  send_what_fits();
+}
+
+void mode_changed() {
+  const Access access;
+  if (!access || is_closed) return;
+  mode_history.push_back(current_mode(elapsed_us()));
+  if (has_collector() && !mode_history.empty()) outbox.put(mode_history.back());
 }
 
 void pass_module_file(uint32_t module, bool may_be_overwritten) {

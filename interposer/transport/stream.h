@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "collector/wire/records.h"
+#include "collector/wire/request.h"
 
 namespace heapledger::stream {
 
@@ -36,10 +37,21 @@ void pass_module_file(uint32_t module, bool may_be_overwritten);
 // Takes a last reading of resident memory, and frees the descriptor that it is read from.
 void stop_measuring();
 
+struct ScanResult {
+  std::span<const wire::Classes> by_site;
+  uint64_t duration_us = 0;
+};
+
+// The collector's next request, if one is waiting and the last has been answered.
+std::optional<wire::Request> next_request();
+// Sends an update and then the reply.
+void answer(const wire::Reply& reply, std::optional<ScanResult> scan = std::nullopt);
+// Records that process.mode holds from now on.
+void mode_changed();
+
 struct Ending {
   wire::End end;
-  std::optional<std::span<const wire::Classes>> classes;
-  uint64_t scan_duration_us = 0;
+  std::optional<ScanResult> scan;
   std::optional<wire::Memory> memory;
 };
 

@@ -40,7 +40,7 @@ def test_mappings_follow_partial_unmapping_and_moves(heapledger, build):
 
 
 def test_leaked_pool_is_traced_to_the_call_that_made_it(heapledger, build):
-    program = build(HEADERS + r"""
+    library = build(HEADERS + r"""
         void *work(void *more) {
           void *scratch = malloc(4321);
           pthread_t next;
@@ -48,9 +48,11 @@ def test_leaked_pool_is_traced_to_the_call_that_made_it(heapledger, build):
           return scratch;
         }
         void open_pool(void) { pthread_t t; pthread_create(&t, 0, work, &t); pthread_join(t, 0); }
-        int main(void) { open_pool(); }""", "-pthread")
+        """, "-shared", "-fPIC", name="libpool.so")
+    program = build("void open_pool(void); int main(void) { open_pool(); }", library)
     heapledger.run(program)
-    [site] = [site for site in sites_in(heapledger.processes(), "work") if site["scope"] == "app"]
+    [site] = [site for site in sites_in(heapledger.processes(), "work")
+              if site["scope"] == "libpool"]
     assert site["outstanding"] == {"bytes": 8642, "blocks": 2}
     assert names(site["thread_created"], "open_pool")
     assert "open_pool" in heapledger("report", heapledger.ledger).out

@@ -61,4 +61,27 @@ bool interrupted_a_system_call(const ucontext_t& context) {
          previous == kSyscallInstruction;
 }
 
+bool has_call_arguments(const ucontext_t& context, const std::array<long, 6>& arguments) {
+  return call_in_code(context).arguments == arguments;
+}
+
+SystemCall call_in_code(const ucontext_t& context) {
+  const auto& saved = context.uc_mcontext.gregs;
+  SystemCall call = {-1,
+                     {saved[REG_RDI], saved[REG_RSI], saved[REG_RDX], saved[REG_R10], saved[REG_R8],
+                      saved[REG_R9]}};
+  // mov $number, %eax; syscall. A byte before that could make it a move to r8d instead.
+  std::array<uint8_t, 8> code{};
+  if (safe_load(interrupted_frame(context).pc - code.size(), code) && code[0] != 0x41 &&
+      code[1] == 0xb8 && code[3] < 2 && code[4] == 0 && code[5] == 0) {
+    call.number = code[2] | code[3] << 8;
+  }
+  return call;
+}
+
+void repeat_call(ucontext_t& context, const SystemCall& call) {
+  context.uc_mcontext.gregs[REG_RAX] = call.number;
+  context.uc_mcontext.gregs[REG_RIP] -= 2;
+}
+
 }  // namespace heapledger::arch

@@ -102,6 +102,19 @@ Registers interrupted_registers(const ucontext_t& context);
 // Whether the signal made a system call fail with EINTR, which the program has yet to see.
 bool interrupted_a_system_call(const ucontext_t& context);
 
+struct SystemCall {
+  long number = -1;
+  std::array<long, 6> arguments{};
+};
+
+// These three are for such a context, in which the result has taken the place of something.
+
+bool has_call_arguments(const ucontext_t& context, const std::array<long, 6>& arguments);
+// The call as far as code and registers tell it; its number is -1 if they do not.
+SystemCall call_in_code(const ucontext_t& context);
+// The thread makes the call again when the handler returns.
+void repeat_call(ucontext_t& context, const SystemCall& call);
+
 extern "C" {
 // Calls function(argument) on another stack. Unwinders can cross the switch.
 void heapledger_call_on_stack(void (*function)(void*), void* argument, void* stack_top);

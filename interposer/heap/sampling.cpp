@@ -1,0 +1,130 @@
+#include "interposer/heap/sampling.h"
+
+#include <array>
+
+#include "collector/wire/site_id.h"
+#include "interposer/elf/link_chain.h"
+#include "interposer/heap/mappings.h"
+#include "interposer/heap/program_allocator.h"
+#include "interposer/process/process.h"
+
+namespace heapledger::sampling {
+namespace {
+
+using Wide = unsigned __int128;
+
+// Chances are fractions of 2^64.
+constexpr Wide kCertain = Wide{1} << 64;
+
+// Entry i is the chance that none of 2^i bytes is chosen; 0 from the last one that matters on.
+constinit std::array<uint64_t, 40> miss_chances{};
+
+Wide times(Wide chance, uint64_t other) { return chance * other >> 64; }
+
+Wide chance_of_sample(size_t size) {
+  if (size >> (miss_chances.size() - 1) != 0) return kCertain;
+  Wide miss = kCertain;
+  for (uint64_t bits = size + 1; bits != 0; bits &= bits - 1) {
+    miss = times(miss, miss_chances[static_cast<size_t>(std::countr_zero(bits))]);
+  }
+  return kCertain - miss;
+}
+
+// The longest run of bytes whose chance of being missed is still above a random word.
+uint64_t draw_gap() {
+  const uint64_t threshold = random();
+  uint64_t gap = 0;
+  Wide miss = kCertain;
+  for (size_t i = miss_chances.size(); i-- > 0;) {
+    const Wide longer = times(miss, miss_chances[i]);
+    if (longer <= threshold) continue;
+    miss = longer;
+    gap += uint64_t{1} << i;
+  }
+  return gap;
+}
+
+}  // namespace
+
+void prepare() {
+  miss_chances[0] = static_cast<uint64_t>(kCertain - kCertain / options().sample_bytes);
+  for (size_t i = 1; i < miss_chances.size(); ++i) {
+    miss_chances[i] = static_cast<uint64_t>(times(miss_chances[i - 1], miss_chances[i - 1]));
+  }
+  elf::for_each_object([](const link_map& map) {
+    const Range extent = elf::loaded_extent(elf::segments_of(map));
+    const Range code = {map.l_addr + extent.begin, map.l_addr + extent.end};
+    if (code.contains(_r_debug.r_brk)) loader_code = code;
+  });
+}
+
+void turn_on() {
+  program_allocator::has_untracked_blocks = true;
+  has_ever_been_on = true;
+  state = program_allocator::is_end_of_chain() ? State::kDirect : State::kOn;
+}
+
+bool takes(size_t size) {
+  if (!tls.has_drawn_sample) {
+    tls.has_drawn_sample = true;
+    tls.bytes_before_sample = draw_gap();
+  }
+  if (skips(size)) return false;
+  tls.bytes_before_sample = draw_gap();
+  return true;
+}
+
+bool may_have_skipped(uintptr_t pointer) {
+  if (!has_run()) return false;
+  const shadow::State found = shadow::state(pointer);
+  if (found != shadow::State::kReleased) return found == shadow::State::kNone;
+  // Only the program's allocator hands out an address again without our seeing it.
+  const auto mapping = mappings::at(pointer);
+  if (mapping && mapping->owner == mappings::Owner::kMimalloc) return false;
+  shadow::change(pointer, shadow::State::kReleased, shadow::State::kNone);
+  return true;
+}
+
+Counting rounding_for(size_t size) {
+  const Wide chance = chance_of_sample(size);
+  return times(chance, random()) < kCertain % chance ? Counting::kRoundedUp
+                                                     : Counting::kRoundedDown;
+}
+
+Weight weight_of(size_t size, Counting counting) {
+  if (counting == Counting::kExact) return {{size, 1}};
+  if (counting == Counting::kNothing) return {};
+  const Wide chance = chance_of_sample(size);
+  const auto bytes = static_cast<uint64_t>((size * kCertain + chance / 2) / chance);
+  const auto blocks = static_cast<uint64_t>(kCertain / chance);
+  return {{bytes, blocks + (counting == Counting::kRoundedUp ? 1 : 0)},
+          static_cast<uint64_t>(Wide{bytes} * (bytes - size) / options().sample_bytes)};
+}
+
+uint64_t standard_error(uint64_t spread) {
+  const Wide variance = Wide{spread} * options().sample_bytes;
+  uint64_t root = 0;
+  for (uint64_t bit = uint64_t{1} << 47; bit != 0; bit >>= 1) {
+    if (Wide{root | bit} * (root | bit) <= variance) root |= bit;
+  }
+  return root;
+}
+
+uint64_t random() {
+  if (tls.random_state == 0) {
+    static constinit std::atomic<uint64_t> sequences = 0;
+    const uint64_t seed = options().sample_seed;
+    tls.random_state = seed == 0 ? random_word() : wire::mix_id(wire::mix_id(0, seed), ++sequences);
+  }
+  tls.random_state += 0x9e3779b97f4a7c15;
+  const Wide product = Wide{tls.random_state} * (tls.random_state ^ 0xd6e8feb86659fd93);
+  return static_cast<uint64_t>(product >> 64) ^ static_cast<uint64_t>(product);
+}
+
+void forget_sequence() {
+  tls.random_state = 0;
+  tls.bytes_before_sample = 0;
+  tls.has_drawn_sample = false;
+}
+
+}  // namespace heapledger::sampling
