@@ -7,6 +7,7 @@ import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Callable
 
 ROOT = Path(__file__).resolve().parents[1]
 HEAPLEDGER = ROOT / "build/bin/heapledger"
@@ -29,6 +30,14 @@ class Command:
 
 
 @dataclass
+class Settings:
+    scratch: Path
+    rounds: int
+    peers: list[str]
+    workloads: list[str]  # Empty for all.
+
+
+@dataclass
 class Run:
     seconds: float
     peak_bytes: int  # Resident, of the largest process that was waited for.
@@ -37,6 +46,7 @@ class Run:
 
 
 def run(command: Command) -> Run:
+    """A child's peak memory starts from this process's own, which must therefore stay small."""
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         start = time.perf_counter()
         child = subprocess.Popen(command.words, cwd=command.folder, env=os.environ | command.env,
@@ -48,11 +58,46 @@ def run(command: Command) -> Run:
         return Run(seconds, usage.ru_maxrss * 1024, child.returncode, output.read())
 
 
-def interleave(commands: dict[str, Command], rounds: int) -> dict[str, list[Run]]:
+class Collector:
+    """A running `heapledger collect`."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.socket = scratch / "collector.sock"
+        self.folder = Path(tempfile.mkdtemp(dir=scratch))
+
+    def __enter__(self) -> "Collector":
+        self.daemon = subprocess.Popen([HEAPLEDGER, "collect", "--listen", f"unix:{self.socket}",
+                                        "--dir", self.folder], stderr=subprocess.DEVNULL)
+        while not self.socket.exists():
+            require(self.daemon.poll() is None, "the collector did not start")
+            time.sleep(0.01)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.daemon.terminate()
+        self.daemon.wait()
+
+    def records(self, program: Command, mode: str) -> Command:
+        return program.under(LD_PRELOAD=LIBRARY, HEAPLEDGER_COLLECTOR=f"unix:{self.socket}",
+                             HEAPLEDGER_MODE=mode)
+
+    def wait_until_idle(self) -> None:
+        """It names a process's functions after the process has ended."""
+        def ticks() -> list[str]:
+            return Path(f"/proc/{self.daemon.pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+
+        before = None
+        while before != (before := ticks()):
+            time.sleep(0.05)
+
+
+def interleave(commands: dict[str, Command], rounds: int,
+               between: Callable[[], None] = lambda: None) -> dict[str, list[Run]]:
     """Runs each command once in each round, so that a slow spell of the machine hits them all."""
     runs: dict[str, list[Run]] = {name: [] for name in commands}
     for _ in range(rounds):
         for name, command in commands.items():
+            between()
             runs[name].append(run(command))
     return runs
 
@@ -63,6 +108,8 @@ def ratios(runs: list[Run], baseline: list[Run]) -> list[float]:
 
 def with_spread(values: list[float], digits: int = 2) -> str:
     low, middle, high = min(values), statistics.median(values), max(values)
+    if len(values) == 1:
+        return f"{middle:.{digits}f}"
     return f"{middle:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"
 
 
@@ -70,6 +117,12 @@ def print_table(heading: list[str], rows: list[list[str]]) -> None:
     for row in (heading, ["---"] * len(heading), *rows):
         print("| " + " | ".join(row) + " |", flush=True)
     print()
+
+
+def is_available(program: Command, job: str) -> bool:
+    if not program.is_installed():
+        print(f"{job} is skipped: {program.words[0]} is not installed")
+    return program.is_installed()
 
 
 def require(condition: bool, message: str) -> None:

@@ -1,13 +1,11 @@
-"""What recording costs on seven real programs, beside heaptrack."""
-import contextlib
+"""What recording costs on seven real programs, beside the peers."""
+import re
 import statistics
-import subprocess
-import time
 from pathlib import Path
 from typing import Iterator
 
-from measure import (HEAPLEDGER, LIBRARY, ROOT, RUNTIMES, Command, interleave, print_table, ratios,
-                     require, run, with_spread)
+from measure import (HEAPLEDGER, ROOT, RUNTIMES, Collector, Command, Run, Settings, interleave,
+                     is_available, print_table, ratios, require, run, with_spread)
 
 FOLDER = ROOT / "bench/workloads"
 WORKLOADS = {
@@ -20,60 +18,96 @@ WORKLOADS = {
     "onnxruntime": Command([f"{RUNTIMES}/bin/onnxruntime-1.24.2", "200000"]),
     "nvrtc": Command([f"{RUNTIMES}/bin/nvrtc", "40"]),
 }
+MODES = ("sample", "track", "full")
 
 
-@contextlib.contextmanager
-def collector(scratch: Path) -> Iterator[str]:
-    socket = scratch / "collector.sock"
-    words = [str(HEAPLEDGER), "collect", "--listen", f"unix:{socket}", "--dir", f"{scratch}/runs"]
-    with subprocess.Popen(words, stderr=subprocess.DEVNULL) as daemon:
-        try:
-            while not socket.exists():
-                require(daemon.poll() is None, "the collector did not start")
-                time.sleep(0.01)
-            yield f"unix:{socket}"
-        finally:
-            daemon.terminate()
+def chosen(settings: Settings) -> Iterator[tuple[str, Command]]:
+    for name in settings.workloads or WORKLOADS:
+        if is_available(WORKLOADS[name], name):
+            yield name, WORKLOADS[name]
 
 
-def variants(workload: Command, address: str, scratch: Path) -> dict[str, Command]:
-    def streaming(mode: str) -> Command:
-        return workload.under(LD_PRELOAD=LIBRARY, HEAPLEDGER_COLLECTOR=address,
-                              HEAPLEDGER_MODE=mode)
+def peers(workload: Command, settings: Settings) -> dict[str, Command]:
+    def sanitized(options: str) -> Command:
+        return workload.under(LD_PRELOAD="liblsan.so.0",
+                              LSAN_OPTIONS=f"exitcode=0:symbolize=0:{options}")
 
-    return {
-        "native": workload,
-        "track": streaming("track"),
-        "full": streaming("full"),
-        "run, track": workload.under(HEAPLEDGER, "run", "--mode=track", "-o", scratch / "run",
-                                     "--"),
-        "heaptrack": workload.under("heaptrack", "-o", scratch / "heaptrack"),
+    known = {
+        "heaptrack": workload.under("heaptrack", "-o", settings.scratch / "heaptrack"),
+        "lsan": sanitized(""),
+        "lsan-whole": sanitized("fast_unwind_on_malloc=0:malloc_context_size=128"),
+        "jemalloc": workload.under(LD_PRELOAD="libjemalloc.so.2", MALLOC_CONF="prof:true"),
+        "valgrind": workload.under("valgrind", "--num-callers=128"),
     }
+    return {name: known[name] for name in settings.peers}
 
 
-def measure(scratch: Path, rounds: int, only: list[str]) -> None:
-    rows = []
-    medians: dict[str, list[float]] = {}
-    with collector(scratch) as address:
-        for name, workload in WORKLOADS.items():
-            if only and name not in only:
-                continue
-            if not workload.is_installed():
-                print(f"{name} is skipped: {workload.words[0]} is not installed")
-                continue
+class Table:
+    """Ratios by workload and column. A column in which a run failed has no mean."""
+
+    def __init__(self, *heading: str) -> None:
+        self.heading = heading
+        self.rows: list[list[str]] = []
+        self.medians: dict[str, list[float]] = {}
+
+    def add(self, labels: list[str], columns: dict[str, list[float]], digits: int = 2) -> None:
+        for column, values in columns.items():
+            self.medians.setdefault(column, []).extend([statistics.median(values)] if values else [])
+        self.rows.append([*labels, *(with_spread(values, digits) if values else "fails"
+                                     for values in columns.values())])
+
+    def print(self, digits: int = 2) -> None:
+        means = [f"{statistics.geometric_mean(values):.{digits}f}"
+                 if len(values) == len(self.rows) else "" for values in self.medians.values()]
+        print_table([*self.heading, *self.medians], [*self.rows, ["geometric mean", "", *means]])
+
+
+def wall_time(settings: Settings) -> None:
+    ours, theirs = Table("Time over native", "Native"), Table("Peers' time over native", "Native")
+    memory = Table("Peak memory over native", "Native")
+    with Collector(settings.scratch) as collector:
+        for name, workload in chosen(settings):
             expected = run(workload).output  # Also warms the page cache.
-            runs = interleave(variants(workload, address, scratch), rounds)
-            for variant, results in runs.items():
-                require(all(result.status == 0 and expected in result.output for result in results),
-                        f"{name} gave the wrong output under {variant}")
-            native = runs.pop("native")
-            columns = {variant: ratios(results, native) for variant, results in runs.items()}
-            columns["memory, track"] = [ours.peak_bytes / theirs.peak_bytes
-                                        for ours, theirs in zip(runs["track"], native)]
-            for column, values in columns.items():
-                medians.setdefault(column, []).append(statistics.median(values))
-            seconds = statistics.median(result.seconds for result in native)
-            rows.append([name, f"{seconds:.2f} s", *map(with_spread, columns.values())])
-    rows.append(["geometric mean", "",
-                 *(f"{statistics.geometric_mean(values):.2f}" for values in medians.values())])
-    print_table(["Workload", "Native", *medians], rows)
+
+            def did_its_job(results: list[Run]) -> bool:
+                return all(result.status == 0 and expected in result.output for result in results)
+
+            own = {mode: collector.records(workload, mode) for mode in MODES}
+            own["run, track"] = workload.under(HEAPLEDGER, "run", "--mode=track", "-o",
+                                               settings.scratch / "run", "--")
+            runs = interleave({"native": workload} | own | peers(workload, settings),
+                              settings.rounds, collector.wait_until_idle)
+            native = runs["native"]
+            for variant in ("native", *own):
+                require(did_its_job(runs[variant]), f"{name} gave the wrong output under {variant}")
+            labels = [name, f"{statistics.median(result.seconds for result in native):.2f} s"]
+            ours.add(labels, {variant: ratios(runs[variant], native) for variant in own})
+            theirs.add(labels, {peer: ratios(runs[peer], native) if did_its_job(runs[peer]) else []
+                                for peer in settings.peers})
+            memory.add([name, f"{native[0].peak_bytes >> 20} MiB"],
+                       {mode: [one.peak_bytes / other.peak_bytes
+                               for one, other in zip(runs[mode], native)] for mode in MODES})
+    for table in (ours, theirs, memory):
+        if table.medians:
+            table.print()
+
+
+def count_instructions(command: Command, scratch: Path) -> int:
+    """The timer thread works by the clock, which Cachegrind stretches, so it is left out."""
+    counts = scratch / "cachegrind"
+    result = run(command.under("valgrind", "--tool=cachegrind", "--cache-sim=no",
+                               f"--cachegrind-out-file={counts}", HEAPLEDGER_TIMER_THREAD="off",
+                               PYTHONHASHSEED=0, PERL_HASH_SEED=0))
+    summary = re.search(r"^summary: (\d+)", counts.read_text(), re.MULTILINE)
+    require(result.status == 0 and summary is not None, f"Cachegrind failed on {command.words[0]}")
+    return int(summary[1]) if summary else 0
+
+
+def instructions(settings: Settings) -> None:
+    table = Table("Instructions over native", "Native")
+    with Collector(settings.scratch) as collector:
+        for name, workload in chosen(settings):
+            native = count_instructions(workload, settings.scratch)
+            sampled = count_instructions(collector.records(workload, "sample"), settings.scratch)
+            table.add([name, f"{native / 1e9:.1f} G"], {"sample": [sampled / native]}, digits=3)
+    table.print(digits=3)

@@ -14,7 +14,8 @@ The keys of a case.json:
                    status as in a native run
   expect.changes   these sites change by that many bytes, and no other outside `system` does
 
-Cases under hosts/ and leaks/ run in full and in track mode, unless the options name a mode.
+Cases under hosts/ and leaks/ run in all three modes, unless the options name one. In sample mode
+only their behaviour and findings are checked.
 """
 import json
 import os
@@ -33,7 +34,8 @@ def option_sets(manifest, options):
     has_mode = any(option.startswith("--mode") for option in options)
     if has_mode or manifest.parents[1].name not in GROUPS_IN_BOTH_MODES:
         return [options]
-    return [[*options, f"--mode={mode}"] for mode in ("full", "track")]
+    return [[*options, *mode] for mode in (["--mode=full"], ["--mode=track"],
+                                           ["--mode=sample", "--sample-bytes=300"])]
 
 
 @pytest.mark.parametrize("manifest", sorted(CASES.glob("*/*/case.json")),
@@ -64,7 +66,9 @@ def test_case(manifest, heapledger, tmp_path, pytestconfig):
             assert (result.status, result.out) == (native.status, native.out), (options, result.err)
         if pytestconfig.getoption("behaviour_only"):
             continue
-        faults = list(check_report(expect, heapledger.processes()))
+        is_sampled = "--mode=sample" in options
+        checked = {key: value for key, value in expect.items() if key == "findings" or not is_sampled}
+        faults = list(check_report(checked, heapledger.processes()))
         if "old_command" in case:
             old = tmp_path / "old.ledger"
             heapledger.run(*case["old_command"], options=options, ledger=old, cwd=folder, env=env)
