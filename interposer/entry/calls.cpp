@@ -48,7 +48,7 @@ Counting counting_for(const Request& request, const arch::Frame& caller) {
   if (request.counting == Counting::kNothing) return nullptr;
   Thread& thread = gate.thread();
   return tracking::allocate_at(
-      thread, sites::at(thread.unwinder, caller, request.entry, thread.origin), request);
+      thread, sites::at(thread, caller, request.entry), request);
 }
 
 void* allocate_untracked(const Request& request) {

@@ -30,7 +30,7 @@ void record(Mapping mapping, wire::Entry entry, const arch::Frame& caller) {
   const Gate gate;
   if (Gate::is_shut()) return;
   if (gate && mapping.owner == Owner::kProgram) {
-    mapping.site = sites::at(gate.thread().unwinder, caller, entry, gate.thread().origin).number();
+    mapping.site = sites::at(gate.thread(), caller, entry).number();
   }
   mappings::add(gate ? &gate.thread().counters : nullptr, mapping);
 }

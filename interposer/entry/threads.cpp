@@ -46,7 +46,7 @@ Thread* prepare(const pthread_attr_t* attributes, Routine routine, void* argumen
   Thread& creator = gate.thread();
   // A pool's workers start one another. What matters is the call that started the first.
   const bool is_sibling = creator.start_routine == routine && creator.origin != 0;
-  thread->origin = is_sibling ? creator.origin : sites::stack_at(creator.unwinder, caller);
+  thread->origin = is_sibling ? creator.origin : sites::stack_at(creator, caller);
   thread->start_routine = routine;
   thread->start_argument = argument;
   describe_stack(attributes, *thread);

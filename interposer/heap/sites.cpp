@@ -5,6 +5,7 @@
 #include "interposer/heap/counters.h"
 #include "interposer/heap/guard_rules.h"
 #include "interposer/platform/stable_vector.h"
+#include "interposer/platform/word_map.h"
 #include "interposer/process/process.h"
 #include "interposer/stack/modules.h"
 #include "interposer/stack/stack_tree.h"
@@ -13,6 +14,7 @@ namespace heapledger::sites {
 namespace {
 
 constinit StableVector<wire::Site, 14, Tag::kSiteBits> all_sites;
+constinit WordMap by_hash;
 constinit uint32_t first_own_site = 1;
 constinit uint32_t loader_module = 0;
 constinit Range dlopen_code;
@@ -36,9 +38,7 @@ uint64_t flags_for(uint32_t stack, wire::Entry entry) {
   return guard_rules::any_selects_blocks() ? SiteHandle::kMayBeGuarded : 0;
 }
 
-}  // namespace
-
-uint64_t add_site(Unwinder& unwinder, uint64_t key, wire::Entry entry, uint32_t thread_origin) {
+[[gnu::noinline]] uint64_t add_site(Unwinder& unwinder, uint64_t key, wire::Entry entry, uint32_t thread_origin) {
   const Locked locked(incarnation().tables_lock);
   if (!locked) return 0;
   if (const uint64_t known = by_hash.find(key)) return known;
@@ -50,12 +50,38 @@ uint64_t add_site(Unwinder& unwinder, uint64_t key, wire::Entry entry, uint32_t 
   return word;
 }
 
-uint32_t add_stack(Unwinder& unwinder, uint64_t key) {
+[[gnu::noinline]] uint32_t add_stack(Unwinder& unwinder, uint64_t key) {
   const Locked locked(incarnation().tables_lock);
   if (!locked) return 0;
   if (const uint64_t known = by_hash.find(key)) return static_cast<uint32_t>(known);
   const uint32_t stack = unwinder.node();
   by_hash.set(key, stack);
+  return stack;
+}
+
+}  // namespace
+
+uint64_t by_unwinding(Thread& thread, const arch::Frame& caller, wire::Entry entry) {
+  const auto kind = static_cast<uint8_t>(entry);
+  const uint64_t key =
+      Unwinder::extend(thread.unwinder.capture(caller), uint64_t{thread.origin} << 8 | kind);
+  const uint64_t word = by_hash.find(key);
+  if (word == 0) return add_site(thread.unwinder, key, entry, thread.origin);
+  thread.known_stacks.offer(caller, kind, word, options().max_frames);
+  return word;
+}
+
+uint32_t stack_at(Unwinder& unwinder, const arch::Frame& frame) {
+  const uint64_t key =
+      Unwinder::extend(unwinder.capture(frame), static_cast<uint8_t>(wire::Entry::kFree));
+  const uint64_t stack = by_hash.find(key);
+  return stack != 0 ? static_cast<uint32_t>(stack) : add_stack(unwinder, key);
+}
+
+uint32_t stack_by_unwinding(Thread& thread, const arch::Frame& caller) {
+  const uint32_t stack = stack_at(thread.unwinder, caller);
+  thread.known_stacks.offer(caller, static_cast<uint8_t>(wire::Entry::kFree), stack,
+                            options().max_frames);
   return stack;
 }
 

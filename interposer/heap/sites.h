@@ -4,8 +4,7 @@
 #include <cstdint>
 
 #include "collector/wire/records.h"
-#include "interposer/platform/word_map.h"
-#include "interposer/stack/unwinder.h"
+#include "interposer/heap/thread.h"
 
 namespace heapledger {
 
@@ -29,26 +28,28 @@ class SiteHandle {
 
 namespace sites {
 
-inline constinit WordMap by_hash;
+uint64_t by_unwinding(Thread& thread, const arch::Frame& caller, wire::Entry entry);
+uint32_t stack_by_unwinding(Thread& thread, const arch::Frame& caller);
 
-uint64_t add_site(Unwinder& unwinder, uint64_t key, wire::Entry entry, uint32_t thread_origin);
-uint32_t add_stack(Unwinder& unwinder, uint64_t key);
-
-inline SiteHandle at(Unwinder& unwinder, const arch::Frame& caller, wire::Entry entry,
-                     uint32_t thread_origin) {
-  const uint64_t key = Unwinder::extend(unwinder.capture(caller),
-                                        uint64_t{thread_origin} << 8 | static_cast<uint8_t>(entry));
-  const uint64_t word = by_hash.find(key);
-  return SiteHandle(word != 0 ? word : add_site(unwinder, key, entry, thread_origin));
+[[gnu::always_inline]] inline SiteHandle at(Thread& thread, const arch::Frame& caller,
+                                            wire::Entry entry) {
+  const uint64_t known = thread.known_stacks.find(caller, static_cast<uint8_t>(entry));
+  if (known != 0) [[likely]] {
+    return SiteHandle(known);
+  }
+  return SiteHandle(by_unwinding(thread, arch::Frame(caller), entry));
 }
 
 // The stack of a call that allocates nothing; 0 if it could not be stored.
-inline uint32_t stack_at(Unwinder& unwinder, const arch::Frame& caller) {
-  const uint64_t key =
-      Unwinder::extend(unwinder.capture(caller), static_cast<uint8_t>(wire::Entry::kFree));
-  const uint64_t stack = by_hash.find(key);
-  return stack != 0 ? static_cast<uint32_t>(stack) : add_stack(unwinder, key);
+[[gnu::always_inline]] inline uint32_t stack_at(Thread& thread, const arch::Frame& caller) {
+  const uint64_t known = thread.known_stacks.find(caller, static_cast<uint8_t>(wire::Entry::kFree));
+  if (known != 0) [[likely]] {
+    return static_cast<uint32_t>(known);
+  }
+  return stack_by_unwinding(thread, arch::Frame(caller));
 }
+
+uint32_t stack_at(Unwinder& unwinder, const arch::Frame& frame);
 
 // Any thread may read these at any time. Numbers below first_own() belong to the parent process.
 uint32_t first_own();

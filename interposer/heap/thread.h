@@ -9,6 +9,7 @@
 #include "interposer/heap/level.h"
 #include "interposer/heap/mimalloc.h"
 #include "interposer/heap/quarantine.h"
+#include "interposer/stack/known_stacks.h"
 #include "interposer/stack/unwinder.h"
 
 namespace heapledger {
@@ -25,8 +26,9 @@ struct Thread {
   mimalloc::Heap heap;
   SiteCounters counters;
   Level level;
-  Unwinder unwinder;
   Quarantine quarantine;
+  KnownStacks known_stacks;
+  Unwinder unwinder;
   SiteCounters spreads;  // Of sampled blocks (heap/sampling.h), in place of their bytes.
 
   Thread* next = nullptr;

@@ -117,7 +117,7 @@ bool only_libc_is_on_stack() {
   size_t frames = 0;
   size_t others = 0;
   stack_tree::for_each_frame(
-      sites::stack_at(gate.thread().unwinder, arch::caller()), [&](const wire::Location& location) {
+      sites::stack_at(gate.thread(), arch::caller()), [&](const wire::Location& location) {
         ++frames;
         const link_map* map = location.module == 0 ? nullptr : modules::get(location.module).map;
         const bool is_ours = map != nullptr && elf::is_interposer(*map);

@@ -48,6 +48,7 @@ Thread* Gate::enter_slowly() {
     thread->is_busy = true;
     thread->epoch = incarnation().epoch;
     thread->unwinder.forget();
+    thread->known_stacks.forget();
     thread->heap.refresh();
     if (!tracking::quarantines()) tracking::empty_quarantine(*thread);
   }

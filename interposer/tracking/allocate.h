@@ -39,7 +39,7 @@ void* finish_allocation(Thread& thread, SiteHandle site, const Request& request,
 // For a block that counts exactly.
 [[gnu::always_inline]] inline void* allocate(Thread& thread, const Request& request,
                                              const arch::Frame& caller) {
-  const SiteHandle site = sites::at(thread.unwinder, caller, request.entry, thread.origin);
+  const SiteHandle site = sites::at(thread, caller, request.entry);
   mi_heap_t* heap = thread.heap.get();
   if (!site.is_plain() || heap == nullptr || request.size > kLargestForMimalloc ||
       request.alignment > block::kAlignment) [[unlikely]] {

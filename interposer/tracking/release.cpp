@@ -69,7 +69,7 @@ void give_to_allocator(const Block& block) {
 }
 
 void quarantine(Thread& thread, Block block, shadow::Cell& cell, const arch::Frame& caller) {
-  const uint32_t stack = sites::stack_at(thread.unwinder, caller);
+  const uint32_t stack = sites::stack_at(thread, caller);
   const uint64_t weight = block.user - block.raw + block.size + 16 + sizeof(Quarantine::Entry);
   if (weight > std::min<uint64_t>(options().quarantine_bytes / 2, UINT32_MAX)) [[unlikely]] {
     hand_on(block, cell, stack);
@@ -90,7 +90,7 @@ void empty_quarantine(Thread& thread) {
 }
 
 Inspected inspect(Thread& thread, uintptr_t pointer, Release how, const arch::Frame& caller) {
-  const auto stack = [&] { return sites::stack_at(thread.unwinder, caller); };
+  const auto stack = [&] { return sites::stack_at(thread, caller); };
   const State state = shadow::state(records::place_in_shadow(pointer));
   if (!shadow::is_live(state)) {
     if (sampling::may_have_skipped(pointer)) return {Kind::kUntracked, {}};
@@ -129,7 +129,7 @@ void dispose(Thread& thread, const Inspected& inspected, const arch::Frame& call
   }
   auto record = records::find(user);
   if (!record) return;
-  record->freed_stack = sites::stack_at(thread.unwinder, caller);
+  record->freed_stack = sites::stack_at(thread, caller);
   if (record->pages.size() != 0) {
     guarded_blocks::release(user, record->freed_stack);
     return;

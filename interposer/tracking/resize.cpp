@@ -84,7 +84,7 @@ Resized resize(Thread& thread, uintptr_t pointer, const Request& request,
   const Inspected old = intact && how.matches(*intact) ? Inspected{Kind::kIntact, *intact}
                                                        : inspect(thread, pointer, how, caller);
   if (old.kind == Kind::kUntracked) return {Outcome::kUntracked};
-  const SiteHandle site = sites::at(thread.unwinder, caller, request.entry, thread.origin);
+  const SiteHandle site = sites::at(thread, caller, request.entry);
 
   if (old.kind == Kind::kIntact && site.is_plain() && !old.block.tag.is_extended() &&
       !block::needs_extension(request.size, request.alignment) && !request.zeroed &&
@@ -117,7 +117,7 @@ Resized resize(Thread& thread, uintptr_t pointer, const Request& request,
 
 void* take_over(Thread& thread, void* untracked, const Request& request,
                 const arch::Frame& caller) {
-  const SiteHandle site = sites::at(thread.unwinder, caller, request.entry, thread.origin);
+  const SiteHandle site = sites::at(thread, caller, request.entry);
   void* block = allocate_at(thread, site, request);
   if (block == nullptr) return untracked;
   copy(static_cast<char*>(block), static_cast<char*>(untracked), request.size);
