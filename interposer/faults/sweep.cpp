@@ -61,13 +61,16 @@ uintptr_t view(Range bytes) {
   return window.view(bytes, window.holds(bytes) ? 0 : worth_reading_from(bytes.begin));
 }
 
-bool looks_intact(uintptr_t user) {
+std::optional<Block> if_it_looks_intact(uintptr_t user) {
   const uintptr_t header = view({user - block::kExtendedHeaderBytes, user});
-  if (header == 0) return false;
+  if (header == 0) return std::nullopt;
   const auto block = block::read_header(user, header + block::kExtendedHeaderBytes);
-  if (!block) return false;
+  if (!block) return std::nullopt;
   const uintptr_t rear = view({user + block->size, user + block::padded(block->size)});
-  return rear != 0 && block::rear_is_intact(rear, block->size, block::seal(*block));
+  if (rear == 0 || !block::rear_is_intact(rear, block->size, block::seal(*block))) {
+    return std::nullopt;
+  }
+  return block;
 }
 
 // Returns where to go on, or 0 at the end.
@@ -81,7 +84,7 @@ uintptr_t check_blocks(uintptr_t from, size_t budget, Occasion occasion) {
     if (shadow::state(user) == shadow::State::kRecorded) {
       guard_pages::check(user, occasion);
       window.charge(4 * Window::kCostOfCall);
-    } else if (!looks_intact(user)) {
+    } else if (!if_it_looks_intact(user)) {
       damage::investigate(user, occasion);
     }
     window.charge(64);
@@ -90,7 +93,7 @@ uintptr_t check_blocks(uintptr_t from, size_t budget, Occasion occasion) {
   return from;
 }
 
-// Sorting the entries by address is not worth it: blocks freed together mostly lie together.
+// Blocks that were freed together often lie together.
 bool poison_looks_intact(const Quarantine::Entry& entry) {
   constexpr size_t kNearby = 4096;
   const uintptr_t end = entry.user + block::padded(entry.poisoned_bytes);
@@ -104,17 +107,37 @@ bool poison_looks_intact(const Quarantine::Entry& entry) {
          poison::is_intact(entry.user, entry.poisoned_bytes, copy);
 }
 
+// Of all quarantines at once, in order of address, which takes far fewer copies.
+bool small_freed_blocks_look_intact() {
+  const Locked locked(incarnation().damage_lock);
+  window.clear();
+  bool all_do = static_cast<bool>(locked);
+  shadow::for_each_in({1, shadow::kAddressLimit}, Among::kOccupied, [&](uintptr_t user) {
+    if (!all_do || !shadow::is_quarantined(shadow::state(user))) return;
+    const auto block = if_it_looks_intact(user);
+    all_do = block.has_value();
+    if (!block || block->size >= Quarantine::kAlwaysPoisoned) return;
+    const uintptr_t copy = view({user, user + block::padded(block->size)});
+    all_do = copy != 0 && poison::is_intact(user, block->size, copy);
+  });
+  return all_do;
+}
+
 // Goes from older to newer, and returns the position to go on from.
 uint32_t check_quarantine(const Quarantine& quarantine, uint32_t position, size_t budget,
-                          Occasion occasion) {
+                          Occasion occasion, size_t smallest = 0) {
   const Locked locked(incarnation().damage_lock);
   window.clear();
   const uint32_t end = quarantine.tail();
-  for (size_t spent = 0; locked && spent<budget&& static_cast<int32_t>(end - position)> 0;
+  const auto is_before_end = [&] { return static_cast<int32_t>(end - position) > 0; };
+  for (size_t spent = 0; locked && spent < budget && is_before_end();
        ++position, spent += window.take_cost()) {
     const Quarantine::Entry entry = quarantine.peek(position);
     window.charge(64);
-    if (entry.user == 0 || !quarantine.holds(position) || poison_looks_intact(entry)) continue;
+    if (entry.user == 0 || entry.poisoned_bytes < smallest || !quarantine.holds(position) ||
+        poison_looks_intact(entry)) {
+      continue;
+    }
     damage::investigate_freed(entry, occasion, [&] { return quarantine.holds(position); });
     window.charge(4 * Window::kCostOfCall + entry.poisoned_bytes);
   }
@@ -135,8 +158,15 @@ constinit Progress progress;
 
 void everything(Occasion occasion) {
   check_blocks(1, SIZE_MAX, occasion);
+  uint32_t held = 0;
   for (const Thread* thread = threads::first(); thread != nullptr; thread = thread->next) {
-    check_quarantine(thread->quarantine, thread->quarantine.head(), SIZE_MAX, occasion);
+    held += thread->quarantine.tail() - thread->quarantine.head();
+  }
+  constexpr uint32_t kWorthSorting = 4096;
+  const size_t smallest =
+      held >= kWorthSorting && small_freed_blocks_look_intact() ? Quarantine::kAlwaysPoisoned : 0;
+  for (const Thread* thread = threads::first(); thread != nullptr; thread = thread->next) {
+    check_quarantine(thread->quarantine, thread->quarantine.head(), SIZE_MAX, occasion, smallest);
   }
 }
 

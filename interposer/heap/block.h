@@ -62,6 +62,8 @@ class Tag {
   [[nodiscard]] constexpr bool is_extended() const { return (bits_ & 8) != 0; }
   [[nodiscard]] constexpr Source source() const { return static_cast<Source>(bits_ >> 2 & 1); }
   [[nodiscard]] constexpr Family family() const { return static_cast<Family>(bits_ & 3); }
+  // From mimalloc, without an extension, and counted exactly.
+  [[nodiscard]] constexpr bool is_ordinary() const { return (bits_ & 0x3c) == 4; }
 
  private:
   uint32_t bits_ = 0;

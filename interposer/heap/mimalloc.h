@@ -51,6 +51,11 @@ inline bool has_sane_link(uintptr_t raw) {
   return link == 0 || ((link ^ raw) >> kLargestSegmentShift == 0 && link % 16 == 0);
 }
 
+// gcc drops a call that only prefetches, unless it is inlined first.
+[[gnu::always_inline]] inline void prefetch_next(uintptr_t raw) {
+  __builtin_prefetch(*reinterpret_cast<const void* const*>(raw), 1);
+}
+
 // The program has written over free blocks, or may have. Every thread moves to a fresh heap, and
 // the old lists are never walked again. Only so many suspicions are acted upon, since each strands
 // some memory.

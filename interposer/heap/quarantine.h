@@ -1,12 +1,14 @@
 // Freed blocks that a thread holds back, filled with poison, oldest first.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 
 #include "interposer/heap/block.h"
+#include "interposer/heap/shadow.h"
 
 namespace heapledger {
 
@@ -54,32 +56,47 @@ class Quarantine {
     uint32_t weight = 0;  // The memory that it keeps from reuse.
   };
 
+  static constexpr size_t kAlwaysPoisoned = 1024;
+
   // Filling and checking large blocks could cost far more than the program spends on them, so each
   // thread has an allowance that refills with time. Beyond it, only a block's start is poisoned.
   uint32_t bytes_to_poison(size_t size) {
     return size <= kAlwaysPoisoned ? static_cast<uint32_t>(size) : draw_on_allowance(size);
   }
 
-  // False when out of memory.
-  bool push(const Entry& entry) {
-    const uint32_t tail = tail_.load(std::memory_order_relaxed);
-    if (tail - head_.load(std::memory_order_relaxed) == capacity_.load(std::memory_order_relaxed) &&
-        !grow()) [[unlikely]] {
-      return false;
-    }
-    slot(tail) = entry;
-    tail_.store(tail + 1, std::memory_order_release);
-    held_bytes_ += entry.weight;
-    return true;
+  // Before push(). False when out of memory.
+  bool make_room() {
+    return tail_.load(std::memory_order_relaxed) - head_.load(std::memory_order_relaxed) !=
+               capacity_.load(std::memory_order_relaxed) ||
+           grow();
   }
 
-  Entry pop() {
-    constexpr uint32_t kLookAhead = 8;
+  // Field by field: the compiler would build an Entry on the stack, and stall on copying it.
+  void push(uintptr_t user, uint32_t freed_stack, uint32_t poisoned_bytes, uint32_t weight) {
+    const uint32_t tail = tail_.load(std::memory_order_relaxed);
+    Entry& entry = slot(tail);
+    entry.user = user;
+    entry.freed_stack = freed_stack;
+    entry.poisoned_bytes = poisoned_bytes;
+    entry.weight = weight;
+    tail_.store(tail + 1, std::memory_order_release);
+    held_bytes_ += weight;
+  }
+
+  // The entry lasts until the next make_room().
+  const Entry& pop() {
+    constexpr uint32_t kLookAhead = 12;
     const uint32_t head = head_.load(std::memory_order_relaxed);
-    const Entry entry = slot(head);
-    const uintptr_t later = slot(head + kLookAhead).user;
-    __builtin_prefetch(pointer_to(later - block::kHeaderBytes));
-    __builtin_prefetch(pointer_to(later + 48));
+    const Entry& entry = slot(head);
+    const Entry& later = slot(head + kLookAhead);
+    __builtin_prefetch(&later + kLookAhead);
+    const uintptr_t first = later.user - block::kHeaderBytes;
+    const uintptr_t last = later.user + later.poisoned_bytes + 8;
+#pragma GCC unroll 4
+    for (uintptr_t offset = 0; offset < 256; offset += 64) {
+      __builtin_prefetch(pointer_to(std::min(first + offset, last)));
+    }
+    __builtin_prefetch(shadow::cell(later.user));
     head_.store(head + 1, std::memory_order_release);
     held_bytes_ -= entry.weight;
     return entry;
@@ -105,8 +122,6 @@ class Quarantine {
   [[nodiscard]] Entry peek(uint32_t position) const;
 
  private:
-  static constexpr size_t kAlwaysPoisoned = 1024;
-
   Entry& slot(uint32_t position) {
     return entries_.load(
         std::memory_order_relaxed)[position & (capacity_.load(std::memory_order_relaxed) - 1)];

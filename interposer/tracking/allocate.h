@@ -52,6 +52,7 @@ void* finish_allocation(Thread& thread, SiteHandle site, const Request& request,
   if (cell == nullptr || !mimalloc::has_sane_link(raw)) [[unlikely]] {
     return finish_allocation(thread, site, Request(request), raw);
   }
+  mimalloc::prefetch_next(raw);
   const Tag tag(site.number(), family_of(request.entry), Source::kMimalloc, false);
   block::write({user, request.size, tag, raw});
   if (request.zeroed) std::memset(pointer_to(user), 0, request.size);

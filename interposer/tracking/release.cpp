@@ -17,16 +17,11 @@ namespace {
 using Kind = Inspected::Kind;
 using shadow::State;
 
-[[gnu::always_inline]] inline void hand_on(const Block& block, shadow::Cell& cell,
-                                           uint32_t freed_stack) {
+void hand_on(const Block& block, shadow::Cell& cell, uint32_t freed_stack) {
   shadow::set(cell, State::kReleased, block.user);
   block::mark_released(block);
-  if (block.tag.source() == Source::kMimalloc && mimalloc::can_free()) [[likely]] {
-    mimalloc::functions.free(pointer_to(block.raw));
-    return;
-  }
   if (block.size > kLargestForMimalloc) freed_blocks::remember_large({block, freed_stack});
-  give_to_allocator(Block(block));
+  give_to_allocator(block);
 }
 
 bool canaries_are_intact(const std::optional<Block>& block) {
@@ -34,18 +29,50 @@ bool canaries_are_intact(const std::optional<Block>& block) {
                                         block::front_canary(block::load(block->user - 8)));
 }
 
-[[gnu::always_inline]] inline void evict_oldest(Thread& thread) {
-  const Quarantine::Entry entry = thread.quarantine.pop();
-  shadow::Cell& cell = *shadow::cell(entry.user);
+[[gnu::noinline]] void evict_carefully(const Quarantine::Entry& entry) {
   const std::optional<Block> block = block::read_header(entry.user);
-  const bool is_intact =
-      canaries_are_intact(block) && poison::is_intact(entry.user, entry.poisoned_bytes, entry.user);
-  if (!is_intact) [[unlikely]] {
-    damage::investigate_freed(Quarantine::Entry(entry), {wire::Noticed::kLeavingQuarantine, 0},
-                              [] { return true; });
-  } else if (shadow::holds(cell, State::kQuarantined, entry.user) ||
-             shadow::is_quarantined(shadow::state(entry.user))) [[likely]] {
-    hand_on(*block, cell, entry.freed_stack);
+  if (!canaries_are_intact(block) ||
+      !poison::is_intact(entry.user, entry.poisoned_bytes, entry.user)) {
+    damage::investigate_freed(entry, {wire::Noticed::kLeavingQuarantine, 0}, [] { return true; });
+  } else if (shadow::is_quarantined(shadow::state(entry.user))) {
+    hand_on(*block, *shadow::cell(entry.user), entry.freed_stack);
+  }
+}
+
+[[gnu::always_inline]] inline void evict_oldest(Thread& thread) {
+  const Quarantine::Entry& entry = thread.quarantine.pop();
+  const uintptr_t user = entry.user;
+  shadow::Cell& cell = *shadow::cell(user);
+  const uint64_t header = block::load(user - block::kHeaderBytes);
+  const Block block = block::claimed_by(user, header);
+  if (is_ordinary(block, header) && poison::is_intact(user, entry.poisoned_bytes, user) &&
+      shadow::holds(cell, State::kQuarantined, user)) [[likely]] {
+    recycle(block, cell);
+  } else {
+    evict_carefully(Quarantine::Entry(entry));
+  }
+}
+
+// `front` is what the block takes before the user's bytes. False if it is not held after all.
+[[gnu::always_inline]] inline bool hold(Thread& thread, uintptr_t user, size_t size, size_t front,
+                                        shadow::Cell& cell, uint32_t stack) {
+  const uint64_t weight = front + size + 16 + sizeof(Quarantine::Entry);
+  if (weight > std::min<uint64_t>(options().quarantine_bytes / 2, UINT32_MAX) ||
+      !thread.quarantine.make_room()) [[unlikely]] {
+    return false;
+  }
+  shadow::set(cell, State::kQuarantined, user);
+  const uint32_t poisoned = thread.quarantine.bytes_to_poison(size);
+  poison::fill(user, poisoned);
+  thread.quarantine.push(user, stack, poisoned, static_cast<uint32_t>(weight));
+  while (thread.quarantine.is_over_limit()) evict_oldest(thread);
+  return true;
+}
+
+void quarantine(Thread& thread, const Block& block, shadow::Cell& cell, const arch::Frame& caller) {
+  const uint32_t stack = sites::stack_at(thread, caller);
+  if (!hold(thread, block.user, block.size, block.user - block.raw, cell, stack)) {
+    hand_on(block, cell, stack);
   }
 }
 
@@ -68,21 +95,12 @@ void give_to_allocator(const Block& block) {
   }
 }
 
-void quarantine(Thread& thread, Block block, shadow::Cell& cell, const arch::Frame& caller) {
-  const uint32_t stack = sites::stack_at(thread, caller);
-  const uint64_t weight = block.user - block.raw + block.size + 16 + sizeof(Quarantine::Entry);
-  if (weight > std::min<uint64_t>(options().quarantine_bytes / 2, UINT32_MAX)) [[unlikely]] {
-    hand_on(block, cell, stack);
-    return;
-  }
-  shadow::set(cell, State::kQuarantined, block.user);
-  const uint32_t poisoned = thread.quarantine.bytes_to_poison(block.size);
-  poison::fill(block.user, poisoned);
-  if (!thread.quarantine.push({block.user, stack, poisoned, static_cast<uint32_t>(weight)}))
+void quarantine_ordinary(Thread& thread, uintptr_t user, size_t size, shadow::Cell& cell,
+                         const arch::Frame& caller) {
+  if (!hold(thread, user, size, block::kHeaderBytes, cell, sites::stack_at(thread, caller)))
       [[unlikely]] {
-    hand_on(block, cell, stack);
+    recycle({user, size, {}, user - block::kHeaderBytes}, cell);
   }
-  while (thread.quarantine.is_over_limit()) evict_oldest(thread);
 }
 
 void empty_quarantine(Thread& thread) {

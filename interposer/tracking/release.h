@@ -34,6 +34,21 @@ inline bool quarantines() {
   return block;
 }
 
+// Whether the block that `header` claims is intact, and of the kind that the fast paths handle.
+[[gnu::always_inline]] inline bool is_ordinary(const Block& block, uint64_t header) {
+  const uint64_t seal = block::seal(block.user, header);
+  return block::load(block.user - 8) == block::front_canary(seal) && block.tag.is_ordinary() &&
+         (block.size < 4096 || !blocks_may_be_protected.load(std::memory_order_relaxed)) &&
+         block::rear_is_intact(block.user + block.size, block.size, seal) && mimalloc::can_free();
+}
+
+// For an ordinary block.
+[[gnu::always_inline]] inline void recycle(const Block& block, shadow::Cell& cell) {
+  shadow::set(cell, shadow::State::kReleased, block.user);
+  block::mark_released(block);
+  mimalloc::functions.free(pointer_to(block.raw));
+}
+
 // What a pointer that the program hands back turns out to be. Whatever was wrong has been reported.
 struct Inspected {
   enum class Kind : uint8_t {
@@ -51,7 +66,8 @@ Inspected inspect(Thread& thread, uintptr_t pointer, Release how, const arch::Fr
 // For a block of the first two kinds that count_release has been called for.
 void dispose(Thread& thread, const Inspected& inspected, const arch::Frame& caller);
 
-void quarantine(Thread& thread, Block block, shadow::Cell& cell, const arch::Frame& caller);
+void quarantine_ordinary(Thread& thread, uintptr_t user, size_t size, shadow::Cell& cell,
+                         const arch::Frame& caller);
 void empty_quarantine(Thread& thread);
 void give_to_allocator(const Block& block);
 bool release_slowly(Thread& thread, uintptr_t pointer, Release how, const arch::Frame& caller);
@@ -60,18 +76,19 @@ bool release_slowly(Thread& thread, uintptr_t pointer, Release how, const arch::
 [[gnu::always_inline]] inline bool release(Thread& thread, uintptr_t pointer, Release how,
                                            const arch::Frame& caller) {
   shadow::Cell* cell = shadow::cell(pointer);
-  const std::optional<Block> block = intact_block(cell, pointer);
-  if (!block || !how.matches(*block) || block->tag.source() != Source::kMimalloc ||
-      block->tag.counting() != Counting::kExact || !mimalloc::can_free()) [[unlikely]] {
-    return release_slowly(thread, pointer, how, caller);
+  if (cell == nullptr || !shadow::holds(*cell, shadow::State::kLive, pointer)) [[unlikely]] {
+    return release_slowly(thread, pointer, how, arch::Frame(caller));
   }
-  count_release(thread, *block);
+  const uint64_t header = block::load(pointer - block::kHeaderBytes);
+  const Block block = block::claimed_by(pointer, header);
+  if (!is_ordinary(block, header) || !how.matches(block)) [[unlikely]] {
+    return release_slowly(thread, pointer, how, arch::Frame(caller));
+  }
+  take_out(thread, block.tag.site(), {block.size, 1});
   if (quarantines()) {
-    quarantine(thread, *block, *cell, caller);
+    quarantine_ordinary(thread, pointer, block.size, *cell, caller);
   } else {
-    shadow::set(*cell, shadow::State::kReleased, pointer);
-    block::mark_released(*block);
-    mimalloc::functions.free(pointer_to(block->raw));
+    recycle(block, *cell);
   }
   return true;
 }
