@@ -96,7 +96,7 @@ def length(settings: Settings) -> None:
         ledger = settings.scratch / "length"
         result = run(program.under(HEAPLEDGER, "run", "--mode=track", "-o", ledger, "--"))
         require(result.status == 0, "ONNX Runtime did not run")
-        figures.append([ledger.stat().st_size, first_process(ledger)["memory"]["heapledger"]])
+        figures.append([ledger.stat().st_size, first_process(ledger)["memory"]["tool_bytes"]])
         rows.append([f"{iterations:,}", *(f"{figure >> 10:,}" for figure in figures[-1])])
     rows.append(["ratio", *(f"{long / short:.2f}" for short, long in zip(*figures))])
     print_table(["ONNX Runtime, iterations", "Ledger, KiB", "Interposer's memory, KiB"], rows)

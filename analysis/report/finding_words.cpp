@@ -32,13 +32,19 @@ std::string_view access(const wire::Finding& facts) {
   return facts.noticed == Noticed::kAtRead ? "a read" : "a write";
 }
 
+// Damage that fills a canary may go on in memory that nothing checks.
+std::string extent_outside(const wire::Finding& facts) {
+  constexpr uint64_t kMayFillCanary = 7;
+  return cat(facts.extent >= kMayFillCanary ? "at least " : "", bytes(facts.extent));
+}
+
 std::string overflow(const wire::Finding& facts) {
   if (!facts.has_block) return "Overflow: bytes were written past the end of a block";
   if (was_stopped(facts) || facts.extent == 0) {
     return cat("Overflow: ", access(facts), " past the end of ", block(facts), ", at offset ",
                facts.offset);
   }
-  return cat("Overflow: ", bytes(facts.extent), " written past the end of ", block(facts),
+  return cat("Overflow: ", extent_outside(facts), " written past the end of ", block(facts),
              ", from offset ", facts.offset);
 }
 
@@ -48,7 +54,7 @@ std::string underflow(const wire::Finding& facts) {
     return cat("Underflow: ", access(facts), " before the start of ", block(facts), ", at offset ",
                facts.offset);
   }
-  return cat("Underflow: ", bytes(facts.extent), " written before the start of ", block(facts),
+  return cat("Underflow: ", extent_outside(facts), " written before the start of ", block(facts),
              ", from offset ", facts.offset);
 }
 

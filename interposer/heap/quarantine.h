@@ -40,7 +40,9 @@ inline bool is_intact(uintptr_t user, size_t bytes, uintptr_t copy) {
   Pair difference = {(block::load(copy + (bytes & ~size_t{7})) ^ word) & tail_mask(bytes),
                      (bytes & 8) != 0 ? block::load(copy + (bytes & ~size_t{15})) ^ word : 0};
   for (size_t at = 0; at + 16 <= bytes; at += 16) {
-    difference |= *pointer_to<const Pair>(copy + at) ^ word;
+    Pair found;
+    std::memcpy(&found, pointer_to(copy + at), sizeof found);  // A copy may be misaligned.
+    difference |= found ^ word;
   }
   return (difference[0] | difference[1]) == 0;
 }

@@ -38,6 +38,11 @@ bool WordMap::grow() {
   const size_t capacity = std::max<size_t>(256, 2 * capacity_of(old));
   const auto* slots = arena::allocate_array<Slot>(capacity);
   if (slots == nullptr) return false;
+  // A large table is read at random, and all of it is resident anyway.
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (capacity * sizeof(Slot) > kHugePage) {
+    kernel(SYS_madvise, slots, capacity * sizeof(Slot), MADV_HUGEPAGE);
+  }
   // Reading a fresh page and then writing it would fault twice.
   constexpr int kPopulateWrite = 23;
   kernel(SYS_madvise, slots, capacity * sizeof(Slot), kPopulateWrite);

@@ -29,9 +29,10 @@ def compare(heapledger, command, input=None, max_frames=128):
         "ORACLE_RESULTS": results, "PYTHONMALLOC": "malloc", "HEAPLEDGER_MAX_FRAMES": max_frames})
     assert result.status == 0, result.err
     rows = [[int(word) for word in line.split()] for line in results.read_text().splitlines()]
-    compared, different, deepest = zip(*rows)
-    print(f"{sum(compared)} allocations compared")
+    compared, different, deepest, known = zip(*rows)
+    print(f"{sum(compared)} allocations compared, {sum(known)} of them with known stacks")
     assert sum(different) == 0, result.err
+    assert sum(known) > 0
     return sum(compared), max(deepest)
 
 

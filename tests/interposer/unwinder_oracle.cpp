@@ -1,6 +1,7 @@
 // A preload that unwinds every allocation twice, with our unwinder and with libunwind, and compares
-// the frames. It also checks that equal hashes mean equal stacks. At exit it appends "COMPARED
-// DIFFERENT DEEPEST" to the file that ORACLE_RESULTS names.
+// the frames. It also checks that equal hashes mean equal stacks. As in the interposer, a known
+// stack is not unwound. At exit it appends "COMPARED DIFFERENT DEEPEST KNOWN" to the file that
+// ORACLE_RESULTS names.
 #define UNW_LOCAL_ONLY
 #include <fcntl.h>
 #include <libunwind.h>
@@ -17,6 +18,7 @@
 #include "collector/wire/site_id.h"
 #include "interposer/process/environment.h"
 #include "interposer/process/process.h"
+#include "interposer/stack/known_stacks.h"
 #include "interposer/stack/modules.h"
 #include "interposer/stack/stack_tree.h"
 #include "interposer/stack/unwinder.h"
@@ -37,6 +39,7 @@ struct PerThread {
   bool is_busy = false;
   bool is_ready = false;
   Unwinder unwinder;
+  KnownStacks known_stacks;
   std::array<void*, kMostFrames + kOurOwnFrames> expected{};
   std::array<wire::Location, kMostFrames> found{};
 };
@@ -44,6 +47,7 @@ struct PerThread {
 [[gnu::tls_model("initial-exec")]] constinit thread_local PerThread per_thread;
 constinit std::atomic<uint64_t> compared = 0;
 constinit std::atomic<uint64_t> different = 0;
+constinit std::atomic<uint64_t> known = 0;
 constinit size_t deepest = 0;
 constinit WordMap stack_by_hash;
 
@@ -76,12 +80,15 @@ void show(std::span<const wire::Location> found, std::span<void* const> expected
   const auto depth = static_cast<size_t>(
       unw_backtrace(self.expected.data(), static_cast<int>(limit + kOurOwnFrames)));
   const std::span expected(self.expected.data() + kOurOwnFrames, depth - kOurOwnFrames);
-  const uint64_t hash = self.unwinder.capture(caller);
+  auto stack = static_cast<uint32_t>(self.known_stacks.find(caller, 0));
+  const bool is_known = stack != 0;
+  const uint64_t hash = is_known ? stack : self.unwinder.capture(caller);
 
   if (const Locked locked(incarnation().tables_lock); locked) {
+    if (!is_known) stack = self.unwinder.node();
     size_t count = 0;
     uint64_t digest = 1;
-    stack_tree::for_each_frame(self.unwinder.node(), [&](const wire::Location& location) {
+    stack_tree::for_each_frame(stack, [&](const wire::Location& location) {
       self.found[count++] = location;
       digest = wire::mix_id(wire::mix_id(digest, location.module), location.offset);
     });
@@ -91,14 +98,16 @@ void show(std::span<const wire::Location> found, std::span<void* const> expected
       if (different++ == 0) show(found, expected);
     }
     ++compared;
+    known += is_known ? 1 : 0;
     deepest = std::max(deepest, count);
   }
+  if (!is_known) self.known_stacks.offer(caller, 0, stack, limit);
   self.is_busy = false;
 }
 
 [[gnu::destructor]] void write_results() {
   const int file = open(getenv("ORACLE_RESULTS"), O_WRONLY | O_CREAT | O_APPEND, 0600);
-  dprintf(file, "%lu %lu %zu\n", compared.load(), different.load(), deepest);
+  dprintf(file, "%lu %lu %zu %lu\n", compared.load(), different.load(), deepest, known.load());
 }
 
 }  // namespace
