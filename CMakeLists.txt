@@ -11,6 +11,7 @@ endif()
 
 option(HEAPLEDGER_TESTS "Build the tests and benchmarks" OFF)
 option(HEAPLEDGER_WERROR "Treat warnings as errors" ON)
+set(HEAPLEDGER_SANITIZE "" CACHE STRING "Sanitizers for everything but the preloaded library")
 
 # The build folder has the layout of an install, so the command finds the library the same way.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
@@ -22,8 +23,12 @@ include_directories(${PROJECT_SOURCE_DIR})
 find_package(PkgConfig REQUIRED)
 include(cmake/FolderUnits.cmake)
 
-add_subdirectory(collector)
 add_subdirectory(interposer)
+if(HEAPLEDGER_SANITIZE)
+  add_compile_options(-fsanitize=${HEAPLEDGER_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${HEAPLEDGER_SANITIZE})
+endif()
+add_subdirectory(collector)
 add_subdirectory(analysis)
 
 if(HEAPLEDGER_TESTS)

@@ -7,6 +7,7 @@ add_library(heapledger_analysis STATIC
   base/text.cpp
   base/text_file.cpp
   binary/binary.cpp
+  binary/debuginfod.cpp
   binary/elf_file.cpp
   binary/function_table.cpp
   binary/references.cpp
@@ -50,7 +51,8 @@ add_library(heapledger_analysis STATIC
   symbols/names.cpp)
 target_link_libraries(heapledger_analysis
   PUBLIC heapledger_ledger
-  PRIVATE absl::flat_hash_map absl::str_format PkgConfig::BINARY_FORMATS PkgConfig::ZSTD Threads::Threads)
+  PRIVATE absl::flat_hash_map absl::str_format PkgConfig::BINARY_FORMATS PkgConfig::ZSTD Threads::Threads
+    ${CMAKE_DL_LIBS})
 compile_folders_as_units(heapledger_analysis)
 # gcc 12 sees an overlap that cannot happen wherever a literal is put before a std::string.
 target_compile_options(heapledger_analysis PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
@@ -78,4 +80,6 @@ embed_file(page_template_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page.html)
 embed_file(page_style_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page.css)
 embed_file(page_script_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page.js)
 
+add_subdirectory(live)
+add_subdirectory(top)
 add_subdirectory(cli)

@@ -4,6 +4,7 @@ pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET GLOBAL libzstd)
 add_library(heapledger_ledger STATIC
   ledger/chunk_reader.cpp
   ledger/chunk_writer.cpp
+  ledger/excerpt.cpp
   ledger/ledger_decoder.cpp
   ledger/ledger_file.cpp
   ledger/process_decoder.cpp
@@ -19,17 +20,45 @@ pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw libelf)
 
 add_library(heapledger_server STATIC
   os/elf_facts.cpp
+  os/other_process.cpp
+  os/sandbox.cpp
+  os/timed_socket.cpp
   server/address.cpp
-  server/daemon.cpp
+  server/client.cpp
   server/journal.cpp
   server/kept_binaries.cpp
-  server/ledger_finisher.cpp
-  server/log.cpp
   server/recording.cpp
   server/server.cpp)
-target_link_libraries(heapledger_server
-  PUBLIC heapledger_ledger
-  PRIVATE spdlog::spdlog PkgConfig::LIBDW Threads::Threads)
+target_link_libraries(heapledger_server PUBLIC heapledger_ledger PRIVATE PkgConfig::LIBDW)
+
+add_library(heapledger_daemon STATIC
+  daemon/control.cpp
+  daemon/daemon.cpp
+  daemon/http.cpp
+  daemon/intake.cpp
+  daemon/ledger_finisher.cpp
+  daemon/ledger_folder.cpp
+  daemon/log.cpp
+  daemon/watched_process.cpp
+  daemon/workers.cpp)
+target_link_libraries(heapledger_daemon
+  PUBLIC heapledger_server
+  PRIVATE spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS})
+
+# Loaded only by `collect --http`; see daemon/http_message.h.
+pkg_check_modules(HTTPLIB REQUIRED IMPORTED_TARGET cpp-httplib)
+add_library(heapledger_http MODULE daemon/http_module.cpp)
+set_target_properties(heapledger_http PROPERTIES
+  PREFIX "" OUTPUT_NAME http LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/heapledger)
+target_compile_options(heapledger_http PRIVATE -O0)
+target_link_libraries(heapledger_http PRIVATE PkgConfig::HTTPLIB)
+install(TARGETS heapledger_http LIBRARY DESTINATION lib/heapledger)
+add_dependencies(heapledger_daemon heapledger_http)
+
+install(FILES deploy/heapledger.service DESTINATION lib/systemd/system)
+install(FILES deploy/heapledger.sysusers DESTINATION lib/sysusers.d RENAME heapledger.conf)
+install(FILES deploy/alerts.yml deploy/config.alloy deploy/preload.conf deploy/prometheus.yml
+  DESTINATION share/heapledger/deploy)
 
 add_library(heapledger_supervisor STATIC
   supervisor/child.cpp
@@ -42,6 +71,6 @@ add_library(heapledger_supervisor STATIC
   supervisor/supervisor.cpp)
 target_link_libraries(heapledger_supervisor PUBLIC heapledger_server)
 
-foreach(library heapledger_ledger heapledger_server heapledger_supervisor)
+foreach(library heapledger_ledger heapledger_server heapledger_daemon heapledger_supervisor)
   compile_folders_as_units(${library})
 endforeach()

@@ -35,6 +35,7 @@ test_packages=(
   golang-1.19-go
   libbenchmark-dev
   libcap2-bin
+  libdebuginfod1
   libgmock-dev
   libgoogle-perftools-dev
   libgtest-dev
@@ -99,4 +100,15 @@ install_packages() {
   echo "Could not install the packages that this needs. Run this as root, then try again:" >&2
   echo "  apt-get update && apt-get install --no-install-recommends ${missing[*]}" >&2
   return 1
+}
+
+# Puts a package's files in build/PACKAGE. Installing it would start its service.
+unpack_package() {
+  [[ ! -d build/$1 ]] || return 0
+  mkdir -p build
+  (
+    cd build || exit
+    apt-get download -qq "$1" || { apt_install && apt-get download -qq "$1"; } || exit
+    dpkg-deb --extract "$1"_*.deb "$1.part" && mv "$1.part" "$1" && rm "$1"_*.deb
+  )
 }

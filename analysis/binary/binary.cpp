@@ -170,9 +170,16 @@ std::unique_ptr<ElfFile> open_by_build_id(std::string_view build_id, const Searc
 Binary open_binary(const ledger::Module& module, os::Descriptor kept, const SearchPath& search) {
   Binary binary;
   find_code(module, std::move(kept), search, binary);
+  const bool is_elsewhere = binary.code == nullptr && !module.build_id.empty() && search.fetch;
+  const auto fetch = [&](BuildPart part) {
+    std::unique_ptr<ElfFile> file = ElfFile::adopt(search.fetch(module.build_id, part));
+    return file != nullptr && is_recorded_build(*file, module) ? std::move(file) : nullptr;
+  };
+  if (is_elsewhere) binary.code = fetch(BuildPart::kCode);
   if (has_dwarf(binary.code.get())) return binary;
   binary.debug = open_by_build_id(module.build_id, search);
   if (binary.debug == nullptr) binary.debug = open_by_name(module, binary.code.get(), search);
+  if (binary.debug == nullptr && is_elsewhere) binary.debug = fetch(BuildPart::kDebug);
   if (binary.debug == nullptr && binary.code != nullptr) {
     binary.mini_debug = open_mini_debug(*binary.code);
   }

@@ -1,10 +1,12 @@
 // Finding a module's file and its debug information.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "analysis/binary/debuginfod.h"
 #include "analysis/binary/elf_file.h"
 #include "collector/ledger/ledger.h"
 
@@ -13,6 +15,8 @@ namespace heapledger::analysis {
 struct SearchPath {
   std::string sysroot;  // A copy of the recorded machine's root, tried before this machine's.
   std::vector<std::string> debug_dirs;
+  // Asked only about a build whose code is in none of those places. May be empty.
+  std::function<os::Descriptor(std::string_view build_id, BuildPart)> fetch = fetch_from_debuginfod;
 };
 
 // The files that describe one module. Each is null if it was not found.

@@ -1,7 +1,6 @@
 #include "analysis/binary/elf_file.h"
 
 #include <elfutils/libdwelf.h>
-#include <fcntl.h>
 #include <gelf.h>
 #include <sys/stat.h>
 
@@ -35,10 +34,7 @@ Symbol SymbolTable::read(const Elf64_Sym& entry) const {
 }
 
 std::unique_ptr<ElfFile> ElfFile::open(const std::string& path) {
-  // The path may come from a ledger, and merely opening a device or a pipe has effects.
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return nullptr;
-  return adopt(os::Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)));
+  return adopt(os::open_regular_file(path));
 }
 
 std::unique_ptr<ElfFile> ElfFile::adopt(os::Descriptor file) {

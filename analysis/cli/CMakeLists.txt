@@ -3,8 +3,10 @@ find_package(CLI11 REQUIRED)
 add_executable(heapledger_command
   analysis_options.cpp
   collect.cpp
+  collector_options.cpp
   delivery.cpp
   diff_command.cpp
+  live_commands.cpp
   main.cpp
   report_command.cpp
   run.cpp
@@ -15,7 +17,7 @@ target_compile_definitions(heapledger_command PRIVATE HEAPLEDGER_VERSION="${PROJ
 # Nothing here is hot, and optimising CLI11 is slow.
 target_compile_options(heapledger_command PRIVATE -O1)
 target_link_libraries(heapledger_command
-  PRIVATE heapledger_analysis heapledger_supervisor CLI11::CLI11)
+  PRIVATE heapledger_live heapledger_supervisor heapledger_top CLI11::CLI11)
 add_dependencies(heapledger_command heapledger_interposer)
 
 # The command finds the library at ../lib, so both folders keep these names under any prefix.

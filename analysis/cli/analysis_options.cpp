@@ -15,6 +15,7 @@
 #include "analysis/base/text_file.h"
 #include "analysis/cli/delivery.h"
 #include "analysis/cli/diff_command.h"
+#include "analysis/cli/option_adder.h"
 #include "analysis/cli/report_command.h"
 #include "analysis/cli/scopes_command.h"
 #include "collector/wire/option_values.h"
@@ -23,45 +24,6 @@ namespace heapledger::cli {
 namespace {
 
 using analysis::cat;
-
-// Declares options that take one value each time they are given.
-class OptionAdder {
- public:
-  OptionAdder(CLI::App& command, std::string group) : command_(command), group_(std::move(group)) {}
-
-  // `take` returns whether the value is one of `values`.
-  void add(const std::string& flag, const std::string& values, const std::string& help,
-           const std::function<bool(const std::string&)>& take) const {
-    const auto take_all = [=](const CLI::results_t& given) {
-      for (const std::string& value : given) {
-        if (take(value)) continue;
-        throw CLI::ValidationError(
-            cat(flag, " takes ", values, ", not \"", analysis::printable(value), "\""));
-      }
-      return true;
-    };
-    command_.add_option(flag, take_all, help)
-        ->type_name(values)
-        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-        ->group(group_);
-  }
-
-  void add_path(const std::string& flag, const std::string& kind, const std::string& help,
-                std::string& path) const {
-    add(flag, kind, help, [&path](const std::string& value) { return !(path = value).empty(); });
-  }
-
-  void add_flag(const std::string& flag, const std::string& help, bool& value) const {
-    command_
-        .add_flag_callback(
-            flag, [&value] { value = true; }, help)
-        ->group(group_);
-  }
-
- private:
-  CLI::App& command_;
-  std::string group_;
-};
 
 std::optional<double> parse_decimal(std::string_view text) {
   double value = 0;
@@ -104,26 +66,6 @@ bool parse_budgets(std::string_view list, std::vector<analysis::Budget>& budgets
     budgets.push_back(budget);
   } while (!list.empty());
   return true;
-}
-
-void add_symbol_options(const OptionAdder& adder, AnalysisOptions& options) {
-  adder.add("--scopes", "FILE",
-            "more scope rules, which come before the built-in ones; may be repeated",
-            [&options](const std::string& path) {
-              const absl::StatusOr<std::string> text = analysis::read_text_file(path);
-              options.file_status.Update(text.ok() ? options.symbols.rules.add(*text, path)
-                                                   : text.status());
-              return true;
-            });
-  adder.add_path("--sysroot", "DIR",
-                 "a copy of the recorded machine's files, searched before this machine's",
-                 options.symbols.search.sysroot);
-  adder.add(
-      "--debug-dir", "DIR",
-      "a folder of debug files or unstripped binaries, by name or under .build-id; may be repeated",
-      [&options](const std::string& path) {
-        return !options.symbols.search.debug_dirs.emplace_back(path).empty();
-      });
 }
 
 void add_suppressions(const std::string& path, AnalysisOptions& options) {
@@ -192,6 +134,26 @@ void add_scopes_command(CLI::App& app, int& exit_code) {
 }
 
 }  // namespace
+
+void add_symbol_options(const OptionAdder& adder, AnalysisOptions& options) {
+  adder.add("--scopes", "FILE",
+            "more scope rules, which come before the built-in ones; may be repeated",
+            [&options](const std::string& path) {
+              const absl::StatusOr<std::string> text = analysis::read_text_file(path);
+              options.file_status.Update(text.ok() ? options.symbols.rules.add(*text, path)
+                                                   : text.status());
+              return true;
+            });
+  adder.add_path("--sysroot", "DIR",
+                 "a copy of the recorded machine's files, searched before this machine's",
+                 options.symbols.search.sysroot);
+  adder.add(
+      "--debug-dir", "DIR",
+      "a folder of debug files or unstripped binaries, by name or under .build-id; may be repeated",
+      [&options](const std::string& path) {
+        return !options.symbols.search.debug_dirs.emplace_back(path).empty();
+      });
+}
 
 void add_analysis_options(CLI::App& command, AnalysisOptions& options) {
   const OptionAdder adder(command, "Analysis");

@@ -34,6 +34,11 @@ struct AnalysisOptions {
   absl::Status file_status;
 };
 
+class OptionAdder;
+
+// Only --scopes, --sysroot and --debug-dir.
+void add_symbol_options(const OptionAdder& adder, AnalysisOptions& options);
+
 void add_analysis_options(CLI::App& command, AnalysisOptions& options);
 
 // The further options of diff and compare.

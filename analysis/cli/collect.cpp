@@ -1,16 +1,55 @@
 #include "analysis/cli/collect.h"
 
+#include <grp.h>
+
 #include <cstdlib>
 #include <fstream>
 
 #include "analysis/cli/exit_status.h"
-#include "analysis/symbols/annotate.h"
-#include "collector/server/daemon.h"
-#include "collector/server/log.h"
+#include "analysis/live/monitor.h"
+#include "collector/daemon/log.h"
 #include "collector/wire/options.h"
 
 namespace heapledger::cli {
 namespace {
+
+absl::StatusOr<gid_t> find_group(const std::string& name) {
+  if (const group* found = getgrnam(name.c_str())) return found->gr_gid;
+  uint64_t number = 0;
+  if (wire::parse_number(name, 10, number) && number < UINT32_MAX)
+    return static_cast<gid_t>(number);
+  return absl::NotFoundError("there is no group called " + name);
+}
+
+absl::StatusOr<server::Address> http_address(const std::string& text) {
+  absl::StatusOr<server::Address> address = server::parse_address("tcp:" + text);
+  return address.ok()
+             ? address
+             : absl::InvalidArgumentError("--http takes HOST:PORT or :PORT, not '" + text + "'");
+}
+
+// Fills in the rest of options.daemon.
+absl::Status complete(CollectOptions& options) {
+  absl::Status status = check_analysis_options(options.analysis);
+  const auto take = [&status](auto&& result, auto& place) {
+    status.Update(result.status());
+    if (result.ok()) place = *result;
+  };
+  daemon::DaemonOptions& settings = options.daemon;
+  take(read_token(options.token_file), settings.token);
+  settings.http_token = settings.token;
+  if (!options.http_token_file.empty())
+    take(read_token(options.http_token_file), settings.http_token);
+  if (options.addresses.empty()) options.addresses.emplace_back();
+  for (const std::string& text : options.addresses) {
+    take(address_or_default(text), settings.addresses.emplace_back());
+  }
+  if (!options.http.empty()) take(http_address(options.http), settings.http);
+  if (!options.group.empty()) take(find_group(options.group), settings.group);
+  return status;
+}
+
+}  // namespace
 
 absl::StatusOr<std::string> read_token(const std::string& path) {
   if (path.empty()) {
@@ -27,33 +66,21 @@ absl::StatusOr<std::string> read_token(const std::string& path) {
   return token;
 }
 
-absl::StatusOr<std::vector<server::Address>> parse_addresses(std::vector<std::string> texts) {
-  if (texts.empty()) texts.emplace_back();
-  std::vector<server::Address> addresses;
-  for (const std::string& text : texts) {
-    const absl::StatusOr<server::Address> address =
-        text.empty() ? server::default_address() : server::parse_address(text);
-    if (!address.ok()) return address.status();
-    addresses.push_back(*address);
-  }
-  return addresses;
+absl::StatusOr<server::Address> address_or_default(const std::string& text) {
+  return text.empty() ? server::default_address() : server::parse_address(text);
 }
 
-void store_names(ledger::Ledger& ledger, const server::KeptBinaries& binaries) {
-  analysis::SymbolOptions symbols;
-  symbols.open_kept_binary = [&](const ledger::Module& module) { return binaries.open(module); };
-  annotate(ledger, symbols);
-}
-
-}  // namespace
-
-int collect(const CollectOptions& options) {
-  const absl::StatusOr<std::string> token = read_token(options.token_file);
-  if (!token.ok()) return fail(kExitBadCall, token.status());
-  const auto addresses = parse_addresses(options.addresses);
-  if (!addresses.ok()) return fail(kExitBadCall, addresses.status());
-  server::set_log_level(options.verbose ? server::LogLevel::kDebug : server::LogLevel::kInfo);
-  const absl::Status status = server::run_daemon({*addresses, options.folder, *token, store_names});
+int collect(CollectOptions& options) {
+  daemon::block_stop_signals();
+  // First, so that the processes which read binaries never hold a token file's word.
+  absl::StatusOr<analysis::NameReader> reader =
+      analysis::NameReader::start(options.analysis.symbols);
+  if (!reader.ok()) return fail(kExitBadCall, reader.status());
+  if (const absl::Status status = complete(options); !status.ok())
+    return fail(kExitBadCall, status);
+  daemon::set_log_level(options.verbose ? daemon::LogLevel::kDebug : daemon::LogLevel::kInfo);
+  analysis::Monitor monitor(*std::move(reader), options.analysis.symbols);
+  const absl::Status status = run_daemon(options.daemon, monitor.roster, monitor.services());
   return status.ok() ? EXIT_SUCCESS : fail(kExitBadCall, status);
 }
 

@@ -8,7 +8,7 @@
 #include <span>
 #include <string>
 
-#include "analysis/cli/collect.h"
+#include "analysis/cli/collector_options.h"
 #include "analysis/cli/diff_command.h"
 #include "analysis/cli/exit_status.h"
 #include "analysis/cli/help.h"
@@ -125,28 +125,6 @@ void add_compare_command(CLI::App& app, const Arguments& all, int& exit_code) {
   });
 }
 
-void add_collect_command(CLI::App& app, int& exit_code) {
-  CLI::App* command = app.add_subcommand(
-      "collect", "Receive the streams of preloaded programs, and write a ledger for each process");
-  const auto options = std::make_shared<CollectOptions>();
-  command
-      ->add_option("--listen", options->addresses,
-                   "unix:PATH or tcp:HOST:PORT; may be repeated; defaults to HEAPLEDGER_COLLECTOR, "
-                   "then to heapledger.sock in $XDG_RUNTIME_DIR (or /tmp/heapledger-UID)")
-      ->type_name("ADDRESS");
-  command->add_option("--dir", options->folder, "where PROGRAM.PID.KEY.ledger files go")
-      ->type_name("FOLDER")
-      ->required();
-  command
-      ->add_option("--token-file", options->token_file,
-                   "admit only programs whose HEAPLEDGER_TOKEN is the word in this file; defaults "
-                   "to the collector's own HEAPLEDGER_TOKEN; TCP beyond loopback needs one")
-      ->type_name("FILE");
-  command->add_flag("--verbose", options->verbose, "also log each process as it connects");
-  command->footer("SIGTERM or Ctrl-C finishes every open ledger and stops the collector.");
-  command->callback([options, &exit_code] { exit_code = collect(*options); });
-}
-
 int dispatch(const Arguments& all) {
   CLI::App app(
       "Finds leaks and heap corruption in unmodified programs, and says which library "
@@ -161,7 +139,7 @@ int dispatch(const Arguments& all) {
   const CLI::App* run = add_run_command(app, all, exit_code);
   add_analysis_commands(app, exit_code);
   add_compare_command(app, all, exit_code);
-  add_collect_command(app, exit_code);
+  add_collector_commands(app, exit_code);
   app.footer(
       "Commands other than run exit with 2 for a bad call or unreadable input, and with 23\n"
       "if a gate fails. Sizes take K, M and G, as powers of 1024.");

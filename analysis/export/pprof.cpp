@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <protozero/pbf_writer.hpp>
+#include <set>
 
 #include "analysis/base/text.h"
 #include "analysis/binary/binary.h"
@@ -81,7 +82,8 @@ class Gzip {
 // A message's repeated fields may be interleaved, so each table entry is written on first use.
 class PprofWriter {
  public:
-  PprofWriter(const Profile& profile, Output& out) : gzip_(out) {
+  PprofWriter(const Profile& profile, Output& out, const std::optional<LivePprof>& live)
+      : gzip_(out), names_processes_(live) {
     string_id("");
     for (const auto& [type, unit] : {std::pair("alloc_objects", "count"),
                                      {"alloc_space", "bytes"},
@@ -95,11 +97,11 @@ class PprofWriter {
       period = std::max(period, sample_bytes_of(process));
     }
     profile_.add_uint64(kPeriod, period);
-    profile_.add_int64(kDefaultSampleType, string_id("inuse_space"));
+    profile_.add_int64(kDefaultSampleType, string_id(live ? live->default_type : "inuse_space"));
     if (profile.processes().empty()) return;
     const ledger::Process& first = profile.ledger().processes.front();
-    profile_.add_uint64(kTimeNanos, first.start_unix_us * 1000);
-    if (!first.moments.empty())
+    profile_.add_uint64(kTimeNanos, (live ? live->unix_us : first.start_unix_us) * 1000);
+    if (!live && !first.moments.empty())
       profile_.add_uint64(kDurationNanos, first.moments.back().time_us * 1000);
     const auto executable =
         std::ranges::find(first.modules, wire::ModuleRole::kExecutable, &ledger::Module::role);
@@ -120,14 +122,22 @@ class PprofWriter {
                                weighted.outstanding.blocks - weighted.before.blocks,
                                weighted.outstanding.bytes - weighted.before.bytes};
     if (values == decltype(values){}) return;
-    const std::array label_ids = {string_id("scope"), string_id(weighted.scope())};
+    std::vector<std::pair<int64_t, int64_t>> labels = {
+        {string_id("scope"), string_id(weighted.scope())}};
+    if (names_processes_) {
+      const ledger::Process& process = *weighted.process->record;
+      labels.emplace_back(string_id("program"), string_id(program_name(process)));
+      labels.emplace_back(string_id("pid"), string_id(cat(process.pid)));
+    }
     {
       pbf_writer sample(profile_, kSample);
       sample.add_packed_uint64(kLocationIds, locations.begin(), locations.end());
       sample.add_packed_uint64(kValues, values.begin(), values.end());
-      pbf_writer label(sample, kLabel);
-      label.add_int64(kLabelKey, label_ids[0]);
-      label.add_int64(kLabelText, label_ids[1]);
+      for (const auto& [key, text] : labels) {
+        pbf_writer label(sample, kLabel);
+        label.add_int64(kLabelKey, key);
+        label.add_int64(kLabelText, text);
+      }
     }
     if (bytes_.size() > (size_t{1} << 20)) gzip_.write(bytes_, Z_NO_FLUSH);
   }
@@ -135,8 +145,15 @@ class PprofWriter {
   void finish() { gzip_.write(bytes_, Z_FINISH); }
 
  private:
-  // Each mapping gets a range of its own, in which an address is the offset within the file.
-  static constexpr int kMappingShift = 40;
+  // Each mapping gets a range of its own, in which an address is the offset within the file. The
+  // range follows from the build, so that a frame has the same address in every profile.
+  static constexpr int kMappingShift = 36;
+
+  uint64_t claim_range(const CodeModule& module) {
+    uint64_t start = (module.identity >> (kMappingShift + 2) | 1) << kMappingShift;
+    while (!used_ranges_.insert(start).second) start += uint64_t{1} << kMappingShift;
+    return range_starts_.emplace_back(start);
+  }
 
   int64_t string_id(std::string_view text) {
     const auto [entry, is_new] = strings_.try_emplace(std::string(text), strings_.size());
@@ -158,10 +175,11 @@ class PprofWriter {
     if (!is_new) return id;
     const std::array ids = {string_id(module.file->path),
                             string_id(hex_bytes(module.file->build_id))};
+    const uint64_t start = claim_range(module);
     pbf_writer message(profile_, kMapping);
     message.add_uint64(kMappingId, id);
-    message.add_uint64(kMemoryStart, id << kMappingShift);
-    message.add_uint64(kMemoryLimit, (id + 1) << kMappingShift);
+    message.add_uint64(kMemoryStart, start);
+    message.add_uint64(kMemoryLimit, start + (uint64_t{1} << kMappingShift));
     message.add_int64(kMappingFile, ids[0]);
     message.add_int64(kBuildId, ids[1]);
     for (const MappingField field : {kHasFunctions, kHasFiles, kHasLines, kHasInlines})
@@ -195,7 +213,7 @@ class PprofWriter {
     pbf_writer message(profile_, kLocation);
     message.add_uint64(kLocationId, entry->second);
     message.add_uint64(kLocationMapping, mapping);
-    message.add_uint64(kAddress, (mapping << kMappingShift) + outermost.offset);
+    message.add_uint64(kAddress, range_starts_[mapping] + outermost.offset);
     for (size_t index = 0; index < calls.size(); ++index) {
       pbf_writer line(message, kLine);
       line.add_uint64(kLineFunction, functions[index]);
@@ -205,6 +223,9 @@ class PprofWriter {
   }
 
   Gzip gzip_;
+  bool names_processes_;
+  std::vector<uint64_t> range_starts_{0};  // By mapping.
+  std::set<uint64_t> used_ranges_;
   std::string bytes_;
   pbf_writer profile_{bytes_};
   absl::flat_hash_map<std::string, int64_t> strings_;
@@ -216,8 +237,9 @@ class PprofWriter {
 
 }  // namespace
 
-void write_pprof(const std::vector<WeightedStack>& stacks, const Profile& newest, Output& out) {
-  PprofWriter writer(newest, out);
+void write_pprof(const std::vector<WeightedStack>& stacks, const Profile& newest, Output& out,
+                 const std::optional<LivePprof>& live) {
+  PprofWriter writer(newest, out, live);
   for (const WeightedStack& stack : stacks) writer.add(stack);
   writer.finish();
 }

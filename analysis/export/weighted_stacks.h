@@ -1,6 +1,7 @@
 // A report or a diff as a list of stacks with numbers, which is what flame graphs are made of.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,7 +32,14 @@ std::vector<WeightedStack> weighted_stacks(const DiffReport& report);
 // outstanding bytes. A diff has the old and the new bytes.
 void write_folded(const std::vector<WeightedStack>& stacks, bool is_diff, Output& out);
 
+// For a scraper, which subtracts one profile from the next: samples also name their process.
+struct LivePprof {
+  uint64_t unix_us = 0;
+  std::string_view default_type;
+};
+
 // A gzipped profile.proto. A diff's samples are the new run's amounts less the old one's.
-void write_pprof(const std::vector<WeightedStack>& stacks, const Profile& newest, Output& out);
+void write_pprof(const std::vector<WeightedStack>& stacks, const Profile& newest, Output& out,
+                 const std::optional<LivePprof>& live = {});
 
 }  // namespace heapledger::analysis

@@ -11,45 +11,10 @@
 #include "analysis/base/text.h"
 #include "analysis/profile/sampling.h"
 #include "analysis/profile/suppressor.h"
+#include "analysis/profile/timeline_sum.h"
 
 namespace heapledger::analysis {
 namespace {
-
-// Adds up timelines, in time that follows their lengths.
-class TimelineSum {
- public:
-  void add(std::span<const ledger::Sample> timeline) {
-    if (timeline.empty()) return;
-    changes_.resize(std::max<size_t>(changes_.size(), timeline.back().moment + 1));
-    ledger::Sample before;
-    for (const ledger::Sample& now : timeline) {
-      Step& step = changes_[now.moment];
-      step.amount += {now.outstanding.bytes - before.outstanding.bytes,
-                      now.outstanding.blocks - before.outstanding.blocks};
-      step.variance += variance_of(now.error) - variance_of(before.error);
-      before = now;
-    }
-  }
-
-  [[nodiscard]] std::vector<ledger::Sample> samples() const {
-    std::vector<ledger::Sample> timeline;
-    Step now;
-    for (uint32_t moment = 0; moment < changes_.size(); ++moment) {
-      now.amount += changes_[moment].amount;
-      now.variance += changes_[moment].variance;
-      if (changes_[moment].amount == Amount()) continue;
-      timeline.push_back({moment, static_cast<float>(standard_error(now.variance)), now.amount});
-    }
-    return timeline;
-  }
-
- private:
-  struct Step {
-    Amount amount;  // Modulo 2^64.
-    double variance = 0;
-  };
-  std::vector<Step> changes_;
-};
 
 constexpr size_t kNoMoment = SIZE_MAX;  // Before the process started, or after it ended.
 

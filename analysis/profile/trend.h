@@ -9,7 +9,7 @@
 
 namespace heapledger::analysis {
 
-enum class Trend : uint8_t { kUnknown, kSteady, kOneOff, kGrowing };
+enum class Trend : uint8_t { kUnknown, kSteady, kOneOff, kGrowing, kCount };
 
 std::string_view trend_name(Trend trend);
 

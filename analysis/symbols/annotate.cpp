@@ -46,7 +46,20 @@ class Progress {
   std::chrono::steady_clock::time_point begin_ = std::chrono::steady_clock::now();
 };
 
-// One request for each file, however many processes loaded it.
+bool may_learn_more(const ModuleRequest& request, const ModuleNames& known,
+                    const SymbolOptions& options, uint64_t rules_digest) {
+  const bool has_other_places =
+      !options.search.sysroot.empty() || !options.search.debug_dirs.empty();
+  const bool has_lines = std::ranges::any_of(known.addresses, [](const AddressNames& address) {
+    return !address.calls.empty() && address.calls[0].file != 0;
+  });
+  return known.state != FileState::kRead || known.rules_digest != rules_digest ||
+         (request.wants_lines && !known.sought_lines) || (has_other_places && !has_lines) ||
+         !std::ranges::includes(known.addresses, request.offsets, {}, &AddressNames::offset);
+}
+
+}  // namespace
+
 std::map<std::string, ModuleRequest> gather_requests(const ledger::Ledger& ledger,
                                                      const SymbolOptions& options) {
   std::map<std::string, ModuleRequest> requests;
@@ -70,20 +83,6 @@ std::map<std::string, ModuleRequest> gather_requests(const ledger::Ledger& ledge
   }
   return requests;
 }
-
-bool may_learn_more(const ModuleRequest& request, const ModuleNames& known,
-                    const SymbolOptions& options, uint64_t rules_digest) {
-  const bool has_other_places =
-      !options.search.sysroot.empty() || !options.search.debug_dirs.empty();
-  const bool has_lines = std::ranges::any_of(known.addresses, [](const AddressNames& address) {
-    return !address.calls.empty() && address.calls[0].file != 0;
-  });
-  return known.state != FileState::kRead || known.rules_digest != rules_digest ||
-         (request.wants_lines && !known.sought_lines) || (has_other_places && !has_lines) ||
-         !std::ranges::includes(known.addresses, request.offsets, {}, &AddressNames::offset);
-}
-
-}  // namespace
 
 Names resolve_names(ledger::Ledger& ledger, const SymbolOptions& options) {
   Names names = load_names(ledger);

@@ -1,11 +1,11 @@
-// Giving names to the addresses in a ledger. Nothing here uses the network, so DEBUGINFOD_URLS has
-// no effect.
+// Giving names to the addresses in a ledger.
 #pragma once
 
 #include <functional>
 
 #include "analysis/binary/binary.h"
 #include "analysis/rules/scope_rules.h"
+#include "analysis/symbols/module_reader.h"
 #include "analysis/symbols/names.h"
 #include "collector/ledger/ledger.h"
 
@@ -22,6 +22,10 @@ struct SymbolOptions {
   // never called by two threads at once.
   std::function<int(const ledger::Module&)> open_kept_binary;
 };
+
+// One request for each file, however many processes loaded it, by module_key.
+std::map<std::string, ModuleRequest> gather_requests(const ledger::Ledger& ledger,
+                                                     const SymbolOptions& options);
 
 // Stores in the ledger all that the analysis needs from its binaries, adding to what it has.
 void annotate(ledger::Ledger& ledger, const SymbolOptions& options);

@@ -136,6 +136,33 @@ const AddressNames* ModuleNames::find(uint64_t offset) const {
   return found != addresses.end() && found->offset == offset ? &*found : nullptr;
 }
 
+ModuleNames part_of(const ModuleNames& whole, std::span<const uint64_t> offsets) {
+  ModuleNames part{
+      whole.state, whole.sought_lines, whole.rules_digest, whole.version, {""}, whole.embedded, {}};
+  std::vector<StringId> new_ids(whole.strings.size());
+  const auto renumber = [&](StringId& id) {
+    if (id != 0 && new_ids[id] == 0) {
+      new_ids[id] = static_cast<StringId>(part.strings.size());
+      part.strings.push_back(whole.strings[id]);
+    }
+    id = new_ids[id];
+  };
+  renumber(part.version);
+  for (EmbeddedName& embedded : part.embedded) {
+    renumber(embedded.scope);
+    renumber(embedded.version);
+  }
+  for (const uint64_t offset : offsets) {
+    if (const AddressNames* known = whole.find(offset)) {
+      for_each_string(part.addresses.emplace_back(*known), renumber);
+    } else {
+      part.addresses.emplace_back().offset = offset;
+      part.state = FileState::kMissing;
+    }
+  }
+  return part;
+}
+
 std::string module_key(const ledger::Module& module) {
   return cat(module.file_bytes, " ", module.modified_ns, " ", module.build_id.size(), " ",
              module.build_id, module.path);

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -75,6 +76,10 @@ struct ModuleNames {
     return visit(self.state, self.sought_lines, self.rules_digest);
   }
 };
+
+// What `whole` says about those offsets, which are sorted. If it lacks one, the file counts as
+// missing.
+ModuleNames part_of(const ModuleNames& whole, std::span<const uint64_t> offsets);
 
 // The same for a file in every process that loaded it.
 std::string module_key(const ledger::Module& module);

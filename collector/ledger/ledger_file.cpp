@@ -6,6 +6,7 @@
 
 #include <vector>
 
+#include "collector/ledger/item_bytes.h"
 #include "collector/ledger/ledger_decoder.h"
 #include "collector/ledger/process_encoder.h"
 #include "collector/ledger/stored_records.h"
@@ -53,6 +54,19 @@ void encode_ledger(const Ledger& ledger, ChunkWriter& writer) {
   for (const Attachment& attachment : ledger.attachments) encode_attachment(attachment, writer);
   writer.add(Seal{.closes = true});
   writer.flush();
+}
+
+std::string ledger_to_bytes(const Ledger& ledger) {
+  std::string all;
+  ChunkWriter writer(wire::Codec::kZstd, [&](Bytes bytes) { all += as_text(bytes); });
+  encode_ledger(ledger, writer);
+  return all;
+}
+
+absl::StatusOr<Ledger> ledger_from_bytes(std::string_view bytes) {
+  LedgerDecoder decoder;
+  if (absl::Status status = decoder.feed(as_bytes(bytes)); !status.ok()) return status;
+  return std::move(decoder).finish();
 }
 
 absl::Status append_ledger(const Ledger& ledger, os::ReplacementFile& file) {

@@ -23,5 +23,7 @@ absl::Status append_ledger(const Ledger& ledger, os::ReplacementFile& file);
 
 // The bytes that write_ledger stores.
 void encode_ledger(const Ledger& ledger, ChunkWriter& writer);
+std::string ledger_to_bytes(const Ledger& ledger);
+absl::StatusOr<Ledger> ledger_from_bytes(std::string_view bytes);
 
 }  // namespace heapledger::ledger

@@ -195,7 +195,7 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Node& item) {
 }
 
 ProcessDecoder::Fault ProcessDecoder::take(const wire::Site& item) {
-  if (process_.sites.size() > options_.max_sites) return kTooMany;
+  if (process_.sites.size() > options_.max_sites) return "goes over the limit on sites";
   if (std::max(item.stack, item.thread_origin) >= process_.nodes.size()) return kUndefinedStack;
   process_.sites.emplace_back().where = item;
   return nullptr;
@@ -234,6 +234,7 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Tick& item) {
   if (heap_changed) forget_scan();
 
   now_ = {std::max(now_.time_us, item.time_us), item.resident_bytes, total};
+  has_ticked_ = true;
   timeline_.add_tick(now_);
   for (const wire::Counter& counter : counters_.items) {
     Site& site = process_.sites[counter.site];

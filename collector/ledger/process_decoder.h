@@ -39,6 +39,7 @@ class ProcessDecoder {
   [[nodiscard]] uint32_t starts() const { return starts_; }
   // About how much memory the process takes here.
   [[nodiscard]] size_t footprint() const;
+  [[nodiscard]] bool has_ticked() const { return has_ticked_; }
   // The last tick; all zero before the first.
   [[nodiscard]] const Moment& now() const { return now_; }
 
@@ -105,6 +106,7 @@ class ProcessDecoder {
   std::vector<std::string> spawned_;
   size_t other_bytes_ = 0;  // Of strings, victims and timelines.
   uint32_t starts_ = 0;
+  bool has_ticked_ = false;
 };
 
 }  // namespace heapledger::ledger

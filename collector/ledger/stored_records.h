@@ -37,4 +37,7 @@ struct Snapshot {
   static bool fields(auto& self, auto&& visit) { return visit(self.is_snapshot); }
 };
 
+// Follows the Hello of a client that has a question instead of a stream. Never stored.
+inline constexpr auto kCommandType = static_cast<wire::RecordType>(kFirstStoredType + 3);
+
 }  // namespace heapledger::ledger

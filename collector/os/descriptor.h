@@ -1,13 +1,14 @@
 // File descriptors with an owner, and system errors as statuses.
 #pragma once
 
-#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 
 #include <cerrno>
 #include <cstdint>
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace heapledger::os {
 
@@ -41,8 +42,15 @@ bool write_all(int fd, std::span<const uint8_t> bytes);
 // Opens a regular file for reading. Anything else is left unopened, since opening may have effects.
 Descriptor open_regular_file(const std::string& path);
 
+// From now on that function opens only what lies in these folders, after links are followed. For a
+// process with one thread.
+void open_only_within(const std::vector<std::string>& folders);
+
 // Up to `limit` bytes of a file's start; empty if it cannot be read.
 std::string read_start(const std::string& path, size_t limit);
+
+// The path of a readable file of this installation, such as "lib/libheapledger.so".
+absl::StatusOr<std::string> installed_file(const std::string& name);
 
 // Lifts the soft limit on descriptors to the hard one, and returns it. Children inherit it.
 size_t raise_descriptor_limit();

@@ -4,12 +4,15 @@
 #include <arpa/inet.h>
 #include <netdb.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 
 #include "collector/wire/options.h"
@@ -53,6 +56,45 @@ bool is_loopback(const sockaddr* address) {
 std::string tcp_text(const std::string& host, uint16_t port) {
   const bool is_ipv6 = host.find(':') != std::string::npos;
   return absl::StrCat("tcp:", is_ipv6 ? "[" + host + "]" : host, ":", port);
+}
+
+struct TcpName {
+  [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&name); }
+
+  sockaddr_storage name{};
+  socklen_t size = 0;
+};
+
+absl::StatusOr<TcpName> resolve(const Address& address, const char* failure_words) {
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
+  addrinfo* list = nullptr;
+  if (const int failure =
+          getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &hints, &list)) {
+    return absl::NotFoundError(
+        absl::StrCat(failure_words, address_text(address), ": ", gai_strerror(failure)));
+  }
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(list, freeaddrinfo);
+  // IPv4 goes first: a preloaded program takes "localhost" to mean 127.0.0.1.
+  const addrinfo* chosen = list;
+  for (const addrinfo* entry = list; entry != nullptr; entry = entry->ai_next) {
+    if (entry->ai_family == AF_INET && chosen->ai_family != AF_INET) chosen = entry;
+  }
+  TcpName name{.size = chosen->ai_addrlen};
+  std::memcpy(&name.name, chosen->ai_addr, name.size);
+  return name;
+}
+
+// The socket, or none with errno set.
+os::Descriptor connect_by(const sockaddr* name, socklen_t size, os::Deadline deadline) {
+  os::Descriptor socket = make_socket(name->sa_family);
+  if (!socket || connect(socket.get(), name, size) == 0) return socket;
+  if (errno != EINPROGRESS || !os::wait_for_events(socket.get(), POLLOUT, deadline)) return {};
+  int error = 0;
+  socklen_t error_size = sizeof error;
+  getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &error_size);
+  errno = error;
+  return error == 0 ? std::move(socket) : os::Descriptor();
 }
 
 absl::StatusOr<std::string> per_user_folder() {
@@ -111,6 +153,26 @@ absl::StatusOr<Address> default_address() {
   return parse_address("unix:" + *folder + "/heapledger.sock");
 }
 
+std::string address_text(const Address& address) {
+  return address.kind == Address::Kind::kUnix ? "unix:" + address.path
+                                              : tcp_text(address.host, address.port);
+}
+
+absl::StatusOr<os::Descriptor> connect_to(const Address& address, os::Deadline deadline) {
+  constexpr const char* kFailure = "cannot reach a collector at ";
+  os::Descriptor socket;
+  if (address.kind == Address::Kind::kUnix) {
+    const UnixName name(address.path, /*is_abstract=*/false);
+    socket = connect_by(name.get(), name.size, deadline);
+  } else {
+    const absl::StatusOr<TcpName> name = resolve(address, kFailure);
+    if (!name.ok()) return name.status();
+    socket = connect_by(name->get(), name->size, deadline);
+  }
+  if (!socket) return os::system_error(kFailure + address_text(address));
+  return socket;
+}
+
 absl::StatusOr<Listener> Listener::open(const Address& address, mode_t mode, bool has_token) {
   return address.kind == Address::Kind::kUnix ? open_unix(address.path, mode)
                                               : open_tcp(address, has_token);
@@ -148,41 +210,39 @@ absl::StatusOr<Listener> Listener::open_unix(const std::string& path, mode_t mod
 absl::StatusOr<Listener> Listener::open_tcp(const Address& address, bool has_token) {
   Listener listener;
   listener.address_ = tcp_text(address.host, address.port);
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* list = nullptr;
-  if (const int failure =
-          getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &hints, &list)) {
-    return absl::NotFoundError(
-        absl::StrCat("cannot listen on ", listener.address_, ": ", gai_strerror(failure)));
-  }
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(list, freeaddrinfo);
-  // IPv4 goes first: a preloaded program takes "localhost" to mean 127.0.0.1.
-  const addrinfo* chosen = list;
-  for (const addrinfo* entry = list; entry != nullptr; entry = entry->ai_next) {
-    if (entry->ai_family == AF_INET && chosen->ai_family != AF_INET) chosen = entry;
-  }
-  if (!has_token && !is_loopback(chosen->ai_addr)) {
+  const absl::StatusOr<TcpName> name = resolve(address, "cannot listen on ");
+  if (!name.ok()) return name.status();
+  if (!has_token && !is_loopback(name->get())) {
     return absl::FailedPreconditionError(
         "other hosts can reach " + listener.address_ +
         ", so it needs a token: set HEAPLEDGER_TOKEN or give --token-file");
   }
 
-  listener.socket_ = make_socket(chosen->ai_family);
+  listener.socket_ = make_socket(name->get()->sa_family);
   if (!listener.socket_) return listener.error();
   const int on = 1;
   setsockopt(listener.fd(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   // Accepted sockets inherit this, so that a host that vanishes is noticed.
   setsockopt(listener.fd(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+  const int quiet_seconds = 15;
+  for (const int option : {TCP_KEEPIDLE, TCP_KEEPINTVL}) {
+    setsockopt(listener.fd(), IPPROTO_TCP, option, &quiet_seconds, sizeof quiet_seconds);
+  }
   sockaddr_in6 bound{};  // An IPv4 address has its port in the same place.
   socklen_t size = sizeof bound;
-  if (bind(listener.fd(), chosen->ai_addr, chosen->ai_addrlen) != 0 ||
-      listen(listener.fd(), kBacklog) != 0 ||
+  if (bind(listener.fd(), name->get(), name->size) != 0 || listen(listener.fd(), kBacklog) != 0 ||
       getsockname(listener.fd(), reinterpret_cast<sockaddr*>(&bound), &size) != 0) {
     return listener.error();
   }
   listener.address_ = tcp_text(address.host, ntohs(bound.sin6_port));
   return listener;
+}
+
+absl::Status Listener::share_with(gid_t group) const {
+  if (file_.empty() || (lchown(file_.c_str(), -1, group) == 0 && chmod(file_.c_str(), 0660) == 0)) {
+    return absl::OkStatus();
+  }
+  return os::system_error(absl::StrCat("cannot give ", file_, " to group ", group));
 }
 
 Listener::~Listener() {

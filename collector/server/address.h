@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "collector/os/descriptor.h"
+#include "collector/os/timed_socket.h"
 
 namespace heapledger::server {
 
@@ -25,6 +26,11 @@ absl::StatusOr<Address> parse_address(std::string_view text);
 // HEAPLEDGER_COLLECTOR, else heapledger.sock in $XDG_RUNTIME_DIR, else in a private folder in /tmp.
 absl::StatusOr<Address> default_address();
 
+// The form that parse_address takes.
+std::string address_text(const Address& address);
+
+absl::StatusOr<os::Descriptor> connect_to(const Address& address, os::Deadline deadline);
+
 // Whether `path` fits a socket address, also as an abstract name.
 bool fits_socket_address(std::string_view path);
 
@@ -38,6 +44,9 @@ class Listener {
 
   Listener(Listener&&) noexcept = default;
   ~Listener();
+
+  // Lets the members of a group connect to a Unix socket.
+  [[nodiscard]] absl::Status share_with(gid_t group) const;
 
   [[nodiscard]] int fd() const { return socket_.get(); }
   // In the form that parse_address takes, with the real port where 0 was asked for.

@@ -1,5 +1,7 @@
 #include "collector/server/journal.h"
 
+#include <unistd.h>
+
 namespace heapledger::server {
 
 Journal::Journal(std::string path, os::ReplacementFile file, uint64_t slack_bytes)
@@ -7,18 +9,24 @@ Journal::Journal(std::string path, os::ReplacementFile file, uint64_t slack_byte
   ledger::ChunkWriter(wire::Codec::kNone, [this](ledger::Bytes bytes) {
     append(bytes);
   }).write_preamble();
-  if (status_.ok()) status_ = file_.publish();
+  if (status_.ok()) status_ = file_->publish();
 }
 
 void Journal::append(ledger::Bytes chunk) {
   bytes_ += chunk.size();
-  if (status_.ok()) status_ = file_.append(chunk);
+  if (!status_.ok()) return;
+  status_ = file_->append(chunk);
+  file_bytes_ += chunk.size();
 }
 
 void Journal::rewrite(const std::function<void(ledger::ChunkWriter&)>& encode) {
   bytes_ = 0;
   absl::StatusOr<os::ReplacementFile> file = os::ReplacementFile::begin(path_);
-  if (!file.ok()) return;
+  // A journal that works goes on as it is.
+  const auto fail = [this](const absl::Status& why) {
+    if (!file_ || !status_.ok()) status_ = why;
+  };
+  if (!file.ok()) return fail(file.status());
   absl::Status status;
   rewritten_bytes_ = 0;
   ledger::ChunkWriter writer(wire::Codec::kZstd, [&](ledger::Bytes bytes) {
@@ -28,10 +36,17 @@ void Journal::rewrite(const std::function<void(ledger::ChunkWriter&)>& encode) {
   writer.write_preamble();
   encode(writer);
   if (status.ok()) status = file->publish();
-  if (status.ok() || file->is_in_place()) {
-    file_ = *std::move(file);
-    status_ = status;
-  }
+  if (!status.ok() && !file->is_in_place()) return fail(status);
+  file_ = *std::move(file);
+  file_bytes_ = rewritten_bytes_;
+  status_ = status;
+}
+
+void Journal::remove(absl::Status why) {
+  unlink(path_.c_str());
+  file_.reset();
+  file_bytes_ = 0;
+  status_ = std::move(why);
 }
 
 }  // namespace heapledger::server

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "collector/ledger/chunk_reader.h"
@@ -20,6 +21,12 @@ class Journal {
 
   // Publishes `file`, which is empty so far and belongs at `path`.
   Journal(std::string path, os::ReplacementFile file, uint64_t slack_bytes = kDefaultSlackBytes);
+  // Leaves `path` alone until the first rewrite.
+  Journal(std::string path, uint64_t slack_bytes)
+      : path_(std::move(path)), slack_bytes_(slack_bytes) {}
+
+  [[nodiscard]] bool has_started() const { return file_ || !status_.ok(); }
+  [[nodiscard]] uint64_t file_bytes() const { return file_bytes_; }
 
   void append(ledger::Bytes chunk);
 
@@ -28,13 +35,17 @@ class Journal {
   // Replaces the file with the compact form of everything so far, which `encode` writes.
   void rewrite(const std::function<void(ledger::ChunkWriter&)>& encode);
 
+  // Deletes the file, and makes `why` the status.
+  void remove(absl::Status why);
+
   // After an error the file is left as it is until a rewrite succeeds.
   [[nodiscard]] const absl::Status& status() const { return status_; }
 
  private:
   std::string path_;
-  os::ReplacementFile file_;
+  std::optional<os::ReplacementFile> file_;
   uint64_t slack_bytes_;
+  uint64_t file_bytes_ = 0;
   uint64_t bytes_ = 0;
   uint64_t rewritten_bytes_ = 0;
   absl::Status status_;

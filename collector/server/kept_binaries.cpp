@@ -5,8 +5,10 @@
 #include <sys/stat.h>
 
 #include <optional>
+#include <set>
 
 #include "collector/os/elf_facts.h"
+#include "collector/os/other_process.h"
 
 namespace heapledger::server {
 
@@ -90,6 +92,28 @@ void KeptBinaries::keep_announced(const ledger::Module& module, pid_t pid, Binar
     if (!file || file->identity != identity) continue;
     if (pool.add(identity, file)) files_[identity] = file;
     return;
+  }
+}
+
+void KeptBinaries::keep_mapped(std::span<const ledger::Module> modules, pid_t pid,
+                               BinaryPool& pool) {
+  std::set<std::string> wanted;
+  std::set<uint64_t> sizes;
+  for (const ledger::Module& module : modules) {
+    if (!module.path.starts_with('/') || module.role == wire::ModuleRole::kInterposer) continue;
+    if (share(identity_of(module), pool)) continue;
+    wanted.insert(identity_of(module));
+    sizes.insert(module.file_bytes);
+  }
+  if (wanted.empty()) return;
+  const auto has_wanted_size = [&](uint64_t bytes) {
+    return sizes.contains(bytes) || sizes.contains(0);
+  };
+  for (const os::MappedFile& mapped : os::mapped_code_files(pid)) {
+    const std::shared_ptr<const KeptFile> file =
+        examine(os::open_mapped_file(pid, mapped, has_wanted_size));
+    if (file && wanted.erase(file->identity) != 0 && pool.add(file->identity, file))
+      files_[file->identity] = file;
   }
 }
 

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "collector/ledger/ledger.h"
@@ -38,6 +39,9 @@ class KeptBinaries {
   void keep_passed(os::Descriptor file, BinaryPool& pool);
   // Keeps the file at the module's path, here or under the root of `pid`, if it is that module.
   void keep_announced(const ledger::Module& module, pid_t pid, BinaryPool& pool);
+  // Keeps the files of the modules among those that `pid` has mapped. It opens no path that the
+  // process names, and so suits a process that is not trusted.
+  void keep_mapped(std::span<const ledger::Module> modules, pid_t pid, BinaryPool& pool);
 
   // A new descriptor of the module's file, or -1. Any thread may call this.
   [[nodiscard]] int open(const ledger::Module& module) const;

@@ -1,10 +1,30 @@
 #include "collector/server/recording.h"
 
 #include <absl/strings/str_cat.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 
 namespace heapledger::server {
+
+void close_account(ledger::Process& process, bool is_connected, const absl::Status& refusal) {
+  if (process.ending == wire::Ending::kLost || process.ending == wire::Ending::kRunning) {
+    process.ending = is_connected ? wire::Ending::kRunning : wire::Ending::kLost;
+  }
+  if (!refusal.ok()) {
+    process.notes.push_back(
+        {wire::NoteKind::kBlindSpot,
+         absl::StrCat("The rest of this process is missing, because the collector refused its "
+                      "stream: ",
+                      refusal.message(), ".")});
+  }
+}
+
+void set_ending(ledger::Process& process, int wait_status) {
+  const bool was_signalled = WIFSIGNALED(wait_status);
+  process.ending = was_signalled ? wire::Ending::kSignal : wire::Ending::kExit;
+  process.status = was_signalled ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
 
 void Recording::start_journal(Journal journal) { journal_.emplace(std::move(journal)); }
 
@@ -77,16 +97,7 @@ std::vector<RecordedProcess> Recording::finish() && {
   for (Entry& entry : entries_) {
     if (entry.decoder.starts() == 0) continue;
     ledger::Process& process = entry.decoder.settled_process();
-    if (process.ending == wire::Ending::kLost || process.ending == wire::Ending::kRunning) {
-      process.ending = entry.connected ? wire::Ending::kRunning : wire::Ending::kLost;
-    }
-    if (!entry.refusal.ok()) {
-      process.notes.push_back(
-          {wire::NoteKind::kBlindSpot,
-           absl::StrCat("The rest of this process is missing, because the collector refused its "
-                        "stream: ",
-                        entry.refusal.message(), ".")});
-    }
+    close_account(process, entry.connected, entry.refusal);
     recorded.push_back({entry.pid, std::move(process), entry.decoder.spawned()});
   }
   std::stable_sort(recorded.begin(), recorded.end(), [](const auto& a, const auto& b) {

@@ -24,6 +24,11 @@ struct RecordedProcess {
   std::vector<std::string> spawned;
 };
 
+// Settles the ending of a process that sent none, and notes a refusal.
+void close_account(ledger::Process& process, bool is_connected, const absl::Status& refusal);
+
+void set_ending(ledger::Process& process, int wait_status);
+
 class Recording : public Sink {
  public:
   Recording(KeptBinaries& binaries, BinaryPool& pool) : binaries_(binaries), pool_(pool) {}

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "collector/ledger/chunk_writer.h"
+#include "collector/ledger/item_bytes.h"
 #include "collector/ledger/stored_records.h"
 #include "collector/wire/codec.h"
 
@@ -56,14 +57,8 @@ int socket_option(int socket, int name) {
   return getsockopt(socket, SOL_SOCKET, name, &value, &size) == 0 ? value : -1;
 }
 
-Client identify(int socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return {};
-  return {.pid = peer.pid, .uid = peer.uid};
-}
+}  // namespace
 
-// Takes the same time wherever the two differ.
 bool is_token(std::string_view given, std::string_view token) {
   size_t difference = given.size() ^ token.size();
   for (size_t i = 0; i < given.size(); ++i) {
@@ -72,14 +67,13 @@ bool is_token(std::string_view given, std::string_view token) {
   return difference == 0;
 }
 
-}  // namespace
-
 struct Server::Connection {
   uint64_t id = 0;
   os::Descriptor socket;
   Client client;
   ledger::ChunkReader reader;
   std::vector<os::Descriptor> early_binaries;  // Passed before the stream was known.
+  std::optional<std::string> command{};
 };
 
 Server::Server(ServerOptions options, Sink& sink)
@@ -97,10 +91,10 @@ absl::StatusOr<std::unique_ptr<Server>> Server::create(ServerOptions options, Si
   return server;
 }
 
-absl::Status Server::listen(Listener listener) {
+absl::Status Server::listen(Listener listener, std::function<void(os::Descriptor)> take) {
   const int fd = listener.fd();
   listeners_.push_back(std::move(listener));
-  return watch(fd, [this, fd] { accept_from(fd); });
+  return watch(fd, [this, fd, take = std::move(take)] { accept_from(fd, take); });
 }
 
 absl::Status Server::watch(int fd, std::function<void()> on_readable) {
@@ -129,15 +123,19 @@ bool Server::poll(std::chrono::milliseconds timeout) {
   return count != 0;
 }
 
-void Server::drain() {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
+void Server::drain(std::chrono::seconds patience) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
   while (poll({}) && std::chrono::steady_clock::now() < deadline) {
   }
 }
 
-void Server::accept_from(int listener) {
+void Server::accept_from(int listener, const std::function<void(os::Descriptor)>& take) {
   for (int i = 0; i < kEventsInRound; ++i) {
     os::Descriptor socket(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
+    if (socket && take) {
+      take(std::move(socket));
+      continue;
+    }
     if (socket) {
       admit(std::move(socket));
       // At once, so that clients are first heard in the order in which they connected.
@@ -185,6 +183,10 @@ void Server::receive(uint64_t id) {
   const absl::Status status =
       take_bytes(connection, {buffer_.get(), static_cast<size_t>(message.size)});
   if (!status.ok()) return close(id, status);
+  if (connection.command) {
+    const std::unique_ptr<Connection> asker = detach(id);
+    return options_.on_command(asker->client, std::move(asker->socket), *std::move(asker->command));
+  }
   if (!message.descriptor) return;
   if (message.passed == wire::Passed::kBinary) {
     take_binary(connection, std::move(message.descriptor));
@@ -204,7 +206,7 @@ absl::Status Server::take_bytes(Connection& connection, ledger::Bytes bytes) {
     if (!chunk) return absl::OkStatus();
     absl::Status status = strangers_.contains(connection.id) ? take_hello(connection, *chunk)
                                                              : take_chunk(connection, *chunk);
-    if (!status.ok()) return status;
+    if (!status.ok() || connection.command) return status;
   }
 }
 
@@ -221,6 +223,11 @@ absl::Status Server::take_hello(Connection& connection, const ledger::Chunk& chu
   }
   strangers_.erase(connection.id);
   if (rest.empty()) return absl::OkStatus();
+  if (ledger::Bytes next = rest; options_.on_command && ledger::take_record(next, record) &&
+                                 record.type == ledger::kCommandType) {
+    connection.command = ledger::as_text(record.body);
+    return absl::OkStatus();
+  }
   // The token must not reach a file.
   const std::vector<uint8_t> stored = ledger::make_chunk(chunk.stream, rest, wire::Codec::kNone);
   return take_chunk(connection, {chunk.stream, rest, stored});
@@ -242,8 +249,9 @@ absl::Status Server::take_chunk(Connection& connection, const ledger::Chunk& chu
 absl::Status Server::claim_stream(Connection& connection, uint64_t stream) {
   if (stream == ledger::kLedgerStream) return absl::InvalidArgumentError("its stream is 0");
   if (const auto owner = connection_of_stream_.find(stream); owner != connection_of_stream_.end()) {
-    if (owner->second > connection.id ||
-        connections_.at(owner->second)->client.pid != connection.client.pid) {
+    const Client& earlier = connections_.at(owner->second)->client;
+    if (owner->second > connection.id || earlier.pid != connection.client.pid ||
+        (earlier.pid == 0 && earlier.owner() != connection.client.owner())) {
       return absl::AlreadyExistsError("another connection has its stream");
     }
     close(owner->second, absl::OkStatus());
@@ -262,13 +270,17 @@ void Server::take_binary(Connection& connection, os::Descriptor file) {
   }
 }
 
-void Server::close(uint64_t id, const absl::Status& why) {
-  const std::unique_ptr<Connection> connection = std::move(connections_.extract(id).mapped());
+std::unique_ptr<Server::Connection> Server::detach(uint64_t id) {
+  std::unique_ptr<Connection> connection = std::move(connections_.extract(id).mapped());
   // Closing is not enough: a client may hold a copy of a socket that it passed.
   epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, connection->socket.get(), nullptr);
   strangers_.erase(id);
   connection_of_stream_.erase(connection->client.stream);
-  sink_.on_close(connection->client, why);
+  return connection;
+}
+
+void Server::close(uint64_t id, const absl::Status& why) {
+  sink_.on_close(detach(id)->client, why);
 }
 
 }  // namespace heapledger::server

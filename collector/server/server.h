@@ -16,14 +16,12 @@
 #include "collector/ledger/chunk_reader.h"
 #include "collector/os/descriptor.h"
 #include "collector/server/address.h"
+#include "collector/server/client.h"
 
 namespace heapledger::server {
 
-struct Client {
-  uint64_t stream = 0;  // 0 until it has sent more than its Hello.
-  pid_t pid = 0;        // In the collector's namespace. 0 over TCP.
-  uid_t uid = static_cast<uid_t>(-1);
-};
+// Takes the same time wherever the two differ. `token` is not empty.
+bool is_token(std::string_view given, std::string_view token);
 
 // What becomes of the clients' data. A stream has one client at a time: a process that connects
 // again closes its earlier connection.
@@ -42,6 +40,8 @@ struct ServerOptions {
   size_t max_clients = 16384;
   // Beyond this many clients that have yet to say Hello, the oldest is dropped.
   size_t max_strangers = 1024;
+  // Takes over a connection whose Hello is followed by a command, with that record's body.
+  std::function<void(const Client&, os::Descriptor socket, std::string command)> on_command{};
 };
 
 // Runs on one thread. A client gets one bounded read in each round, so none can starve the others.
@@ -52,15 +52,16 @@ class Server {
   static absl::StatusOr<std::unique_ptr<Server>> create(ServerOptions options, Sink& sink);
   ~Server();
 
-  absl::Status listen(Listener listener);
+  // With `take`, the connections are the caller's to serve.
+  absl::Status listen(Listener listener, std::function<void(os::Descriptor)> take = {});
   // Calls `on_readable` from poll() whenever `fd`, which must outlive the server, can be read.
   absl::Status watch(int fd, std::function<void()> on_readable);
 
   // One round. False if nothing happened within `timeout`.
   bool poll(std::chrono::milliseconds timeout);
   // Handles all that was already sent or waits to be accepted. Clients that never stop sending are
-  // left after a few seconds.
-  void drain();
+  // left after `patience`.
+  void drain(std::chrono::seconds patience = std::chrono::seconds(5));
 
   [[nodiscard]] size_t client_count() const { return connections_.size(); }
 
@@ -69,7 +70,7 @@ class Server {
 
   Server(ServerOptions options, Sink& sink);
   absl::Status add_to_epoll(int fd, uint64_t id);
-  void accept_from(int listener);
+  void accept_from(int listener, const std::function<void(os::Descriptor)>& take);
   void admit(os::Descriptor socket);
   void receive(uint64_t id);
   absl::Status take_bytes(Connection& connection, ledger::Bytes bytes);
@@ -77,6 +78,7 @@ class Server {
   absl::Status take_chunk(Connection& connection, const ledger::Chunk& chunk);
   absl::Status claim_stream(Connection& connection, uint64_t stream);
   void take_binary(Connection& connection, os::Descriptor file);
+  std::unique_ptr<Connection> detach(uint64_t id);
   void close(uint64_t id, const absl::Status& why);
 
   ServerOptions options_;

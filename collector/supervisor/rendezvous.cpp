@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <climits>
 #include <cstdlib>
 
 #include "collector/wire/options.h"
@@ -99,16 +98,6 @@ std::vector<std::string> Rendezvous::environment(
   return environment;
 }
 
-absl::StatusOr<std::string> find_library() {
-  std::array<char, PATH_MAX> own{};
-  if (readlink("/proc/self/exe", own.data(), own.size() - 1) < 0) {
-    return os::system_error("cannot find libheapledger.so without /proc/self/exe");
-  }
-  std::string_view prefix = own.data();
-  for (int level = 0; level < 2; ++level) prefix = prefix.substr(0, prefix.rfind('/'));
-  std::string library = std::string(prefix) + "/lib/libheapledger.so";
-  if (access(library.c_str(), R_OK) != 0) return os::system_error("cannot read " + library);
-  return library;
-}
+absl::StatusOr<std::string> find_library() { return os::installed_file("lib/libheapledger.so"); }
 
 }  // namespace heapledger::supervisor

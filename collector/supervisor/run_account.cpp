@@ -1,7 +1,6 @@
 #include "collector/supervisor/run_account.h"
 
 #include <absl/strings/str_cat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +12,7 @@ namespace heapledger::supervisor {
 namespace {
 
 using server::RecordedProcess;
+using server::set_ending;
 
 std::string unrecorded(const std::string& name, const std::string& path) {
   return absl::StrCat("Nothing was recorded of ", name, ": ",
@@ -20,12 +20,6 @@ std::string unrecorded(const std::string& name, const std::string& path) {
                           "it ended before the library was loaded, or could not load the library "
                           "or reach the collector"),
                       ".");
-}
-
-void set_ending(ledger::Process& process, int wait_status) {
-  const bool was_signalled = WIFSIGNALED(wait_status);
-  process.ending = was_signalled ? wire::Ending::kSignal : wire::Ending::kExit;
-  process.status = was_signalled ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
 ledger::Process stand_in_for(const MainProcess& main) {

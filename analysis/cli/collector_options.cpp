@@ -1,0 +1,183 @@
+#include "analysis/cli/collector_options.h"
+
+#include <array>
+#include <memory>
+
+#include "analysis/cli/collect.h"
+#include "analysis/cli/live_commands.h"
+#include "analysis/cli/option_adder.h"
+#include "collector/wire/option_values.h"
+
+namespace heapledger::cli {
+namespace {
+
+using TakeValue = std::function<bool(const std::string&)>;
+
+TakeValue positive_size(uint64_t& place) {
+  return [&place](const std::string& text) { return wire::parse_size(text, place) && place != 0; };
+}
+
+// From 1 to `most`, stored in multiples of `unit`.
+template <class Number>
+TakeValue positive_number(Number& place, uint64_t most, uint64_t unit = 1) {
+  return [&place, most, unit](const std::string& text) {
+    uint64_t number = 0;
+    if (!wire::parse_number(text, 10, number) || number == 0 || number > most) return false;
+    place = static_cast<Number>(number * unit);
+    return true;
+  };
+}
+
+bool parse_age(std::string_view text, std::chrono::seconds& age) {
+  constexpr std::array<uint64_t, 4> kSeconds = {1, 60, 3600, 86'400};
+  constexpr uint64_t kCentury = 36'500 * kSeconds.back();
+  const size_t unit = text.empty() ? SIZE_MAX : std::string_view("smhd").find(text.back());
+  uint64_t count = 0;
+  if (unit >= kSeconds.size() || !wire::parse_number(text.substr(0, text.size() - 1), 10, count) ||
+      count == 0 || count > kCentury / kSeconds[unit]) {
+    return false;
+  }
+  age = std::chrono::seconds(count * kSeconds[unit]);
+  return true;
+}
+
+void add_limit_options(const OptionAdder& adder, daemon::DaemonOptions& options) {
+  adder
+      .add("--max-disk", "SIZE", "how much room the ledgers may take; the oldest are deleted first",
+           positive_size(options.retention.max_bytes))
+      ->default_str("1G");
+  adder
+      .add("--max-age", "N{s,m,h,d}", "how long a ledger stays after its process has ended",
+           [&options](const std::string& text) {
+             return parse_age(text, options.retention.max_age);
+           })
+      ->default_str("7d");
+  adder
+      .add("--max-memory", "SIZE",
+           "how much memory all processes' tables may take; beyond it the largest is refused",
+           positive_size(options.limits.max_memory_bytes))
+      ->default_str("2G");
+  adder
+      .add("--max-processes", "N",
+           "how many processes may be connected; at most a quarter of ulimit -Hn",
+           positive_number(options.limits.max_processes, 1 << 20))
+      ->default_str("4096");
+  adder
+      .add("--max-sites", "N", "how many sites one process may have",
+           positive_number(options.limits.max_sites, ledger::kMaxSites))
+      ->default_str("4194304");
+}
+
+void add_collect_command(CLI::App& app, int& exit_code) {
+  CLI::App* command = app.add_subcommand(
+      "collect", "Receive the streams of preloaded programs, and write a ledger for each process");
+  const auto options = std::make_shared<CollectOptions>();
+  const OptionAdder adder(*command, "Options");
+  command
+      ->add_option("--listen", options->addresses,
+                   "unix:PATH or tcp:HOST:PORT; may be repeated; defaults to HEAPLEDGER_COLLECTOR, "
+                   "then to heapledger.sock in $XDG_RUNTIME_DIR (or /tmp/heapledger-UID)")
+      ->type_name("ADDRESS");
+  adder
+      .add_path("--dir", "FOLDER", "where PROGRAM.PID.KEY.ledger files go", options->daemon.folder)
+      ->required();
+  adder.add_path("--http", "HOST:PORT",
+                 "serve /metrics, /debug/pprof/allocs, /debug/pprof/heap, /healthz and the report "
+                 "there; an empty host is 127.0.0.1",
+                 options->http);
+  adder.add_path("--group", "GROUP",
+                 "let its members use the Unix sockets too, each for their own processes only",
+                 options->group);
+  adder.add_path(
+      "--token-file", "FILE",
+      "admit only clients whose HEAPLEDGER_TOKEN is the word in this file; defaults to the "
+      "collector's own HEAPLEDGER_TOKEN; TCP and HTTP beyond loopback need one",
+      options->token_file);
+  adder.add_path("--http-token-file", "FILE", "another token for --http than the programs have",
+                 options->http_token_file);
+  adder.add_flag("--verbose", "also log each process as it connects", options->verbose);
+  add_limit_options(OptionAdder(*command, "Limits"), options->daemon);
+  add_symbol_options(OptionAdder(*command, "Names"), options->analysis);
+  command->footer("SIGTERM or Ctrl-C finishes every open ledger and stops the collector.");
+  command->callback([options, &exit_code] { exit_code = collect(*options); });
+}
+
+// A command that asks a collector.
+struct AskCommand {
+  AskCommand(CLI::App& app, const char* name, const char* description,
+             int (*run)(const AskOptions&), int& exit_code)
+      : command(*app.add_subcommand(name, description)) {
+    adder.add_path("--collector", "ADDRESS",
+                   "unix:PATH or tcp:HOST:PORT; defaults as collect's --listen does",
+                   options->address);
+    adder.add_path("--token-file", "FILE",
+                   "holds the collector's token; defaults to HEAPLEDGER_TOKEN",
+                   options->token_file);
+    command.callback([run, parsed = options, &exit_code] { exit_code = run(*parsed); });
+  }
+
+  CLI::Option* add_pid(const std::string& help) const {
+    return adder.add("--pid", "PID", help, positive_number(options->command.pid, INT32_MAX));
+  }
+
+  void add_target(const std::string& usual_patience) const {
+    add_pid("the process, as top shows it")->required();
+    adder.add_path("--host", "IP", "its host, if processes on several have that ID", options->host);
+    adder
+        .add("--timeout", "SECONDS", "how long to wait for the process to answer",
+             positive_number(options->command.patience_ms, 3600, 1000))
+        ->default_str(usual_patience);
+  }
+
+  CLI::App& command;
+  OptionAdder adder{command, "Options"};
+  std::shared_ptr<AskOptions> options = std::make_shared<AskOptions>();
+};
+
+void add_top_command(CLI::App& app, int& exit_code) {
+  const AskCommand ask(app, "top", "Watch a collector's processes, scopes and sites", top,
+                       exit_code);
+  AskOptions& options = *ask.options;
+  ask.add_pid("show only this process");
+  ask.adder
+      .add("--sort", "bytes|rate|growth|findings|name", "the order of the rows",
+           [&options](const std::string& text) {
+             return wire::parse_choice(text, {"bytes", "rate", "growth", "findings", "name"},
+                                       options.order);
+           })
+      ->default_str("bytes");
+  ask.adder.add_flag("--once", "print the tables and exit, as without a terminal", options.once);
+}
+
+void add_snapshot_command(CLI::App& app, int& exit_code) {
+  const AskCommand ask(app, "snapshot", "Save a running process's state as a ledger", snapshot,
+                       exit_code);
+  ask.add_target("5, or 60 with --scan");
+  ask.adder.add_path("-o,--output", "LEDGER", "the ledger to write", ask.options->output)
+      ->required();
+  ask.adder.add_flag("--scan", "add the leak scan, which pauses the program, and say for how long",
+                     ask.options->command.scan);
+}
+
+void add_set_command(CLI::App& app, int& exit_code) {
+  const AskCommand ask(app, "set", "Switch a running process to another mode", set_mode, exit_code);
+  ask.add_target("5");
+  wire::Mode& mode = ask.options->command.mode;
+  ask.adder
+      .add("--mode", "full|track|sample", "how it records from now on",
+           [&mode](const std::string& text) {
+             return wire::parse_choice(text, {"full", "track", "sample"}, mode);
+           })
+      ->required();
+}
+
+}  // namespace
+
+void add_collector_commands(CLI::App& app, int& exit_code) {
+  add_collect_command(app, exit_code);
+  add_top_command(app, exit_code);
+  add_snapshot_command(app, exit_code);
+  add_set_command(app, exit_code);
+}
+
+}  // namespace heapledger::cli

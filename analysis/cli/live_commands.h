@@ -1,0 +1,24 @@
+// heapledger top, snapshot and set, which ask a collector. Each returns the exit status.
+#pragma once
+
+#include <string>
+
+#include "analysis/top/live_table.h"
+
+namespace heapledger::cli {
+
+struct AskOptions {
+  std::string address;
+  std::string token_file;
+  std::string host;
+  daemon::Command command;
+  analysis::SortOrder order = analysis::SortOrder::kBytes;
+  bool once = false;
+  std::string output;
+};
+
+int top(const AskOptions& options);
+int snapshot(const AskOptions& options);
+int set_mode(const AskOptions& options);
+
+}  // namespace heapledger::cli

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <set>
+#include <thread>
+#include <vector>
+
+#include "analysis/live/name_cache.h"
+#include "collector/daemon/roster.h"
+
+namespace heapledger::analysis {
+
+// Attributes sites on threads of its own, so that a scrape or a screen need not wait for a large
+// binary. It works only when asked, and one owner's binaries never hold up all of its threads.
+class Attributor {
+ public:
+  explicit Attributor(NameCache& names);
+  ~Attributor();
+
+  // What is not done within `patience` goes on afterwards.
+  void catch_up(const daemon::Processes& processes, std::chrono::milliseconds patience);
+
+ private:
+  struct Job {
+    std::shared_ptr<daemon::WatchedProcess> process;
+    std::string owner;
+    bool has_started = false;
+  };
+
+  void work();
+  std::list<Job>::iterator next_job();
+
+  NameCache& names_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::list<Job> jobs_;
+  std::set<uint64_t> serials_;  // Of the jobs' processes.
+  bool stopping_ = false;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace heapledger::analysis

@@ -1,0 +1,139 @@
+#include "analysis/live/control_answers.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "analysis/base/text.h"
+#include "analysis/live/tables.h"
+#include "analysis/profile/sampling.h"
+#include "collector/daemon/log.h"
+#include "collector/ledger/ledger_file.h"
+
+namespace heapledger::analysis {
+namespace {
+
+using daemon::Answer;
+using daemon::Command;
+using daemon::Verb;
+using daemon::WatchedProcess;
+
+std::chrono::milliseconds patience_of(const Command& command) {
+  return std::min<std::chrono::milliseconds>(std::chrono::milliseconds(command.patience_ms),
+                                             std::chrono::hours(1));
+}
+
+daemon::Processes matching(const Monitor& monitor, const Command& command,
+                           const server::Client& asker) {
+  daemon::Processes processes = monitor.roster.processes();
+  std::erase_if(processes, [&](const auto& process) {
+    return !asker.may_control(process->client()) ||
+           (command.serial != 0 && process->serial() != command.serial) ||
+           (command.pid != 0 && process->shown_pid() != command.pid) ||
+           (!command.host.empty() && process->client().host != command.host);
+  });
+  return processes;
+}
+
+absl::StatusOr<std::shared_ptr<WatchedProcess>> find_by_pid(const Monitor& monitor,
+                                                            const Command& command,
+                                                            const server::Client& asker) {
+  if (command.pid == 0) return absl::InvalidArgumentError("no process has the ID 0");
+  // One that has just started, or whose collector has, is about to connect.
+  const os::Deadline deadline = os::Clock::now() + std::chrono::seconds(1);
+  daemon::Processes found;
+  while ((found = matching(monitor, command, asker)).empty() && os::Clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  if (found.empty()) {
+    return absl::NotFoundError(
+        cat("no process ", command.pid,
+            " that you may control is connected; heapledger top lists them"));
+  }
+  // The kernel's word counts before a client's own. After an exec, the last image is the one.
+  const auto is_claimed = [](const auto& process) {
+    return process->with_state([](const WatchedState& state) { return state.pid == 0; });
+  };
+  if (!std::ranges::all_of(found, is_claimed)) {
+    std::erase_if(found, is_claimed);
+  } else if (found.size() > 1) {
+    return absl::InvalidArgumentError(
+        cat(found.size(), " processes have the ID ", command.pid, "; --host chooses among hosts"));
+  }
+  return found.back();
+}
+
+absl::Status about_process(const Command& command, std::string_view failure,
+                           const absl::Status& why) {
+  return {why.code(),
+          cat("process ", command.pid, " ", failure, ": ", printable(std::string(why.message())))};
+}
+
+constexpr std::string_view kWhySilent = "it is stopped, or idle without the timer thread";
+
+absl::StatusOr<Answer> take_snapshot(WatchedProcess& process, const Command& command,
+                                     NameCache& names) {
+  absl::StatusOr<WatchedProcess::Outcome> outcome = process.ask(
+      {.action = command.scan ? wire::Action::kScan : wire::Action::kUpdate}, patience_of(command));
+  if (!outcome.ok() && (command.scan || !absl::IsDeadlineExceeded(outcome.status()))) {
+    return about_process(command, command.scan ? "was not scanned" : "was not saved",
+                         outcome.status());
+  }
+  ledger::Ledger ledger;
+  ledger::Process& record = ledger.processes.emplace_back(
+      outcome.ok() ? *std::move(outcome->process) : process.snapshot());
+  std::string remark;
+  if (!outcome.ok()) {
+    remark = cat("The process did not answer (", kWhySilent,
+                 "), so this is the last state that it sent.");
+  } else if (command.scan) {
+    remark = cat("The leak scan paused the program for ", format_seconds(outcome->paused_us), ".");
+  }
+  if (!remark.empty()) record.notes.push_back({wire::NoteKind::kOther, remark});
+  store_names(names.names_for(process, ledger), ledger);
+  return Answer{remark, ledger::ledger_to_bytes(ledger)};
+}
+
+absl::StatusOr<Answer> switch_mode(WatchedProcess& process, const Command& command,
+                                   const server::Client& asker) {
+  const std::string_view mode = mode_name(command.mode);
+  daemon::log(daemon::LogLevel::kInfo, cat(asker.description(), " sets ",
+                                           process.client().description(), " to ", mode, " mode"));
+  const absl::StatusOr<WatchedProcess::Outcome> outcome =
+      process.ask({.action = wire::Action::kSetMode, .mode = command.mode}, patience_of(command));
+  if (absl::IsDeadlineExceeded(outcome.status())) {
+    return absl::DeadlineExceededError(cat("process ", command.pid, " has not answered (",
+                                           kWhySilent, "); it will switch when it next runs"));
+  }
+  if (!outcome.ok()) return about_process(command, "was not switched", outcome.status());
+  const std::string note = process.with_state(
+      [](const WatchedState& state) { return sampling_note(state.decoder.process()); });
+  return Answer{cat("Process ", command.pid, " records in ", mode, " mode. ",
+                    note.empty() ? "The figures are exact since its start." : note),
+                ""};
+}
+
+}  // namespace
+
+absl::StatusOr<Answer> answer_command(Monitor& monitor, const Command& command,
+                                      const server::Client& asker) {
+  if (command.verb == Verb::kSnapshot || command.verb == Verb::kSetMode) {
+    const absl::StatusOr<std::shared_ptr<WatchedProcess>> process =
+        find_by_pid(monitor, command, asker);
+    if (!process.ok()) return process.status();
+    return command.verb == Verb::kSnapshot ? take_snapshot(**process, command, monitor.names)
+                                           : switch_mode(**process, command, asker);
+  }
+  const daemon::Processes processes = matching(monitor, command, asker);
+  if (command.verb == Verb::kListProcesses) return Answer{"", process_table(processes)};
+  if (processes.size() != 1) return absl::NotFoundError("the process has ended");
+  monitor.attributor.catch_up(processes, patience_of(command));
+  WatchedProcess& process = *processes.front();
+  if (command.verb == Verb::kListScopes) return Answer{"", scope_table(process, monitor.names)};
+  const bool is_whole = process.with_state(is_attributed);
+  return Answer{is_whole ? "" : "Names are being read; new sites are missing.",
+                command.verb == Verb::kListSites
+                    ? site_table(process, command.scope, monitor.names)
+                    : site_details(process, command.site, monitor.names)};
+}
+
+}  // namespace heapledger::analysis

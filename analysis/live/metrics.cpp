@@ -1,0 +1,207 @@
+#include "analysis/live/metrics.h"
+
+#include <absl/strings/str_replace.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "analysis/base/text.h"
+#include "analysis/profile/sampling.h"
+#include "analysis/profile/verdict.h"
+
+namespace heapledger::analysis {
+namespace {
+
+// Clients choose the label values. Those beyond these numbers share one.
+constexpr size_t kMostPrograms = 1000;
+constexpr size_t kMostScopeSeries = 10'000;
+constexpr const char* kOtherLabel = "(other)";
+
+std::string label_value(std::string_view text) {
+  constexpr size_t kLongestLabel = 100;
+  return absl::StrReplaceAll(printable(text.substr(0, kLongestLabel)),
+                             {{"\\", "\\\\"}, {"\"", "\\\""}});
+}
+
+// Raises `counted` to `total`, and returns by how much.
+uint64_t advance(uint64_t& counted, uint64_t total) {
+  return total > counted ? total - std::exchange(counted, total) : 0;
+}
+
+class Family {
+ public:
+  Family(std::string& page, std::string_view name, std::string_view help)
+      : page_(page), name_(cat("heapledger_", name)) {
+    page += cat("# HELP ", name_, " ", help, "\n# TYPE ", name_,
+                name.ends_with("_total") ? " counter\n" : " gauge\n");
+  }
+
+  void add(const std::string& labels, uint64_t value) const {
+    page_ += cat(name_, labels.empty() ? "" : cat("{", labels, "}"), " ", value, "\n");
+  }
+
+ private:
+  std::string& page_;
+  std::string name_;
+};
+
+std::string labels_of(const std::string& program, std::string_view key = {},
+                      std::string_view value = {}) {
+  return cat("program=\"", program, "\"", key.empty() ? "" : cat(",", key, "=\"", value, "\""));
+}
+
+}  // namespace
+
+Metrics::Program& Metrics::program_named(const std::string& name) {
+  const std::string label = label_value(name.empty() ? "unknown program" : name);
+  const bool has_room = programs_.size() < kMostPrograms || programs_.contains(label);
+  Program& program = programs_[has_room ? label : kOtherLabel];
+  program.forget_at = os::Clock::now() + std::chrono::hours(1);
+  return program;
+}
+
+Metrics::ScopeSeries& Metrics::series_of(Program& program, const std::string& scope) {
+  const std::string label = label_value(scope);
+  const bool has_room = series_count_ < kMostScopeSeries || program.scopes.contains(label);
+  const auto [series, is_new] = program.scopes.try_emplace(has_room ? label : kOtherLabel);
+  series_count_ += is_new ? 1 : 0;
+  return series->second;
+}
+
+void Metrics::count(const server::Client& client, WatchedState& state) {
+  const ledger::Process& process = state.decoder.process();
+  std::shared_ptr<CountedSoFar>& counted = attribution_of(state).counted;
+  if (!counted) {
+    std::shared_ptr<CountedSoFar>& earlier = counted_[{client.owner(), client.stream}];
+    if (!earlier) earlier = std::make_shared<CountedSoFar>();
+    counted = earlier;
+  }
+  Program& program = program_named(program_name(process));
+  ++program.gauges.processes[static_cast<size_t>(last_mode(process))];
+  program.gauges.resident_bytes += state.decoder.now().resident_bytes;
+
+  for (const auto& [key, usage] : usage_by_scope(state)) {
+    const auto& [scope, heap] = key;
+    if (scope.empty()) {
+      if (heap == Heap::kMalloc) program.gauges.unattributed_bytes += usage.outstanding.bytes;
+    } else if (heap == Heap::kMmap) {
+      series_of(program, scope).mapped_bytes += usage.outstanding.bytes;
+    } else {
+      ScopeSeries& series = series_of(program, scope);
+      Amount& before = counted->allocated[scope];
+      series.now += usage;
+      series.allocated += {advance(before.bytes, usage.allocated.bytes),
+                           advance(before.blocks, usage.allocated.blocks)};
+    }
+  }
+  FindingCounts findings{};
+  for (const ledger::Finding& finding : process.findings) {
+    findings[static_cast<size_t>(finding.facts.kind)] += finding.facts.count;
+  }
+  for (size_t kind = 0; kind < findings.size(); ++kind) {
+    program.findings[kind] += advance(counted->findings[kind], findings[kind]);
+  }
+}
+
+void Metrics::count_last(daemon::WatchedProcess& process) {
+  const std::lock_guard lock(mutex_);
+  const server::Client& client = process.client();
+  process.with_state([&](WatchedState& state) {
+    count(client, state);
+    if (state.decoder.process().ending == wire::Ending::kLost) return;
+    counted_.erase({client.owner(), client.stream});
+  });
+  forget_old();
+}
+
+void Metrics::forget_old() {
+  constexpr size_t kMostRemembered = 1 << 15;
+  if (counted_.size() > kMostRemembered) {
+    std::erase_if(counted_, [](const auto& item) { return item.second.use_count() == 1; });
+  }
+  const auto now = os::Clock::now();
+  std::erase_if(programs_, [&](const auto& item) {
+    if (now < item.second.forget_at) return false;
+    series_count_ -= item.second.scopes.size();
+    return true;
+  });
+}
+
+std::string Metrics::page(const daemon::Roster& roster) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [name, program] : programs_) {
+    program.gauges = {};
+    for (auto& [scope, series] : program.scopes) series = {series.allocated, {}, 0};
+  }
+  for (const auto& process : roster.processes()) {
+    process->with_state([&](WatchedState& state) { count(process->client(), state); });
+  }
+  forget_old();
+
+  std::string page;
+  Family(page, "build_info", "The collector's version.")
+      .add("version=\"" HEAPLEDGER_VERSION "\"", 1);
+  Family(page, "collector_refused_clients_total", "Connections that the collector refused.")
+      .add("", roster.refused_clients);
+  Family(page, "collector_table_bytes",
+         "Memory of the processes' tables, which --max-memory limits.")
+      .add("", roster.table_bytes);
+  Family(page, "collector_ledger_bytes", "Size of the ledgers, which --max-disk limits.")
+      .add("", roster.ledger_bytes);
+  Family(page, "collector_unsaved_ledgers", "Ledgers that could not be written.")
+      .add("", roster.unsaved_ledgers);
+  write_programs(page);
+  return page;
+}
+
+void Metrics::write_programs(std::string& page) const {
+  const auto by_scope = [&](std::string_view name, std::string_view help,
+                            uint64_t (*value_of)(const ScopeSeries&)) {
+    const Family family(page, name, help);
+    for (const auto& [label, program] : programs_) {
+      for (const auto& [scope, series] : program.scopes) {
+        family.add(labels_of(label, "scope", scope), value_of(series));
+      }
+    }
+  };
+  by_scope("outstanding_bytes", "Bytes allocated with malloc or new and not freed.",
+           [](const ScopeSeries& series) { return series.now.outstanding.bytes; });
+  by_scope("outstanding_blocks", "Blocks allocated with malloc or new and not freed.",
+           [](const ScopeSeries& series) { return series.now.outstanding.blocks; });
+  by_scope(
+      "outstanding_error_bytes", "Standard error of the outstanding bytes; errors add in squares.",
+      [](const ScopeSeries& series) { return standard_error(series.now.outstanding_variance); });
+  by_scope("mapped_bytes", "Bytes of anonymous mappings that the program made itself.",
+           [](const ScopeSeries& series) { return series.mapped_bytes; });
+  by_scope("allocated_bytes_total", "Bytes allocated with malloc or new.",
+           [](const ScopeSeries& series) { return series.allocated.bytes; });
+  by_scope("allocated_blocks_total", "Blocks allocated with malloc or new.",
+           [](const ScopeSeries& series) { return series.allocated.blocks; });
+
+  const auto by_program = [&](std::string_view name, std::string_view help,
+                              uint64_t Gauges::*gauge) {
+    const Family family(page, name, help);
+    for (const auto& [label, program] : programs_)
+      family.add(labels_of(label), program.gauges.*gauge);
+  };
+  by_program("resident_bytes", "Resident memory of the processes.", &Gauges::resident_bytes);
+  by_program("unattributed_bytes", "Outstanding bytes that are in no scope until names are read.",
+             &Gauges::unattributed_bytes);
+
+  const Family processes(page, "processes", "Processes that are connected.");
+  for (const auto& [label, program] : programs_) {
+    for (size_t mode = 0; mode < program.gauges.processes.size(); ++mode) {
+      processes.add(labels_of(label, "mode", mode_name(static_cast<wire::Mode>(mode))),
+                    program.gauges.processes[mode]);
+    }
+  }
+  const Family findings(page, "findings_total", "Heap corruptions, bad frees and crashes.");
+  for (const auto& [label, program] : programs_) {
+    for (size_t kind = 0; kind < program.findings.size(); ++kind) {
+      findings.add(labels_of(label, "kind", finding_name(static_cast<wire::FindingKind>(kind))),
+                   program.findings[kind]);
+    }
+  }
+}
+
+}  // namespace heapledger::analysis

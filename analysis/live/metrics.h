@@ -1,0 +1,67 @@
+// The page that Prometheus scrapes. docs/production.md lists the metrics.
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "analysis/live/attribution.h"
+#include "collector/daemon/roster.h"
+
+namespace heapledger::analysis {
+
+using FindingCounts = std::array<uint64_t, static_cast<size_t>(wire::FindingKind::kCount)>;
+
+// How much of one process the counters hold already.
+struct CountedSoFar {
+  std::map<std::string, Amount> allocated;  // By scope.
+  FindingCounts findings{};
+};
+
+// Series are by program, not by process, so counters include the processes that have ended. Any
+// thread may call it.
+class Metrics {
+ public:
+  // For a process that has left, once its sites are attributed.
+  void count_last(daemon::WatchedProcess& process);
+
+  std::string page(const daemon::Roster& roster);
+
+ private:
+  struct ScopeSeries {
+    Amount allocated;
+    Usage now;  // Of the running processes, as are the gauges below.
+    uint64_t mapped_bytes = 0;
+  };
+
+  struct Gauges {
+    std::array<uint64_t, static_cast<size_t>(wire::Mode::kCount)> processes{};
+    uint64_t resident_bytes = 0;
+    uint64_t unattributed_bytes = 0;
+  };
+
+  struct Program {
+    std::map<std::string, ScopeSeries> scopes;
+    FindingCounts findings{};
+    Gauges gauges;
+    os::Deadline forget_at;
+  };
+
+  using StreamOfOwner = std::pair<std::string, uint64_t>;
+
+  void count(const server::Client& client, WatchedState& state);
+  Program& program_named(const std::string& name);
+  ScopeSeries& series_of(Program& program, const std::string& scope);
+  void forget_old();
+  void write_programs(std::string& page) const;
+
+  std::mutex mutex_;
+  std::map<std::string, Program> programs_;
+  size_t series_count_ = 0;
+  // A process that lost its connection comes back with the same totals.
+  std::map<StreamOfOwner, std::shared_ptr<CountedSoFar>> counted_;
+};
+
+}  // namespace heapledger::analysis

@@ -1,0 +1,23 @@
+#include "analysis/live/monitor.h"
+
+#include "analysis/live/control_answers.h"
+#include "analysis/live/web_pages.h"
+
+namespace heapledger::analysis {
+
+daemon::Services Monitor::services() {
+  return {.annotate =
+              [this](daemon::WatchedProcess& process, ledger::Ledger& ledger) {
+                store_names(names.names_for(process, ledger), ledger);
+                attribute(process, names);
+                metrics.count_last(process);
+              },
+          .answer =
+              [this](const daemon::Command& command, const server::Client& asker) {
+                return answer_command(*this, command, asker);
+              },
+          .serve_http =
+              [this](const daemon::HttpRequest& request) { return web_page(*this, request); }};
+}
+
+}  // namespace heapledger::analysis

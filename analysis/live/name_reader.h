@@ -1,0 +1,32 @@
+// Reads names for the collector, which trusts neither a client's files nor the paths that it gives.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <memory>
+
+#include "analysis/symbols/annotate.h"
+#include "collector/os/sandbox.h"
+
+namespace heapledger::analysis {
+
+// Each file is read in a process of its own, which can open only the system's libraries and the
+// folders that the operator named.
+class NameReader {
+ public:
+  // Before any thread is started.
+  static absl::StatusOr<NameReader> start(const SymbolOptions& options);
+
+  // `known`, with the request's offsets added. `file` is the module's, or missing. Any thread may
+  // call this.
+  [[nodiscard]] absl::StatusOr<ModuleNames> read(const ModuleRequest& request,
+                                                 const ModuleNames& known,
+                                                 const os::Descriptor& file) const;
+
+ private:
+  explicit NameReader(std::unique_ptr<os::Sandbox> sandbox) : sandbox_(std::move(sandbox)) {}
+
+  std::unique_ptr<os::Sandbox> sandbox_;
+};
+
+}  // namespace heapledger::analysis

@@ -1,0 +1,152 @@
+#include "analysis/top/live_table.h"
+
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "analysis/base/text.h"
+#include "analysis/profile/sampling.h"
+#include "collector/ledger/item_bytes.h"
+
+namespace heapledger::analysis {
+namespace {
+
+using daemon::Verb;
+using Kind = TableRow::Kind;
+
+// An idle process sends an update twice a second.
+bool is_silent(const TableRow& row) { return row.silent_us > 2'000'000; }
+
+uint64_t sort_figure(const LiveRow& row, SortOrder order) {
+  switch (order) {
+    case SortOrder::kBytes:
+      return row.outstanding.bytes;
+    case SortOrder::kRate:
+      return row.bytes_per_second.value_or(0);
+    case SortOrder::kGrowth:
+      return row.growth_per_second;
+    case SortOrder::kFindings:
+      return row.findings;
+    default:
+      return 0;
+  }
+}
+
+std::string trend_cell(const TableRow& row) {
+  if (is_silent(row)) return cat("silent ", row.silent_us / 1'000'000, " s");
+  if (row.trend == Trend::kGrowing) return cat("+", format_bytes(row.growth_per_second), "/s");
+  return std::string(row.trend == Trend::kUnknown ? "-" : trend_name(row.trend));
+}
+
+std::string columns(const std::array<std::string, 5>& cells) {
+  return absl::StrFormat("%11s %5s %12s %13s %8s  ", cells[0], cells[1], cells[2], cells[3],
+                         cells[4]);
+}
+
+}  // namespace
+
+// One site may have findings of several kinds.
+std::pair<Kind, uint64_t> LiveRow::key() const {
+  return {kind, kind == Kind::kFinding ? stable_hash(label, id) : id};
+}
+
+LiveTable LiveTable::of_processes(uint32_t pid) {
+  LiveTable table;
+  table.command_.pid = pid;
+  return table;
+}
+
+std::optional<LiveTable> LiveTable::behind(const LiveRow& row) const {
+  if (row.kind == Kind::kText || row.kind == Kind::kUnattributed) return std::nullopt;
+  LiveTable table;
+  table.command_.serial = command_.serial;
+  if (row.kind == Kind::kProcess) {
+    table.command_ = {.verb = Verb::kListScopes, .serial = row.id};
+    table.title_ = cat(row.pid, " ", truncated(printable(row.label), 30));
+  } else if (row.kind == Kind::kScope || row.kind == Kind::kAllScopes) {
+    table.command_.verb = Verb::kListSites;
+    table.scope_ = row.scope;
+    table.title_ = cat(title_, " > ", printable(row.scope.empty() ? row.label : row.scope));
+  } else {
+    table.command_.verb = Verb::kShowSite;
+    table.command_.site = row.id;
+    table.title_ = cat(title_, " > site ", hex(row.id, 16));
+  }
+  return table;
+}
+
+absl::Status LiveTable::refresh(const daemon::Collector& collector,
+                                std::chrono::milliseconds patience) {
+  rows_.clear();
+  daemon::Command command = command_;
+  command.scope = scope_;
+  command.patience_ms = static_cast<uint32_t>(patience.count());
+  absl::StatusOr<daemon::Answer> answer = send_command(collector, command);
+  *answer_ = answer.ok() ? *std::move(answer) : daemon::Answer();
+  for (std::span rest = ledger::as_bytes(answer_->body); !rest.empty();) {
+    if (wire::decode<TableRow>(rest, rows_.emplace_back())) continue;
+    rows_.clear();
+    return absl::DataLossError("the collector's table cannot be read; is it another version?");
+  }
+  add_rates();
+  return answer.status();
+}
+
+void LiveTable::add_rates() {
+  constexpr uint64_t kMarkIntervalUs = 1'000'000;
+  // What is about to be attributed was not all allocated just now.
+  const bool awaits_names = std::ranges::any_of(rows_, [](const LiveRow& row) {
+    return row.kind == Kind::kUnattributed && row.allocated_bytes != 0;
+  });
+  const auto earlier = std::exchange(marks_, {});
+  for (LiveRow& row : rows_) {
+    const Mark now = {row.time_us, row.allocated_bytes};
+    const auto found = earlier.find(row.key());
+    auto [older, newer] = found == earlier.end() ? std::array{now, now} : found->second;
+    if (now.time_us >= newer.time_us + kMarkIntervalUs) older = std::exchange(newer, now);
+    if (!awaits_names || row.kind == Kind::kAllScopes) marks_[row.key()] = {older, newer};
+    if (now.time_us <= older.time_us || now.allocated_bytes < older.allocated_bytes ||
+        is_silent(row))
+      continue;
+    constexpr double kLargestRate = 1e18;
+    row.bytes_per_second = static_cast<uint64_t>(
+        std::min(kLargestRate, static_cast<double>(now.allocated_bytes - older.allocated_bytes) *
+                                   1e6 / static_cast<double>(now.time_us - older.time_us)));
+  }
+}
+
+void LiveTable::sort(SortOrder order) {
+  if (command_.verb == Verb::kShowSite) return;
+  std::ranges::sort(rows_, {}, [&](const LiveRow& row) {
+    const uint64_t bytes = order == SortOrder::kName ? 0 : row.outstanding.bytes;
+    return std::tuple(row.kind != Kind::kFinding, row.kind != Kind::kAllScopes,
+                      ~sort_figure(row, order), ~bytes, row.label, row.id);
+  });
+}
+
+std::string LiveTable::heading() const {
+  if (command_.verb == Verb::kShowSite) return "";
+  const std::string figures = columns({"OUTSTANDING", "ERROR", "ALLOCATING", "TREND", "FINDINGS"});
+  if (command_.verb == Verb::kListProcesses) return cat("    PID MODE   ", figures, "COMMAND");
+  return cat(figures, command_.verb == Verb::kListScopes ? "SCOPE" : "SITE");
+}
+
+std::string LiveTable::line(const LiveRow& row) const {
+  const std::string label = printable(row.label);
+  if (row.kind == Kind::kText) return label;
+  const std::string findings = row.findings == 0 ? "-" : format_count(row.findings);
+  if (row.kind == Kind::kFinding) return columns({"", "", "", "", findings}) + label;
+  const double share = static_cast<double>(row.error_bytes) /
+                       std::max(1.0, static_cast<double>(row.outstanding.bytes));
+  const std::string figures = columns(
+      {format_bytes(row.outstanding.bytes),
+       row.error_bytes == 0 ? "-" : absl::StrFormat("%.*f%%", share < 0.095 ? 1 : 0, 100 * share),
+       row.bytes_per_second ? format_bytes(*row.bytes_per_second) + "/s" : "-", trend_cell(row),
+       findings});
+  if (command_.verb != Verb::kListProcesses) return figures + label;
+  return absl::StrFormat("%7d %-6s %s%s", row.pid, std::string(mode_name(row.mode)), figures,
+                         label);
+}
+
+}  // namespace heapledger::analysis

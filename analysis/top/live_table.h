@@ -1,0 +1,65 @@
+// One table of `top`: fetched from the collector, sorted, and laid out as lines.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/live/table_row.h"
+#include "collector/daemon/control.h"
+
+namespace heapledger::analysis {
+
+enum class SortOrder : uint8_t { kBytes, kRate, kGrowth, kFindings, kName };
+
+struct TopOptions {
+  daemon::Collector collector;
+  uint32_t pid = 0;  // 0 for all.
+  SortOrder order = SortOrder::kBytes;
+};
+
+struct LiveRow : TableRow {
+  std::optional<uint64_t> bytes_per_second;  // Allocated, over the last second or two.
+
+  // The same in every refresh.
+  [[nodiscard]] std::pair<Kind, uint64_t> key() const;
+};
+
+class LiveTable {
+ public:
+  static LiveTable of_processes(uint32_t pid);
+  // What lies behind a row of this table, if anything does.
+  [[nodiscard]] std::optional<LiveTable> behind(const LiveRow& row) const;
+
+  // Leaves no rows if it fails. `patience` is for names.
+  absl::Status refresh(const daemon::Collector& collector, std::chrono::milliseconds patience);
+  void sort(SortOrder order);
+
+  [[nodiscard]] const std::vector<LiveRow>& rows() const { return rows_; }
+  [[nodiscard]] const std::string& title() const { return title_; }
+  [[nodiscard]] const std::string& remark() const { return answer_->remark; }
+  // These are printable.
+  [[nodiscard]] std::string heading() const;
+  [[nodiscard]] std::string line(const LiveRow& row) const;
+
+ private:
+  struct Mark {
+    uint64_t time_us = 0;
+    uint64_t allocated_bytes = 0;
+  };
+
+  LiveTable() = default;
+  void add_rates();
+
+  daemon::Command command_;
+  std::string scope_;
+  std::string title_;
+  std::unique_ptr<daemon::Answer> answer_ =
+      std::make_unique<daemon::Answer>();  // Rows point into it.
+  std::vector<LiveRow> rows_;
+  std::map<std::pair<TableRow::Kind, uint64_t>, std::array<Mark, 2>> marks_;  // The older first.
+};
+
+}  // namespace heapledger::analysis

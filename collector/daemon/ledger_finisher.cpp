@@ -1,0 +1,95 @@
+#include "collector/daemon/ledger_finisher.h"
+
+#include "collector/daemon/log.h"
+#include "collector/ledger/item_bytes.h"
+#include "collector/ledger/ledger_file.h"
+
+namespace heapledger::daemon {
+
+LedgerFinisher::LedgerFinisher(LedgerFolder& folder, Annotate annotate, size_t max_waiting_bytes)
+    : folder_(folder),
+      annotate_(std::move(annotate)),
+      max_waiting_bytes_(max_waiting_bytes),
+      thread_([this] { work(); }) {}
+
+LedgerFinisher::~LedgerFinisher() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_one();
+  thread_.join();
+}
+
+void LedgerFinisher::submit(Job job) {
+  if (waiting_bytes_ > max_waiting_bytes_) {
+    folder_.release(job.path);
+    return log_rarely(LogLevel::kWarning,
+                      "ledgers stay as they were recorded, without names: too many are waiting");
+  }
+  waiting_bytes_ += job.footprint;
+  const std::lock_guard lock(mutex_);
+  jobs_.push_back(std::move(job));
+  changed_.notify_one();
+}
+
+void LedgerFinisher::work() {
+  constexpr std::chrono::seconds kRetryInterval{1};
+  std::deque<Job> unsaved;
+  os::Deadline next_retry;
+  for (bool is_last_round = false; !is_last_round;) {
+    folder_.tidy();
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, kRetryInterval, [this] { return stopping_ || !jobs_.empty(); });
+    is_last_round = stopping_ && jobs_.empty();
+    if (!jobs_.empty()) {
+      Job job = std::move(jobs_.front());
+      jobs_.pop_front();
+      lock.unlock();
+      encode(job);
+      if (!save(job)) unsaved.push_back(std::move(job));
+    } else {
+      lock.unlock();
+    }
+    if (is_last_round || os::Clock::now() >= next_retry) {
+      next_retry = os::Clock::now() + kRetryInterval;
+      std::erase_if(unsaved, [this](const Job& job) { return save(job); });
+    }
+    unsaved_count_ = unsaved.size();
+  }
+  for (const Job& job : unsaved) {
+    log(LogLevel::kError, "gave up on " + job.path);
+    drop(job);
+  }
+  folder_.tidy();
+}
+
+void LedgerFinisher::encode(Job& job) {
+  ledger::Ledger ledger;
+  ledger.processes.push_back(job.process->final_record());
+  annotate_(*job.process, ledger);
+  job.encoded = ledger::ledger_to_bytes(ledger);
+  job.process.reset();
+  waiting_bytes_ += job.encoded.size() - std::exchange(job.footprint, job.encoded.size());
+}
+
+bool LedgerFinisher::save(const Job& job) {
+  absl::StatusOr<os::ReplacementFile> file = os::ReplacementFile::begin(job.path);
+  absl::Status status = file.ok() ? file->append(ledger::as_bytes(job.encoded)) : file.status();
+  if (status.ok()) status = folder_.publish(job.path, *file);
+  if (!status.ok()) {
+    log_rarely(LogLevel::kError,
+               std::string(status.message()) + "; it is kept in memory and tried again", "unsaved");
+    return false;
+  }
+  log(LogLevel::kDebug, "wrote " + job.path);
+  drop(job);
+  return true;
+}
+
+void LedgerFinisher::drop(const Job& job) {
+  waiting_bytes_ -= job.footprint;
+  folder_.release(job.path);
+}
+
+}  // namespace heapledger::daemon

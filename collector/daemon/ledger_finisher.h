@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "collector/daemon/ledger_folder.h"
+#include "collector/daemon/watched_process.h"
+
+namespace heapledger::daemon {
+
+// Stores function names in the ledger of a process that has left. It is the analysis's to provide.
+using Annotate = std::function<void(WatchedProcess&, ledger::Ledger&)>;
+
+// Replaces journals with finished ledgers and tidies the folder, on a thread of its own:
+// symbolising can take seconds, and clients must not wait for it. What the disk has no room for is
+// tried again.
+class LedgerFinisher {
+ public:
+  struct Job {
+    std::string path;  // Held in the folder; the finisher releases it.
+    std::shared_ptr<WatchedProcess> process;
+    size_t footprint = 0;
+    std::string encoded{};  // The ledger, once the process is done with.
+  };
+
+  // Jobs that wait take at most `max_waiting_bytes` of memory, or one job's.
+  LedgerFinisher(LedgerFolder& folder, Annotate annotate, size_t max_waiting_bytes);
+  // Does the jobs that are left.
+  ~LedgerFinisher();
+
+  // If too much waits, the journal stays as the ledger, without names.
+  void submit(Job job);
+
+  // How many finished ledgers could not be written so far.
+  [[nodiscard]] size_t unsaved() const { return unsaved_count_; }
+
+ private:
+  void work();
+  void encode(Job& job);
+  bool save(const Job& job);
+  void drop(const Job& job);
+
+  LedgerFolder& folder_;
+  Annotate annotate_;
+  const size_t max_waiting_bytes_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Job> jobs_;
+  std::atomic<size_t> waiting_bytes_ = 0;
+  std::atomic<size_t> unsaved_count_ = 0;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace heapledger::daemon

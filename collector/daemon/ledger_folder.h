@@ -1,0 +1,70 @@
+// The daemon's folder: what its ledgers are called, and how many of them stay.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "collector/ledger/ledger.h"
+#include "collector/os/replacement_file.h"
+#include "collector/server/client.h"
+
+namespace heapledger::daemon {
+
+struct Retention {
+  uint64_t max_bytes = uint64_t{1} << 30;
+  std::chrono::seconds max_age = std::chrono::hours(7 * 24);
+};
+
+// Touches no file but those with names of its own making. Any thread may call it.
+class LedgerFolder {
+ public:
+  LedgerFolder(std::string path, Retention retention)
+      : path_(std::move(path)), retention_(retention) {}
+
+  // Creates it, private, if it is missing.
+  [[nodiscard]] absl::Status prepare() const;
+  // PROGRAM.PID.KEY.ledger, with the owner before the ending unless that is the collector's user.
+  // So nobody can claim the name of another's ledger.
+  [[nodiscard]] std::string path_for(const ledger::Process& process,
+                                     const server::Client& client) const;
+
+  // A ledger that is held is never deleted. A process that comes back holds its path a second time.
+  void hold(const std::string& path);
+  void release(const std::string& path);
+  void set_size(const std::string& path, uint64_t bytes);
+  // Puts a finished ledger in place, unless a later holder has a newer one there.
+  absl::Status publish(const std::string& path, os::ReplacementFile& file);
+
+  // Deletes the ledgers that are too old, and the oldest while all take too much room.
+  void tidy();
+
+  [[nodiscard]] uint64_t bytes() const;
+  [[nodiscard]] const Retention& retention() const { return retention_; }
+
+ private:
+  using Time = std::chrono::system_clock::time_point;
+  struct File {
+    uint64_t bytes = 0;
+    Time modified;
+    int holders = 0;
+  };
+
+  void rescan();
+  void refresh(const std::string& path);
+  void delete_surplus();
+
+  const std::string path_;
+  const Retention retention_;
+  mutable std::mutex mutex_;
+  std::map<std::string, File> files_;
+  uint64_t bytes_ = 0;
+  Time oldest_ = Time::max();  // No file that may be deleted is older.
+  std::chrono::steady_clock::time_point next_scan_;
+};
+
+}  // namespace heapledger::daemon

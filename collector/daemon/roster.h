@@ -1,0 +1,47 @@
+// What other threads see of the daemon: its processes, and how it fares.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "collector/daemon/watched_process.h"
+
+namespace heapledger::daemon {
+
+using Processes = std::vector<std::shared_ptr<WatchedProcess>>;
+
+class Roster {
+ public:
+  void add(const std::shared_ptr<WatchedProcess>& process) {
+    const std::lock_guard lock(mutex_);
+    processes_[process->serial()] = process;
+  }
+  void remove(const WatchedProcess& process) {
+    const std::lock_guard lock(mutex_);
+    processes_.erase(process.serial());
+  }
+
+  // Those that are connected, in the order in which they came.
+  [[nodiscard]] Processes processes() const {
+    const std::lock_guard lock(mutex_);
+    Processes all;
+    all.reserve(processes_.size());
+    for (const auto& [serial, process] : processes_) all.push_back(process);
+    return all;
+  }
+
+  std::atomic<uint64_t> refused_clients = 0;
+  std::atomic<uint64_t> table_bytes = 0;      // What --max-memory limits.
+  std::atomic<uint64_t> ledger_bytes = 0;     // What --max-disk limits.
+  std::atomic<uint64_t> unsaved_ledgers = 0;  // Those that are behind on disk, or missing there.
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<uint64_t, std::shared_ptr<WatchedProcess>> processes_;
+};
+
+}  // namespace heapledger::daemon

@@ -1,0 +1,87 @@
+// One process while the daemon receives it. The event loop feeds it, and any thread may look at it.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <any>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "collector/ledger/process_decoder.h"
+#include "collector/os/other_process.h"
+#include "collector/os/timed_socket.h"
+#include "collector/server/client.h"
+#include "collector/server/kept_binaries.h"
+#include "collector/wire/request.h"
+
+namespace heapledger::daemon {
+
+class WatchedProcess {
+ public:
+  struct State {
+    ledger::ProcessDecoder decoder;  // Its tables only ever grow.
+    server::KeptBinaries binaries{};
+    pid_t pid = 0;  // In the collector's namespace; 0 if the kernel does not tell.
+    os::Clock::time_point last_heard{};
+    std::any annex{};  // For what the analysis remembers about the process.
+  };
+
+  struct Outcome {
+    uint64_t paused_us = 0;
+    // As the reply left it: the next tick would already void a scan. Not for a change of mode.
+    std::optional<ledger::Process> process;
+  };
+
+  WatchedProcess(server::Client client, uint64_t serial, size_t max_sites);
+
+  [[nodiscard]] const server::Client& client() const { return client_; }
+  // No other process of this daemon has it.
+  [[nodiscard]] uint64_t serial() const { return serial_; }
+
+  // The event loop waits meanwhile, so `look` must not block.
+  auto with_state(auto&& look) {
+    const std::lock_guard lock(mutex_);
+    return look(state_);
+  }
+  // The pid by which users of this host know it.
+  uint32_t shown_pid();
+  // A copy, marked as that of a running process.
+  ledger::Process snapshot();
+
+  // Sends a request and waits for the reply. DeadlineExceeded leaves the request standing.
+  absl::StatusOr<Outcome> ask(wire::Request request, std::chrono::milliseconds patience);
+
+  // These are for the event loop.
+  absl::Status apply(const ledger::Chunk& chunk, server::BinaryPool& pool);
+  // `why` is OK unless the process was refused.
+  void disconnect(const absl::Status& why, bool collector_is_stopping);
+
+  // After disconnect(): a copy with all that can be learnt about its end, which may take a moment.
+  ledger::Process final_record();
+
+ private:
+  struct Question {
+    bool wants_process = false;
+    std::optional<absl::StatusOr<Outcome>> answer;
+  };
+
+  void take_reply(const wire::Reply& reply);
+  ledger::Process copy_as_snapshot();
+
+  const server::Client client_;
+  const uint64_t serial_;
+  std::mutex mutex_;
+  std::condition_variable answered_;
+  State state_;
+  os::OtherProcess kernel_view_;
+  bool connected_ = true;
+  bool may_have_died_ = false;  // It left without saying why.
+  uint32_t requests_sent_ = 0;
+  uint32_t last_reply_ = 0;
+  std::map<uint32_t, Question> questions_;
+};
+
+}  // namespace heapledger::daemon

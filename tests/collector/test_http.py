@@ -1,0 +1,180 @@
+"""`heapledger collect --http`, with Prometheus, promtool and pprof as its clients."""
+import base64
+import json
+import re
+import shutil
+import socket
+import urllib.parse
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from collecting import GREETING, chunk, fetch, made_up_process
+from harness import ROOT, output_of, wait_until
+
+DEPLOY = ROOT / "collector/deploy"
+CACHE_LABELS = '{program="server",scope="libcache"}'
+
+
+@pytest.fixture
+def prometheus_bin():
+    folder = ROOT / "build/prometheus/usr/bin"
+    assert folder.exists(), "scripts/test unpacks Prometheus there"
+    return folder
+
+
+def test_promtool_accepts_the_configuration_and_the_alerts_fire(prometheus_bin):
+    promtool = prometheus_bin / "promtool"
+    assert "4 rules found" in output_of([promtool, "check", "config", DEPLOY / "prometheus.yml"])
+    output_of([promtool, "test", "rules", Path(__file__).with_name("alerts_test.yml")])
+
+
+def test_prometheus_reads_growth_back_by_scope(collect, server, start, prometheus_bin, tmp_path):
+    collector = collect("--http", "127.0.0.1:0")
+    watched = collector.watch(server)
+    watched.do("buffer", 50_000)
+    watched.do("grow")
+    watched.do("overflow")
+    shutil.copy(DEPLOY / "alerts.yml", tmp_path)
+    (tmp_path / "prometheus.yml").write_text(
+        "global: {evaluation_interval: 500ms}\n" + (DEPLOY / "prometheus.yml").read_text()
+        .replace("127.0.0.1:9771", collector.url.removeprefix("http://")).replace("15s", "500ms"))
+    with (tmp_path / "prometheus.out").open("w") as log:
+        start([prometheus_bin / "prometheus", "--config.file=prometheus.yml",
+               "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0"], stderr=log)
+    address = wait_until(lambda: re.search(r'"Listening on" address=(\S+)',
+                                           (tmp_path / "prometheus.out").read_text()))[1]
+
+    def query(expression, label="scope"):
+        quoted = urllib.parse.quote(expression)
+        status, body = fetch(f"http://{address}/api/v1/query?query={quoted}")
+        results = json.loads(body)["data"]["result"] if status == 200 else []
+        return {result["metric"][label]: float(result["value"][1]) for result in results}
+
+    wait_until(lambda: query("count_over_time(heapledger_outstanding_bytes[1m]) >= 4"), 90)
+    slopes = query('deriv(heapledger_outstanding_bytes{program="server"}[1m])')
+    assert 10_000 < slopes["libcache"] < 600_000 and slopes["app"] == 0
+    assert query("heapledger_outstanding_bytes")["app"] == 50_000
+    assert wait_until(lambda: query('ALERTS{alertname="HeapCorruption",alertstate="firing"}',
+                                    "kind")) == {"overflow": 1}
+    output_of([prometheus_bin / "promtool", "check", "metrics"],
+              input=fetch(collector.url + "/metrics")[1].decode())
+
+
+def test_counters_keep_what_ended_processes_did(collect, server):
+    collector = collect("--http", ":0")
+    first, second, unscraped = [collector.watch(server) for _ in range(3)]
+    unscraped.do("keep", 1)
+    unscraped.do("overflow", 3)
+    unscraped.stop()
+    first.do("keep", 10)
+    second.do("keep", 100)
+
+    def cache():
+        metrics = collector.metrics()
+        return [metrics.get(name + CACHE_LABELS)
+                for name in ("outstanding_bytes", "allocated_bytes_total")]
+
+    wait_until(lambda: cache() == [110_000, 111_000])
+    second.do("keep", 1000)
+    second.stop()
+    wait_until(lambda: cache() == [10_000, 1_111_000])
+    metrics = collector.metrics()
+    assert metrics['findings_total{program="server",kind="overflow"}'] == 3
+    assert metrics['processes{program="server",mode="full"}'] == 1
+
+
+def test_a_process_that_connects_again_is_counted_once(collect):
+    collector = collect("--http", ":0")
+    series = 'outstanding_bytes{program="app",scope="app"}'
+    for _ in range(2):
+        with collector.connect() as client:
+            client.sendall(GREETING + chunk(made_up_process()))
+            wait_until(lambda: collector.metrics().get(series) == 50)
+        wait_until(lambda: collector.metrics()[series] == 0)
+    assert collector.metrics()['allocated_bytes_total{program="app",scope="app"}'] == 50
+
+
+def test_pprof_fetches_the_live_profile(collect, server, tmp_path):
+    collector = collect("--http", ":0")
+    other = collector.watch(shutil.copy(server, tmp_path / "other"))
+    watched = collector.watch(server)
+    watched.do("keep", 12)
+    other.do("keep", 1)
+    [tool] = Path("/usr/lib/go-1.19/pkg/tool").glob("*/pprof")
+
+    def pprof(form, path):
+        for process in (watched, other):
+            collector.snapshot(process.pid)
+        return output_of([tool, "-symbolize=none", "-unit=B", form, collector.url + path],
+                         env={"PPROF_TMPDIR": tmp_path, "HOME": tmp_path, "no_proxy": "127.0.0.1"})
+
+    top = pprof("-top", "/debug/pprof/heap")
+    assert "Type: inuse_space" in top and re.search(r"13000B .* cache_insert", top)
+    top = pprof("-top", f"/debug/pprof/allocs?pid={watched.pid}")
+    assert "Type: alloc_space" in top and re.search(r"12000B .* cache_insert", top)
+    assert re.search(r" 1000B .* cache_insert", pprof("-top", "/debug/pprof/heap?program=other"))
+    assert re.search(r"13000.0B .*: libcache", pprof("-tags", "/debug/pprof/heap"))
+
+    # A scraper subtracts samples that have the same addresses, whatever else has changed.
+    def addresses(query):
+        return re.findall(r"(0x\w+) M=\d+ (?:keep_entry|cache_insert)",
+                          pprof("-raw", "/debug/pprof/allocs" + query))
+    before = addresses(f"?pid={watched.pid}")
+    other.do("buffer", 1 << 20)
+    assert len(before) == 2 and set(before) <= set(addresses(""))
+
+
+def test_the_report_is_live(collect, server):
+    collector = collect("--http", ":0")
+    assert fetch(collector.url)[0] == fetch(collector.url + "/debug/pprof/heap")[0] == 200
+    watched = collector.watch(server)
+    watched.do("keep")
+    wait_until(lambda: b"cache_insert" in fetch(collector.url)[1])
+    assert b"overflow_name" not in fetch(collector.url)[1]
+    watched.do("overflow")
+    wait_until(lambda: b"overflow_name" in fetch(f"{collector.url}/?pid={watched.pid}")[1])
+    assert fetch(collector.url + "/?pid=1")[0] == 404
+
+
+def test_who_may_ask_for_what(collect, tmp_path):
+    (tmp_path / "token").write_text("sesame\n")
+    url = collect("--http", ":0", "--http-token-file", "token").url
+    basic = "Basic " + base64.b64encode(b"anyone:sesame").decode()
+    assert fetch(url + "/healthz") == (200, b"ok\n")
+    for path in ("/", "/metrics", "/debug/pprof/heap"):
+        assert [fetch(url + path, Authorization=given)[0]
+                for given in ("", "Bearer sesam", "Bearer sesame", basic)] == [401, 401, 200, 200]
+
+    url = collect("--listen", "unix:other", "--http", ":0").url
+    assert url.startswith("http://127.0.0.1:")
+    assert fetch(url + "/metrics", Host="rebound.example")[0] == 403
+    assert fetch(url + "/metrics", method="DELETE")[0] == 405
+    assert fetch(url + "/debug/pprof/profile")[0] == 404
+    assert fetch(url + "/debug/pprof/allocs?seconds=30")[0] == 400
+
+
+def test_many_askers_while_processes_come_and_go(collect, server):
+    collector = collect("--http", ":0")
+    steady = collector.watch(server)
+    steady.do("grow")
+    steady.do("churn")
+
+    def come_and_go(rounds):
+        watched = collector.watch(server)
+        watched.do("branch", 100 * rounds)
+        collector.snapshot(watched.pid, "--scan", ledger=f"{rounds}.ledger")
+        watched.stop()
+        return collector.ask("top").status == 0
+
+    port = int(collector.url.rpartition(":")[2])
+    with socket.create_connection(("127.0.0.1", port)) as stalled, ThreadPoolExecutor(8) as pool:
+        stalled.sendall(b"GET /metrics HT")
+        jobs = []
+        for rounds in range(1, 7):
+            jobs.append(pool.submit(come_and_go, rounds))
+            jobs += [pool.submit(lambda path=path: fetch(collector.url + path)[0] == 200)
+                     for path in ("/", "/metrics", "/debug/pprof/allocs") * 2]
+        assert all(job.result() for job in jobs)
+        assert len(collector.stop()) == 7

@@ -1,0 +1,97 @@
+"""`heapledger top`, without a terminal and in tmux."""
+import re
+import shlex
+import time
+
+import pytest
+
+from harness import execute, output_of
+
+
+def test_prints_once_without_a_terminal(collect, server):
+    collector = collect()
+    assert "No process is connected." in collector.ask("top").out
+    large, busy = collector.watch(server), collector.watch(server, "busy")
+    large.do("keep", 3000)
+    large.do("overflow", 2)
+    busy.do("churn")
+    out = collector.ask("top").out
+    assert re.search(rf"{large.pid} full +2\.8\d MiB .* 2  server\n +{busy.pid} full .*iB/s.* busy",
+                     out)
+    assert re.search(r"2\.86 MiB .* libcache\n", out) and "app: Overflow" in out
+    assert "libcache: cache_insert (libcache.so.c:2) < keep_entry (server.c:" in out
+    assert collector.ask("top", "--sort", "rate").out.split("\n")[1].split()[0] == str(busy.pid)
+    assert f" {large.pid} full" not in collector.ask("top", "--pid", busy.pid).out
+
+
+class Terminal:
+    def __init__(self, folder, command):
+        self.tmux = ["tmux", "-S", folder / "tmux", "-f", "/dev/null"]
+        line = shlex.join(map(str, command)) + '; echo "status $?"; sleep 600'
+        output_of([*self.tmux, "new-session", "-d", "-x", "120", "-y", "30", line], folder)
+
+    def press(self, *keys):
+        output_of([*self.tmux, "send-keys", *keys])
+
+    def shows(self, pattern):
+        deadline = time.monotonic() + 30
+        while not re.search(pattern, screen := output_of([*self.tmux, "capture-pane", "-p"])):
+            assert time.monotonic() < deadline, f"no {pattern!r} in\n{screen}"
+            time.sleep(0.02)
+        return screen
+
+
+@pytest.fixture
+def open_top(heapledger, tmp_path):
+    yield lambda collector: Terminal(
+        tmp_path, [heapledger.command, "top", "--collector", collector.address])
+    execute(["tmux", "-S", tmp_path / "tmux", "kill-server"])
+
+
+def test_sorts_and_drills_down(collect, server, open_top):
+    collector = collect()
+    large, growing = collector.watch(server, "large"), collector.watch(server, "growing")
+    large.do("buffer", 500 << 20)
+    growing.do("grow")
+    top = open_top(collector)
+    top.shows(r"500.0 MiB.* server large\n.* \+[\d.]+ KiB/s .* server growing")
+    top.press("g")
+    top.shows(r"by growth(.*\n){2}.* server growing\n.* server large")
+    top.press("Enter")
+    top.shows(r"\(all scopes\)\n.* \+[\d.]+ KiB/s .* libcache\n")
+    top.press("Down", "Enter")
+    assert "system" not in top.shows(r"> libcache\n.*SITE\n.* libcache: cache_insert .* keep_entry")
+    top.press("Enter")
+    top.shows(r"(?s)> site [0-9a-f]{16}.*cache_insert.*keep_entry.*grow")
+
+    growing.do("overflow")
+    top.press("Left", "Left")
+    top.shows(r"SCOPE\n +1  app: Overflow")
+    top.press("Home", "Enter")
+    top.shows(r"(?s)block of 24 bytes.*overflow_name")
+    growing.stop()
+    assert "growing" not in top.shows(r"(?s)server large.*the process has ended")
+    output_of([*top.tmux, "resize-window", "-x", "20", "-y", "3"])
+    output_of([*top.tmux, "resize-window", "-x", "120", "-y", "30"])
+    top.shows("server large")
+    top.press("q")
+    top.shows("status 0")
+
+
+def test_follows_an_idle_program_and_outlasts_the_collector(collect, server, open_top):
+    collector = collect()
+    watched = collector.watch(server)
+    top = open_top(collector)
+    top.shows("server")
+    delays = []
+    for hundreds in (1, 2, 3):
+        watched.do("buffer", 100 << 20)
+        start = time.monotonic()
+        top.shows(f"{hundreds}00.0 MiB")
+        delays.append(time.monotonic() - start)
+    assert min(delays) < 1  # bench/ has the figure; a busy machine may stretch any one of these.
+
+    collector.stop()
+    top.shows("cannot reach a collector")
+    collect()
+    top.shows("300.0 MiB")
