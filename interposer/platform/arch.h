@@ -2,7 +2,7 @@
 #pragma once
 
 #if defined(__x86_64__)
-#include "interposer/platform/x86_64/abi.h"  // IWYU pragma: export
+#include "interposer/platform/x86_64/arch.h"  // IWYU pragma: export
 #elif defined(__aarch64__)
 #include "interposer/platform/aarch64/arch.h"  // IWYU pragma: export
 #else

@@ -1,6 +1,7 @@
-// Stack frames, in the terms that all architectures share.
+// Stack frames and system calls, in the terms that all architectures share.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 namespace heapledger::arch {
@@ -19,6 +20,11 @@ struct SignalFrame {
   int32_t sp = 0;
   int32_t fp = 0;
   int32_t link = 0;
+};
+
+struct SystemCall {
+  long number = -1;
+  std::array<long, 6> arguments{};
 };
 
 }  // namespace heapledger::arch

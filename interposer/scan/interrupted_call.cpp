@@ -1,5 +1,7 @@
 #include "interposer/scan/interrupted_call.h"
 
+#include <sys/resource.h>
+
 #include "collector/wire/option_values.h"
 #include "interposer/platform/file.h"
 #include "interposer/platform/text.h"
@@ -22,9 +24,21 @@ bool handled_signal_is_pending(const ucontext_t& context) {
   return false;
 }
 
+uint64_t waits_so_far(int tid) {
+  Text<64> path;
+  path << "/proc/self/task/" << tid << "/status";
+  std::array<char, 512> scratch;
+  uint64_t waits = 0;
+  const bool was_read = File(path.c_str()).for_each_line(scratch, [&](std::string_view line) {
+    if (consume_prefix(line, "voluntary_ctxt_switches:\t")) wire::parse_number(line, 10, waits);
+  });
+  return was_read ? waits : 0;
+}
+
 }  // namespace
 
 InterruptedCall InterruptedCall::of_thread(int tid) {
+  const uint64_t waits = arch::kResultReplacesArgument ? waits_so_far(tid) : 0;
   Text<64> path;
   path << "/proc/self/task/" << tid << "/syscall";
   std::array<char, 256> scratch;
@@ -42,7 +56,16 @@ InterruptedCall InterruptedCall::of_thread(int tid) {
   found.call_.number = static_cast<long>(fields[0]);
   std::copy_n(fields.begin() + 1, found.call_.arguments.size(), found.call_.arguments.begin());
   found.pc_ = fields.back();
+  found.waits_ = waits;
   return found;
+}
+
+InterruptedCall InterruptedCall::confirmed() const {
+  // A sleep's first argument is its clock, which does not vary at one place in the code.
+  if (!arch::kResultReplacesArgument || call_.number == SYS_clock_nanosleep) return *this;
+  rusage usage{};
+  kernel(SYS_getrusage, RUSAGE_THREAD, &usage);
+  return static_cast<uint64_t>(usage.ru_nvcsw) == waits_ ? *this : InterruptedCall();
 }
 
 void InterruptedCall::repeat_in(ucontext_t& context) const {
@@ -50,7 +73,7 @@ void InterruptedCall::repeat_in(ucontext_t& context) const {
   // The thread may have made another call since /proc was read.
   const bool is_same = pc_ == arch::interrupted_frame(context).pc &&
                        call_.number != SYS_restart_syscall &&
-                       arch::has_call_arguments(context, call_.arguments);
+                       arch::agrees_with_call(context, call_);
   const arch::SystemCall call = is_same ? call_ : arch::call_in_code(context);
   // A descriptor is closed even by a call that fails.
   if (call.number >= 0 && call.number != SYS_close) arch::repeat_call(context, call);

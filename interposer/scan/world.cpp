@@ -85,7 +85,7 @@ void on_stop_signal(int signal, siginfo_t* info, void* held_context) {
   auto& context = *static_cast<ucontext_t*>(held_context);
   const uint32_t pause = pause_number;
   const bool will_go_on = goes_on;
-  const InterruptedCall call = others[number].call;
+  const InterruptedCall call = will_go_on ? others[number].call.confirmed() : InterruptedCall();
   const bool is_busy = tls.is_setting_up || (tls.thread != nullptr && tls.thread->is_busy);
   // One that is blocked in there would only be handed an EINTR.
   const bool declines = is_busy && !stop_even_if_busy && !arch::interrupted_a_system_call(context);

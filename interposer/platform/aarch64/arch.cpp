@@ -134,4 +134,19 @@ bool interrupted_a_system_call(const ucontext_t& context) {
          instruction_at(context.uc_mcontext.pc - 4) == kSystemCall;
 }
 
+bool agrees_with_call(const ucontext_t& context, const SystemCall& call) {
+  const auto& saved = context.uc_mcontext.regs;
+  return static_cast<long>(saved[8]) == call.number &&
+         std::equal(call.arguments.begin() + 1, call.arguments.end(), &saved[1],
+                    [](long given, uint64_t held) { return static_cast<uint64_t>(given) == held; });
+}
+
+// The first argument is lost.
+SystemCall call_in_code(const ucontext_t& /*context*/) { return {}; }
+
+void repeat_call(ucontext_t& context, const SystemCall& call) {
+  context.uc_mcontext.regs[0] = static_cast<uint64_t>(call.arguments[0]);
+  context.uc_mcontext.pc -= sizeof(Instruction);
+}
+
 }  // namespace heapledger::arch

@@ -18,6 +18,7 @@ namespace heapledger::arch {
 
 inline constexpr uint32_t kElfMachine = EM_AARCH64;
 inline constexpr uint32_t kAuditArchitecture = AUDIT_ARCH_AARCH64;
+inline constexpr const char* kVdsoClock = "__kernel_clock_gettime";
 inline constexpr uint32_t kRelocationRelative = R_AARCH64_RELATIVE;
 inline constexpr uint32_t kRelocationAbsolute = R_AARCH64_ABS64;
 inline constexpr uint32_t kRelocationData = R_AARCH64_GLOB_DAT;
@@ -34,6 +35,7 @@ inline constexpr unsigned kProgramCounter = 32;
 inline constexpr bool kHasLinkRegister = true;
 inline constexpr bool kFrameRecordEndsFrame = false;
 inline constexpr bool kThreadStorageLiesAbove = true;
+inline constexpr bool kResultReplacesArgument = true;
 inline constexpr uintptr_t kRedZoneBytes = 0;
 inline constexpr int kTrapSignal = SIGTRAP;
 
@@ -110,6 +112,9 @@ bool follows_a_call(uintptr_t address);
 uintptr_t target_of_call(uintptr_t return_address);
 Registers interrupted_registers(const ucontext_t& context);
 bool interrupted_a_system_call(const ucontext_t& context);
+bool agrees_with_call(const ucontext_t& context, const SystemCall& call);
+SystemCall call_in_code(const ucontext_t& context);
+void repeat_call(ucontext_t& context, const SystemCall& call);
 
 extern "C" {
 void heapledger_call_on_stack(void (*function)(void*), void* argument, void* stack_top);

@@ -61,8 +61,8 @@ bool interrupted_a_system_call(const ucontext_t& context) {
          previous == kSyscallInstruction;
 }
 
-bool has_call_arguments(const ucontext_t& context, const std::array<long, 6>& arguments) {
-  return call_in_code(context).arguments == arguments;
+bool agrees_with_call(const ucontext_t& context, const SystemCall& call) {
+  return call_in_code(context).arguments == call.arguments;
 }
 
 SystemCall call_in_code(const ucontext_t& context) {

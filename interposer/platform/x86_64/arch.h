@@ -1,4 +1,5 @@
-// x86-64: system calls, registers, stacks and relocations.
+// x86-64: system calls, registers, stacks and relocations. The comments here are the contracts for
+// every architecture.
 #pragma once
 
 #include <elf.h>
@@ -6,24 +7,41 @@
 #include <ucontext.h>
 
 #include <array>
+#include <csignal>
+#include <cstddef>
 #include <cstdint>
+#include <optional>
+
+#include "interposer/platform/frame.h"
 
 namespace heapledger::arch {
 
 inline constexpr uint32_t kElfMachine = EM_X86_64;
 inline constexpr uint32_t kAuditArchitecture = AUDIT_ARCH_X86_64;
+inline constexpr const char* kVdsoClock = "__vdso_clock_gettime";
 inline constexpr uint32_t kRelocationRelative = R_X86_64_RELATIVE;
 inline constexpr uint32_t kRelocationAbsolute = R_X86_64_64;
 inline constexpr uint32_t kRelocationData = R_X86_64_GLOB_DAT;
 inline constexpr uint32_t kRelocationCall = R_X86_64_JUMP_SLOT;
 inline constexpr uint32_t kRelocationTlsOffset = R_X86_64_TPOFF64;
 inline constexpr uint32_t kRelocationTlsModule = R_X86_64_DTPMOD64;
+inline constexpr uint32_t kRelocationTlsDescriptor = R_X86_64_TLSDESC;
 
 // DWARF's register numbers.
 inline constexpr unsigned kFramePointer = 6;
 inline constexpr unsigned kStackPointer = 7;
 inline constexpr unsigned kReturnAddress = 16;
 
+// Whether a call leaves the return address in a register, where a function may keep it.
+inline constexpr bool kHasLinkRegister = false;
+// Whether the caller's stack pointer lies just above the saved frame pointer and return address.
+inline constexpr bool kFrameRecordEndsFrame = true;
+// Of the thread pointer (process/thread_layout.h).
+inline constexpr bool kThreadStorageLiesAbove = false;
+// Whether a system call's result overwrites its first argument, rather than its number.
+inline constexpr bool kResultReplacesArgument = false;
+// What __builtin_trap raises.
+inline constexpr int kTrapSignal = SIGILL;
 // How far below the stack pointer a function may keep data.
 inline constexpr uintptr_t kRedZoneBytes = 128;
 
@@ -48,12 +66,8 @@ inline uintptr_t thread_pointer() {
   return pointer;
 }
 
-// What the unwinder needs to know of one frame.
-struct Frame {
-  uintptr_t pc = 0;
-  uintptr_t sp = 0;
-  uintptr_t fp = 0;
-};
+// Removes the signature from a return address.
+inline uintptr_t code_address(uintptr_t return_address) { return return_address; }
 
 // The frame that called the function which this is inlined into.
 [[gnu::always_inline]] inline Frame caller() {
@@ -68,16 +82,28 @@ inline Frame interrupted_frame(const ucontext_t& context) {
 }
 
 // The frame that made a call, given the state before the callee's first instruction.
-inline Frame caller_at_entry(const Frame& entry) {
+inline Frame caller_at_entry(const ucontext_t& context) {
+  const Frame entry = interrupted_frame(context);
   return {*reinterpret_cast<const uintptr_t*>(entry.sp), entry.sp + sizeof(uintptr_t), entry.fp};
 }
+
+inline uintptr_t link_register(const ucontext_t& /*context*/) { return 0; }
+
+// If `address` is in or just before a signal's trampoline whose unwind data cannot be relied on.
+inline std::optional<SignalFrame> undescribed_signal_frame(uintptr_t /*address*/) {
+  return std::nullopt;
+}
+
+// Whether a SIGSEGV or SIGBUS is for an address that no program can have.
+inline bool fault_was_wild(const siginfo_t& info) { return info.si_code == SI_KERNEL; }
 
 inline bool fault_was_write(const ucontext_t& context) {
   return (context.uc_mcontext.gregs[REG_ERR] & 2) != 0;
 }
 
 // Indexed by DWARF number.
-using Registers = std::array<uintptr_t, 17>;
+inline constexpr size_t kGeneralRegisters = 17;
+using Registers = std::array<uintptr_t, kGeneralRegisters>;
 
 // Stores the stack pointer, the program counter and the registers that calls preserve.
 [[gnu::always_inline]] inline void capture_registers(Registers& registers) {
@@ -102,14 +128,10 @@ Registers interrupted_registers(const ucontext_t& context);
 // Whether the signal made a system call fail with EINTR, which the program has yet to see.
 bool interrupted_a_system_call(const ucontext_t& context);
 
-struct SystemCall {
-  long number = -1;
-  std::array<long, 6> arguments{};
-};
-
 // These three are for such a context, in which the result has taken the place of something.
 
-bool has_call_arguments(const ucontext_t& context, const std::array<long, 6>& arguments);
+// Whether what is left in the registers agrees with `call`.
+bool agrees_with_call(const ucontext_t& context, const SystemCall& call);
 // The call as far as code and registers tell it; its number is -1 if they do not.
 SystemCall call_in_code(const ucontext_t& context);
 // The thread makes the call again when the handler returns.
@@ -126,6 +148,9 @@ long heapledger_clone(unsigned long flags, void* stack_top, void* tid, void* con
 
 // Returns from a handler that was installed without glibc.
 void heapledger_signal_return();
+
+// The function of a TLS descriptor whose second word is the offset from the thread pointer.
+void heapledger_static_tls_offset();
 }
 
 }  // namespace heapledger::arch
