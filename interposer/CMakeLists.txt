@@ -3,8 +3,12 @@
 pkg_check_modules(LIBUNWIND REQUIRED libunwind-generic)
 find_path(MIMALLOC_INCLUDE_DIR mimalloc.h REQUIRED)
 
-set(folders /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE} /usr/lib64 /usr/lib /usr/local/lib)
+set(folders /usr/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu /usr/lib64 /usr/lib /usr/local/lib)
 list(JOIN folders ":" folders)
+add_library(heapledger_library_search INTERFACE)
+target_compile_definitions(heapledger_library_search INTERFACE
+  HEAPLEDGER_LIBRARY_FOLDERS="${folders}"
+  HEAPLEDGER_LIBUNWIND_FILE="libunwind-${CMAKE_SYSTEM_PROCESSOR}.so.8")
 
 add_library(heapledger_interposer_options INTERFACE)
 target_compile_options(heapledger_interposer_options INTERFACE
@@ -14,9 +18,7 @@ target_compile_options(heapledger_interposer_options INTERFACE
   -fasynchronous-unwind-tables -fno-stack-protector -U_FORTIFY_SOURCE -fno-plt
   # Some wrappers must leave no frame, whatever the build type.
   -O2)
-target_compile_definitions(heapledger_interposer_options INTERFACE
-  HEAPLEDGER_LIBRARY_FOLDERS="${folders}"
-  HEAPLEDGER_LIBUNWIND_FILE="libunwind-${CMAKE_SYSTEM_PROCESSOR}.so.8")
+target_link_libraries(heapledger_interposer_options INTERFACE heapledger_library_search)
 target_include_directories(heapledger_interposer_options SYSTEM INTERFACE
   ${LIBUNWIND_INCLUDE_DIRS} ${MIMALLOC_INCLUDE_DIR})
 

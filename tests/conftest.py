@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "cases")
 
 import harness  # noqa: E402
 
@@ -20,6 +20,8 @@ def pytest_addoption(parser):
                      help="compare only the cases' stdout and exit status with a native run's")
     parser.addoption("--real-software", action="store_true",
                      help="also run Node.js, a JVM, ripgrep, nginx and Redis")
+    parser.addoption("--old-glibc", action="store_true",
+                     help="also run the cases on glibc 2.17 and 2.28, from conda-forge")
     parser.addoption("--valgrind", action="store_true",
                      help="also compare lost bytes with Valgrind's, which takes minutes")
 
@@ -32,7 +34,7 @@ def pytest_configure(config):
 
 
 def pytest_runtest_setup(item):
-    for tier in ("real_software", "valgrind"):
+    for tier in ("old_glibc", "real_software", "valgrind"):
         if item.get_closest_marker(tier) and not item.config.getoption(tier):
             pytest.skip(f"runs with scripts/test --{tier.replace('_', '-')}")
 

@@ -1,5 +1,6 @@
 #include "interposer/elf/link_chain.h"
 
+#include <dlfcn.h>
 #include <sys/auxv.h>
 
 #include "interposer/platform/safe_memory.h"
@@ -31,6 +32,19 @@ const link_map* first_definer(std::string_view name, bool after_interposer) {
     }
   });
   return found;
+}
+
+// Other objects may be unloaded meanwhile, so their records are only ever copied. Code lies between
+// an object's start and its dynamic section.
+const link_map* search_without_lock(uintptr_t address) {
+  constexpr int kMostObjects = 65536;  // A freed record may lead anywhere.
+  const link_map* map = _r_debug.r_map;
+  link_map copy{};
+  for (int seen = 0; seen < kMostObjects && safe_load(address_of(map), copy); ++seen) {
+    if (copy.l_addr != 0 && Range{copy.l_addr, address_of(copy.l_ld)}.contains(address)) return map;
+    map = copy.l_next;
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -98,6 +112,32 @@ uintptr_t next_address(std::string_view name) {
   const link_map* map = next_definer(name);
   if (map == nullptr) map = libc();  // Which comes first if we were not preloaded.
   return map == nullptr ? 0 : Object(*map).address_of_symbol(name);
+}
+
+uintptr_t address_in_late_part_of_libc(std::string_view name) {
+  struct Search {
+    std::string_view name;
+    uintptr_t address = 0;
+  } search{name};
+  const auto with_list_locked = [](dl_phdr_info* /*first*/, size_t /*size*/, void* held) {
+    auto& wanted = *static_cast<Search*>(held);
+    for_each_object([&](const link_map& map) {
+      const Object object(map);
+      if (wanted.address == 0 && object.is_part_of_libc()) {
+        wanted.address = object.address_of_symbol(wanted.name);
+      }
+    });
+    return 1;
+  };
+  dl_iterate_phdr(with_list_locked, &search);
+  return search.address;
+}
+
+const link_map* object_with_code_at(uintptr_t address) {
+  auto* find_object = HEAPLEDGER_NEXT(_dl_find_object).get();  // Since glibc 2.35.
+  if (find_object == nullptr) return search_without_lock(address);
+  dl_find_object found;
+  return find_object(pointer_to(address), &found) == 0 ? found.dlfo_link_map : nullptr;
 }
 
 }  // namespace heapledger::elf

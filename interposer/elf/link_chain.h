@@ -33,6 +33,14 @@ const link_map* earlier_definer(std::string_view name);
 
 uintptr_t next_address(std::string_view name);
 
+// Before glibc 2.34, libpthread and libdl are libraries of their own, which may come only with a
+// plugin. Looks in those, under the loader's lock.
+uintptr_t address_in_late_part_of_libc(std::string_view name);
+
+// The object whose code holds `address`, or null. It takes no lock, so the caller must know that
+// the code is not being unloaded, for instance because it is on the stack.
+const link_map* object_with_code_at(uintptr_t address);
+
 // The function that one of ours stands in for, looked up on first use. Null if there is none.
 template <class Function>
 class Next {
@@ -46,6 +54,12 @@ class Next {
       address_.store(address, std::memory_order_relaxed);
     }
     return reinterpret_cast<Function*>(address);
+  }
+
+  // For a function of libpthread or libdl.
+  Function* get_even_if_late() {
+    if (get() == nullptr) address_ = address_in_late_part_of_libc(name_);
+    return reinterpret_cast<Function*>(address_.load(std::memory_order_relaxed));
   }
 
   auto operator()(auto... argument) { return get()(argument...); }

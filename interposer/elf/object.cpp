@@ -137,4 +137,12 @@ Range loaded_extent(std::span<const Elf64_Phdr> segments) {
   return extent.end == 0 ? Range{} : extent;
 }
 
+Range extent_through_code(std::span<const Elf64_Phdr> segments) {
+  while (!segments.empty() &&
+         (segments.back().p_type != PT_LOAD || (segments.back().p_flags & PF_X) == 0)) {
+    segments = segments.first(segments.size() - 1);
+  }
+  return loaded_extent(segments);
+}
+
 }  // namespace heapledger::elf

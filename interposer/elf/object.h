@@ -24,6 +24,10 @@ class Object {
   [[nodiscard]] uintptr_t bias() const { return bias_; }
   [[nodiscard]] std::string_view soname() const { return soname_; }
   [[nodiscard]] std::span<const uintptr_t> constructors() const { return constructors_; }
+  [[nodiscard]] bool is_part_of_libc() const {
+    return soname_ == "libc.so.6" || soname_ == "libpthread.so.0" || soname_ == "libdl.so.2" ||
+           soname_ == "librt.so.1";
+  }
   bool operator==(const Object& other) const { return symbols_ == other.symbols_; }
 
   // The default version of a symbol that this object defines, or null.
@@ -67,6 +71,10 @@ std::span<const Elf64_Phdr> segments_at(uintptr_t header_address);
 
 // The addresses that the loadable segments span, before the bias is added.
 Range loaded_extent(std::span<const Elf64_Phdr> segments);
+
+// The same without the data. The kernel leaves the gap before the loader's data unmapped, and where
+// older linkers have made it 2 MiB, other libraries land in it.
+Range extent_through_code(std::span<const Elf64_Phdr> segments);
 
 inline int protection_of(const Elf64_Phdr& segment) {
   return ((segment.p_flags & PF_R) != 0 ? PROT_READ : 0) |

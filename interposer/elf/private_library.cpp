@@ -32,14 +32,24 @@ bool map_segment(const File& file, const Elf64_Phdr& segment, uintptr_t bias) {
   return kernel(SYS_mprotect, mapped_end, end - mapped_end, protection_of(segment)) == 0;
 }
 
+// The loader has the stack protector's canary on aarch64, and an old libc has libpthread.
+uintptr_t address_beside_libc(std::string_view name) {
+  const link_map* definer = next_definer(name);
+  if (definer == nullptr) return 0;
+  const Object object(*definer);
+  const bool is_loader = object.soname().starts_with("ld-linux");
+  return is_loader || object.is_part_of_libc() ? object.address_of_symbol(name) : 0;
+}
+
 // False if the library needs something that only the real loader can do.
 bool relocate(const Object& object, std::span<const Import> imports, uintptr_t thread_offset) {
   const Object system_library(*libc());
   const auto resolve = [&](const Elf64_Sym& symbol) -> uintptr_t {
     if (symbol.st_shndx != SHN_UNDEF) return object.bias() + symbol.st_value;
     const auto given = std::ranges::find(imports, object.name_of(symbol), &Import::name);
-    return given != imports.end() ? given->address
-                                  : system_library.address_of_symbol(object.name_of(symbol));
+    if (given != imports.end()) return given->address;
+    const uintptr_t in_libc = system_library.address_of_symbol(object.name_of(symbol));
+    return in_libc != 0 ? in_libc : address_beside_libc(object.name_of(symbol));
   };
   bool understood = true;
   object.for_each_relocation([&](const Elf64_Rela& relocation) {
@@ -135,15 +145,22 @@ std::optional<PrivateLibrary> load(const File& file, std::span<const Import> imp
 std::optional<PrivateLibrary> load_private_library(std::string_view file_name,
                                                    std::span<const Import> imports,
                                                    std::span<std::byte> thread_storage) {
-  std::string_view folders = HEAPLEDGER_LIBRARY_FOLDERS;
-  while (!folders.empty() && libc() != nullptr) {
-    Text<256> path;
-    path << wire::take_until(folders, ':') << "/" << file_name;
-    if (const File file(path.c_str()); file) {
-      if (auto library = load(file, imports, thread_storage)) return library;
-    }
+  if (libc() == nullptr) return std::nullopt;
+  const auto load_from = [&](std::string_view folder, std::string_view subfolder) {
+    Text<512> path;
+    path << folder << subfolder << file_name;
+    const File file(path.c_str());
+    return file ? load(file, imports, thread_storage) : std::nullopt;
+  };
+  const std::string_view own_path = interposer().l_name;
+  // Only within an installation: beside a lone copy, say in /tmp, anyone may have put a folder.
+  auto library = own_path.ends_with("/lib/libheapledger.so")
+                     ? load_from(own_path.substr(0, own_path.rfind('/')), "/heapledger/")
+                     : std::nullopt;
+  for (std::string_view folders = HEAPLEDGER_LIBRARY_FOLDERS; !library && !folders.empty();) {
+    library = load_from(wire::take_until(folders, ':'), "/");
   }
-  return std::nullopt;
+  return library;
 }
 
 }  // namespace heapledger::elf

@@ -6,9 +6,11 @@
 #include <array>
 #include <cstdarg>
 
+#include "collector/wire/option_values.h"
 #include "interposer/elf/link_chain.h"
 #include "interposer/entry/export.h"
 #include "interposer/lifecycle/gate.h"
+#include "interposer/platform/file.h"
 #include "interposer/transport/hidden_descriptor.h"
 
 namespace heapledger {
@@ -55,9 +57,28 @@ int close_around(unsigned first, unsigned last, FunctionRef<int(unsigned, unsign
 
 namespace {
 
+// No descriptor lies beyond it. The limit, which stands in without /proc, may be a billion.
+rlim_t descriptor_table_size() {
+  uint64_t size = resource_limit(RLIMIT_NOFILE).rlim_max;
+  std::array<char, 1024> scratch;
+  const File status("/proc/thread-self/status");
+  std::string_view text = read_start(status.descriptor(), scratch);
+  constexpr std::string_view kLabel = "\nFDSize:\t";
+  if (const size_t at = text.find(kLabel); at != std::string_view::npos) {
+    text.remove_prefix(at + kLabel.size());
+    wire::parse_number(wire::take_until(text, '\n'), 10, size);
+  }
+  return size;
+}
+
 int not_open() {
   errno = EBADF;
   return -1;
+}
+
+void close_one_by_one(unsigned first, unsigned last) {
+  const rlim_t end = std::min(rlim_t{last} + 1, descriptor_table_size());
+  for (rlim_t descriptor = first; descriptor < end; ++descriptor) kernel(SYS_close, descriptor);
 }
 
 }  // namespace
@@ -66,19 +87,25 @@ HEAPLEDGER_EXPORT int close(int descriptor) {
   return descriptors::is_hidden(descriptor) ? not_open() : HEAPLEDGER_NEXT(close)(descriptor);
 }
 
+// libc has these two since 2.34, and the kernel has the first since 5.9. A program that looks for
+// them at run time finds ours in any case.
 HEAPLEDGER_EXPORT int close_range(unsigned first, unsigned last, int flags) noexcept {
+  auto* next = HEAPLEDGER_NEXT(close_range).get();
   return descriptors::close_around(first, last, [&](unsigned from, unsigned to) {
-    return HEAPLEDGER_NEXT(close_range)(from, to, flags);
+    return next != nullptr
+               ? next(from, to, flags)
+               : static_cast<int>(HEAPLEDGER_NEXT(syscall)(SYS_close_range, from, to, flags));
   });
 }
 
 HEAPLEDGER_EXPORT void closefrom(int first) noexcept {
+  auto* next = HEAPLEDGER_NEXT(closefrom).get();
   descriptors::close_around(static_cast<unsigned>(std::max(first, 0)), INT_MAX,
-                            [](unsigned from, unsigned to) {
-                              if (to == INT_MAX) {
-                                HEAPLEDGER_NEXT(closefrom)(static_cast<int>(from));
+                            [&](unsigned from, unsigned to) {
+                              if (to == INT_MAX && next != nullptr) {
+                                next(static_cast<int>(from));
                               } else if (kernel(SYS_close_range, from, to, 0) != 0) {
-                                for (; from <= to; ++from) kernel(SYS_close, from);
+                                close_one_by_one(from, to);
                               }
                               return 0;
                             });

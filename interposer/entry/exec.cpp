@@ -141,7 +141,10 @@ HEAPLEDGER_EXPORT int fexecve(int descriptor, Strings arguments, Strings given) 
 HEAPLEDGER_EXPORT int execveat(int folder, const char* path, Strings arguments, Strings given,
                                int flags) noexcept {
   const auto exec = [&](Strings variables) {
-    return HEAPLEDGER_NEXT(execveat)(folder, path, arguments, variables, flags);
+    auto* next = HEAPLEDGER_NEXT(execveat).get();  // Since glibc 2.34.
+    return next != nullptr ? next(folder, path, arguments, variables, flags)
+                           : static_cast<int>(HEAPLEDGER_NEXT(syscall)(
+                                 SYS_execveat, folder, path, arguments, variables, flags));
   };
   return (flags & AT_EMPTY_PATH) != 0 ? exec_descriptor(folder, given, exec)
                                       : replace_image(path, folder != AT_FDCWD, given, exec);

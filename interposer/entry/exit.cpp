@@ -1,4 +1,4 @@
-// The calls that end a process.
+// The calls that end a process, and those that register handlers with libc.
 #include <unistd.h>
 
 #include <cstdlib>
@@ -38,6 +38,14 @@ HEAPLEDGER_EXPORT int __cxa_atexit(void (*function)(void*), void* argument, void
   static constinit elf::Next<int(void (*)(void*), void*, void*)> next("__cxa_atexit");
   register_with_libc();
   return next(function, argument, module);
+}
+
+// Before Linux 4.14 it is our fork handler that resets a child's state, so it has to be the first.
+HEAPLEDGER_EXPORT int __register_atfork(void (*prepare)(), void (*parent)(), void (*child)(),
+                                        void* module) noexcept {
+  static constinit elf::Next<decltype(__register_atfork)> next("__register_atfork");
+  register_with_libc();
+  return next(prepare, parent, child, module);
 }
 
 // Its parent leaves by a call within libc, which we do not see.

@@ -9,7 +9,8 @@
 namespace heapledger {
 
 HEAPLEDGER_EXPORT int dlclose(void* handle) noexcept {
-  const int result = HEAPLEDGER_NEXT(dlclose)(handle);
+  auto* next = HEAPLEDGER_NEXT(dlclose).get_even_if_late();
+  const int result = next != nullptr ? next(handle) : -1;
   if (const Gate gate; gate) tracking::forget_unwatched_modules();
   return result;
 }

@@ -14,12 +14,25 @@
 #include "interposer/tracking/release.h"
 
 namespace heapledger {
+namespace {
+
+// glibc has mallinfo2 since 2.33.
+struct mallinfo2 widened_mallinfo() {
+  static constinit elf::Next<struct mallinfo()> next("mallinfo");
+  const struct mallinfo old = program_allocator::call(next.get());
+  const auto wide = [](int value) { return size_t{static_cast<unsigned>(value)}; };
+  return {wide(old.arena),    wide(old.ordblks), wide(old.smblks),  wide(old.hblks),
+          wide(old.hblkhd),   wide(old.usmblks), wide(old.fsmblks), wide(old.uordblks),
+          wide(old.fordblks), wide(old.keepcost)};
+}
+
+}  // namespace
 
 // All bytes in use are in uordblks, so that it and its sum with hblkhd both follow the heap.
 HEAPLEDGER_EXPORT struct mallinfo2 mallinfo2() noexcept {
   const Gate gate;
-  struct mallinfo2 info {};
-  if (auto* next = HEAPLEDGER_NEXT(mallinfo2).get()) info = program_allocator::call(next);
+  auto* next = HEAPLEDGER_NEXT(mallinfo2).get();
+  struct mallinfo2 info = next != nullptr ? program_allocator::call(next) : widened_mallinfo();
   if (!gate) return info;
   size_t obtained = info.arena + info.hblkhd;
   mappings::for_each([&](const mappings::Mapping& mapping) {

@@ -33,9 +33,10 @@ void describe_stack(const pthread_attr_t* given, Thread& thread) {
   const pthread_attr_t* attributes = given != nullptr ? given : &usual;
   void* lowest = nullptr;
   size_t bytes = 0;
-  HEAPLEDGER_NEXT(pthread_attr_getstack)(attributes, &lowest, &bytes);
+  HEAPLEDGER_NEXT(pthread_attr_getstack).get_even_if_late()(attributes, &lowest, &bytes);
   thread.has_own_stack = address_of(lowest) + bytes != 0;
-  HEAPLEDGER_NEXT(pthread_attr_getstacksize)(attributes, &thread.start_stack_bytes);
+  HEAPLEDGER_NEXT(pthread_attr_getstacksize)
+      .get_even_if_late()(attributes, &thread.start_stack_bytes);
 }
 
 Thread* prepare(const pthread_attr_t* attributes, Routine routine, void* argument,
@@ -57,8 +58,9 @@ Thread* prepare(const pthread_attr_t* attributes, Routine routine, void* argumen
 
 HEAPLEDGER_EXPORT int pthread_create(pthread_t* handle, const pthread_attr_t* attributes,
                                      Routine routine, void* argument) noexcept {
+  auto* create = HEAPLEDGER_NEXT(pthread_create).get_even_if_late();
+  if (create == nullptr) return EAGAIN;  // The program has found ours through a weak reference.
   Thread* thread = prepare(attributes, routine, argument, arch::caller());
-  auto& create = HEAPLEDGER_NEXT(pthread_create);
   if (thread == nullptr) return create(handle, attributes, routine, argument);
   const int error = create(handle, attributes, start_thread, thread);
   if (error != 0) threads::give_back(*thread);

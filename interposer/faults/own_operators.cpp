@@ -30,7 +30,7 @@ bool is_operator(std::string_view name) {
 
 Operators find_out(const modules::Module& module) {
   const elf::Object object(*module.map);
-  if (module.map == elf::libc() || elf::is_interposer(*module.map) ||
+  if (object.is_part_of_libc() || elf::is_interposer(*module.map) ||
       object.soname().starts_with("libgcc_s.so")) {
     return Operators::kOurs;
   }

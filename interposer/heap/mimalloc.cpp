@@ -7,6 +7,7 @@
 #include "interposer/elf/private_library.h"
 #include "interposer/heap/mappings.h"
 #include "interposer/heap/program_allocator.h"
+#include "interposer/platform/text.h"
 #include "interposer/process/notes.h"
 #include "interposer/process/process.h"
 #include "interposer/process/thread_local.h"
@@ -64,11 +65,12 @@ std::optional<elf::PrivateLibrary> map_library() {
   static constinit char** no_environment = &no_variable;
   const auto fail = +[] { return -1L; };
   const auto do_nothing = +[] { return 0L; };
-  const std::array<elf::Import, 15> imports = {{
+  const std::array<elf::Import, 16> imports = {{
       {"mmap", map},
       {"munmap", unmap},
       {"mprotect", change_pages<SYS_mprotect>},
       {"madvise", change_pages<SYS_madvise>},
+      {"clock_gettime", read_clock},
       {"syscall", only_random},
       {"__errno_location", +[] { return &own_errno; }},
       {"environ", &no_environment},
@@ -108,10 +110,10 @@ void load() {
       !library->bind("mi_heap_get_default", heap_get_default) ||
       !library->bind("mi_thread_done", thread_done) ||
       !library->bind("mi_heap_collect", heap_collect)) {
-    if (choice == wire::AllocatorChoice::kMimalloc) {
-      notes::add(wire::NoteKind::kOther,
-                 "libmimalloc.so.2 could not be loaded, so the program's own allocator was used.");
-    }
+    Text<256> text;
+    text << "libmimalloc.so.2 could not be loaded, so blocks came from "
+         << program_allocator::name() << ".";
+    notes::add(wire::NoteKind::kOther, text.view());
     return;
   }
   modules::add_private(library->extent);

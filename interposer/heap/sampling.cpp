@@ -52,7 +52,7 @@ void prepare() {
     miss_chances[i] = static_cast<uint64_t>(times(miss_chances[i - 1], miss_chances[i - 1]));
   }
   elf::for_each_object([](const link_map& map) {
-    const Range extent = elf::loaded_extent(elf::segments_of(map));
+    const Range extent = elf::extent_through_code(elf::segments_of(map));
     const Range code = {map.l_addr + extent.begin, map.l_addr + extent.end};
     if (code.contains(_r_debug.r_brk)) loader_code = code;
   });
@@ -61,6 +61,9 @@ void prepare() {
 void turn_on() {
   program_allocator::has_untracked_blocks = true;
   has_ever_been_on = true;
+  // Whoever has skipped a block must see that when it is freed; may_have_skipped has the other
+  // half.
+  std::atomic_thread_fence(std::memory_order_release);
   state = program_allocator::is_end_of_chain() ? State::kDirect : State::kOn;
 }
 
@@ -75,6 +78,7 @@ bool takes(size_t size) {
 }
 
 bool may_have_skipped(uintptr_t pointer) {
+  std::atomic_thread_fence(std::memory_order_acquire);
   if (!has_run()) return false;
   const shadow::State found = shadow::state(pointer);
   if (found != shadow::State::kReleased) return found == shadow::State::kNone;

@@ -41,14 +41,20 @@ void note_what_cannot_be_seen() {
   notes::add(wire::NoteKind::kBlindSpot, text.view());
 }
 
+void find_fast_clock() {
+  elf::for_each_initial_object([](const link_map& map) {
+    const uintptr_t address = elf::Object(map).address_of_symbol(arch::kVdsoClock);
+    if (address != 0) read_clock = reinterpret_cast<ClockFunction*>(address);
+  });
+}
+
 [[gnu::constructor]] void on_load() { register_with_libc(); }
 
 }  // namespace
 
 void start_up() {
   program_allocator::resolve();
-  read_clock = reinterpret_cast<ClockFunction*>(
-      elf::Object(*elf::libc()).address_of_symbol("clock_gettime"));
+  find_fast_clock();
   place_incarnation();
   family::found();
   incarnation().pid = process_id();
@@ -81,14 +87,12 @@ void register_with_libc() {
   HEAPLEDGER_NEXT(on_exit)
   ([](int status, void* /*unused*/) { ending::after_exit_handlers(status); }, nullptr);
   __cxa_at_quick_exit([](void* /*unused*/, int status) { ending::by_exit(status); }, nullptr);
-  // Unless the kernel has done it already, and an earlier handler has allocated since.
-  __register_atfork(
-      nullptr, nullptr,
-      [] {
-        if (incarnation().pid != process_id()) wipe_incarnation();
-        sampling::forget_sequence();
-      },
-      nullptr);
+  const auto in_child = [] {
+    // Unless the kernel has done it already, and an earlier handler has allocated since.
+    if (incarnation().pid != process_id()) wipe_incarnation();
+    sampling::forget_sequence();
+  };
+  HEAPLEDGER_NEXT(__register_atfork)(nullptr, nullptr, +in_child, nullptr);
 }
 
 }  // namespace heapledger

@@ -11,8 +11,9 @@ void start_up();
 // Whether the process is past start_up, so that modules now come from dlopen.
 bool has_started_up();
 
-// Registers our exit and fork handlers with libc. They must be the first exit handlers, so that
-// they run last. Called by our constructor, or earlier by whatever would get ahead of it.
+// Registers our exit and fork handlers with libc. They must be the first, so that they run last at
+// exit and first in a child. Called by our constructor, or earlier by whatever would get ahead of
+// it.
 void register_with_libc();
 
 // entry/ defines these two, which make the bindings that a preload alone does not get: at start-up,

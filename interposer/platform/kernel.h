@@ -83,7 +83,8 @@ inline bool address_space_is_limited() {
 inline constexpr uint64_t kMillisecond = 1000;  // Times are in microseconds.
 inline constexpr uint64_t kSecond = 1000 * kMillisecond;
 
-// libc's own function, once it is known. The program may define one of the same name.
+// The kernel's own code in the vDSO, once it is known. The program may define a clock_gettime, and
+// before glibc 2.31 libc's crashes ahead of its constructor and on a thread that it has not made.
 using ClockFunction = int(clockid_t, timespec*);
 inline constinit ClockFunction* read_clock = [](clockid_t clock, timespec* time) {
   return static_cast<int>(kernel(SYS_clock_gettime, clock, time));

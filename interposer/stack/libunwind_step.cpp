@@ -21,6 +21,13 @@ namespace {
 
 constexpr size_t kStackBytes = size_t{128} << 10;
 
+// The libunwind that is loaded may be of another version than its header, with larger structures.
+template <class T, size_t kSpareWords>
+struct Roomy {
+  T value;
+  std::array<unw_word_t, kSpareWords> spare;
+};
+
 struct Library {
   decltype(unw_init_remote)* init_remote = nullptr;
   decltype(unw_step)* step = nullptr;
@@ -122,7 +129,8 @@ bool load() {
       !loaded->bind(HEAPLEDGER_SYMBOL(UNW_OBJ(dwarf_search_unwind_table)), library.search_table)) {
     return false;
   }
-  unw_accessors_t accessors{};
+  Roomy<unw_accessors_t, 16> roomy{};
+  unw_accessors_t& accessors = roomy.value;
   accessors.find_proc_info = find_procedure;
   accessors.put_unwind_info = [](unw_addr_space_t, unw_proc_info_t*, void*) {};
   accessors.get_dyn_info_list_addr = [](unw_addr_space_t, unw_word_t*, void*) {
@@ -145,7 +153,8 @@ std::optional<arch::Frame> walk_to_caller(const arch::Registers& registers,
     }
   }
   Walk walk{registers};
-  unw_cursor_t cursor;
+  Roomy<unw_cursor_t, 4096> roomy;
+  unw_cursor_t& cursor = roomy.value;
   if (library.address_space == nullptr ||
       library.init_remote(&cursor, library.address_space, &walk) != 0) {
     return std::nullopt;

@@ -1,7 +1,5 @@
 #include "interposer/stack/modules.h"
 
-#include <dlfcn.h>
-
 #include <array>
 #include <cstring>
 
@@ -91,7 +89,8 @@ uint32_t add(wire::Module file, std::span<const Elf64_Phdr> segments, uintptr_t 
   for (const Elf64_Phdr& segment : segments) {
     if (segment.p_type == PT_GNU_EH_FRAME) module.frame_index = bias + segment.p_vaddr;
   }
-  const Range extent = elf::loaded_extent(segments);
+  const Range extent =
+      bias == _r_debug.r_ldbase ? elf::extent_through_code(segments) : elf::loaded_extent(segments);
   module.extent = {bias + extent.begin, bias + extent.end};
   return number;
 }
@@ -140,10 +139,9 @@ void add_private(Range extent) {
 uint32_t containing(uintptr_t address) {
   if (const uint32_t number = search(address)) return number;
   // What libc loads for itself (character sets, name services) does not pass through dlopen.
-  static const auto find_object = HEAPLEDGER_NEXT(_dl_find_object).get();
-  dl_find_object found;
-  if (find_object == nullptr || find_object(pointer_to(address), &found) != 0) return 0;
-  add_if_new(*found.dlfo_link_map);
+  const link_map* map = elf::object_with_code_at(address);
+  if (map == nullptr) return 0;
+  add_if_new(*map);
   return search(address);
 }
 

@@ -2,6 +2,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -72,6 +73,11 @@ def compile_text(source, output, flags=(), compiler="cc"):
     path.write_text(source)
     output_of([compiler, "-O0", "-g", "-D_GNU_SOURCE", path, "-o", output, *flags], output.parent)
     return output
+
+
+def newest_glibc_needed(binary):
+    versions = re.findall(r"Name: GLIBC_(\S+)", output_of(["readelf", "--version-info", binary]))
+    return max(tuple(map(int, version.split("."))) for version in versions)
 
 
 def names(frames, function):
