@@ -80,6 +80,15 @@ embed_file(page_template_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page.html)
 embed_file(page_style_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page.css)
 embed_file(page_script_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page.js)
 
+add_library(heapledger_doctor STATIC doctor/machine.cpp doctor/needed_libraries.cpp doctor/program.cpp)
+target_link_libraries(heapledger_doctor
+  PRIVATE heapledger_analysis heapledger_supervisor heapledger_library_search)
+compile_folders_as_units(heapledger_doctor)
+
+add_library(heapledger_manual STATIC manual/completions.cpp manual/pages.cpp)
+target_link_libraries(heapledger_manual PRIVATE heapledger_analysis)
+compile_folders_as_units(heapledger_manual)
+
 add_subdirectory(live)
 add_subdirectory(top)
 add_subdirectory(cli)

@@ -6,6 +6,7 @@ add_executable(heapledger_command
   collector_options.cpp
   delivery.cpp
   diff_command.cpp
+  doctor_command.cpp
   live_commands.cpp
   main.cpp
   report_command.cpp
@@ -17,8 +18,10 @@ target_compile_definitions(heapledger_command PRIVATE HEAPLEDGER_VERSION="${PROJ
 # Nothing here is hot, and optimising CLI11 is slow.
 target_compile_options(heapledger_command PRIVATE -O1)
 target_link_libraries(heapledger_command
-  PRIVATE heapledger_live heapledger_supervisor heapledger_top CLI11::CLI11)
+  PRIVATE heapledger_doctor heapledger_live heapledger_manual heapledger_supervisor heapledger_top
+    CLI11::CLI11)
 add_dependencies(heapledger_command heapledger_interposer)
 
 # The command finds the library at ../lib, so both folders keep these names under any prefix.
+set_target_properties(heapledger_command PROPERTIES INSTALL_RPATH $ORIGIN/../lib/heapledger)
 install(TARGETS heapledger_command RUNTIME DESTINATION bin)

@@ -15,6 +15,8 @@
 #include "analysis/base/text_file.h"
 #include "analysis/cli/delivery.h"
 #include "analysis/cli/diff_command.h"
+#include "analysis/cli/doctor_command.h"
+#include "analysis/cli/exit_status.h"
 #include "analysis/cli/option_adder.h"
 #include "analysis/cli/report_command.h"
 #include "analysis/cli/scopes_command.h"
@@ -66,6 +68,15 @@ bool parse_budgets(std::string_view list, std::vector<analysis::Budget>& budgets
     budgets.push_back(budget);
   } while (!list.empty());
   return true;
+}
+
+void add_debug_dir_option(const OptionAdder& adder, AnalysisOptions& options) {
+  adder.add(
+      "--debug-dir", "DIR",
+      "a folder of debug files or unstripped binaries, by name or under .build-id; may be repeated",
+      [&options](const std::string& path) {
+        return !options.symbols.search.debug_dirs.emplace_back(path).empty();
+      });
 }
 
 void add_suppressions(const std::string& path, AnalysisOptions& options) {
@@ -133,6 +144,22 @@ void add_scopes_command(CLI::App& app, int& exit_code) {
       [options, binaries, &exit_code] { exit_code = show_scopes(*binaries, *options); });
 }
 
+void add_doctor_command(CLI::App& app, int& exit_code) {
+  CLI::App* command = app.add_subcommand(
+      "doctor", "Say whether recording will work here, and what will be missing");
+  const auto options = std::make_shared<AnalysisOptions>();
+  const auto program = std::make_shared<std::string>();
+  command->add_option("PROGRAM", *program, "is read, with the libraries that it needs, but not run")
+      ->type_name("");
+  add_debug_dir_option(OptionAdder(*command, "Options"), *options);
+  command->footer("The exit status is 1 if recording will not work; warnings leave it at 0.");
+  command->callback([options, program, &exit_code] {
+    const absl::Status status = check_analysis_options(*options);
+    exit_code =
+        status.ok() ? run_doctor(*program, options->symbols.search) : fail(kExitBadCall, status);
+  });
+}
+
 }  // namespace
 
 void add_symbol_options(const OptionAdder& adder, AnalysisOptions& options) {
@@ -147,12 +174,7 @@ void add_symbol_options(const OptionAdder& adder, AnalysisOptions& options) {
   adder.add_path("--sysroot", "DIR",
                  "a copy of the recorded machine's files, searched before this machine's",
                  options.symbols.search.sysroot);
-  adder.add(
-      "--debug-dir", "DIR",
-      "a folder of debug files or unstripped binaries, by name or under .build-id; may be repeated",
-      [&options](const std::string& path) {
-        return !options.symbols.search.debug_dirs.emplace_back(path).empty();
-      });
+  add_debug_dir_option(adder, options);
 }
 
 void add_analysis_options(CLI::App& command, AnalysisOptions& options) {
@@ -221,6 +243,7 @@ void add_analysis_commands(CLI::App& app, int& exit_code) {
   add_report_command(app, exit_code);
   add_diff_command(app, exit_code);
   add_scopes_command(app, exit_code);
+  add_doctor_command(app, exit_code);
 }
 
 absl::Status check_analysis_options(const AnalysisOptions& options) {

@@ -44,7 +44,7 @@ void add_analysis_options(CLI::App& command, AnalysisOptions& options);
 // The further options of diff and compare.
 void add_diff_options(CLI::App& command, AnalysisOptions& options);
 
-// Adds report, diff and scopes.
+// Adds report, diff, scopes and doctor.
 void add_analysis_commands(CLI::App& app, int& exit_code);
 
 // Whatever would otherwise fail only after the program has run.

@@ -1,11 +1,12 @@
-// --help and docs/options.md, from the same declarations. Only main.cpp includes this: every
-// further source file with CLI11 in it costs many seconds of each build.
+// --help, and the same declarations as a table for the manual.
 #pragma once
 
 #include <CLI/App.hpp>
 #include <CLI/Formatter.hpp>
 #include <sstream>
 #include <string>
+
+#include "analysis/manual/manual.h"
 
 namespace heapledger::cli {
 
@@ -22,10 +23,10 @@ inline std::string wrap_words(const std::string& text, size_t width) {
   return wrapped;
 }
 
-// What follows an option's name, such as " FILE".
+// What follows an option's name, such as "FILE".
 inline std::string value_name(const CLI::Option& option) {
   if (option.get_items_expected_max() == 0 || option.get_positional()) return "";
-  return " " + option.get_type_name();
+  return option.get_type_name();
 }
 
 class HelpFormatter : public CLI::Formatter {
@@ -36,7 +37,8 @@ class HelpFormatter : public CLI::Formatter {
   }
 
   std::string make_option_opts(const CLI::Option* option) const override {
-    return value_name(*option);
+    const std::string value = value_name(*option);
+    return value.empty() ? "" : " " + value;
   }
 
   std::string make_option_desc(const CLI::Option* option) const override {
@@ -47,28 +49,33 @@ class HelpFormatter : public CLI::Formatter {
   }
 };
 
-inline std::string options_page(const CLI::App& app) {
-  const auto cell = [](const std::string& text) {
-    return CLI::detail::find_and_replace(wrap_words(text, SIZE_MAX), "|", "\\|");
-  };
-  std::string page =
-      "# Commands and options\n\n"
-      "<!-- Made by `build/bin/heapledger --options-page > docs/options.md`. -->\n\n" +
-      app.get_footer() + "\n";
+inline manual::Option describe(const CLI::Option& option) {
+  manual::Option described;
+  for (const std::string& name : option.get_snames()) described.flags.push_back("-" + name);
+  for (const std::string& name : option.get_lnames()) described.flags.push_back("--" + name);
+  described.value = option.get_positional() ? option.get_name(true) : value_name(option);
+  described.fallback = option.get_default_str();
+  described.help = option.get_description();
+  described.is_list = option.get_items_expected_max() > 1;
+  return described;
+}
+
+inline manual::Manual describe(const CLI::App& app, const std::string& version) {
+  manual::Manual described = {version, app.get_description(), {}, app.get_footer()};
   for (const CLI::App* command : app.get_subcommands({})) {
-    page += "\n## " + command->get_name() + "\n\n" + command->get_description() + "\n\n```\n" +
-            HelpFormatter().make_usage(command, app.get_name() + " " + command->get_name()) +
-            "```\n\n| Option | Default | Meaning |\n|---|---|---|\n";
+    const std::string usage = HelpFormatter().make_usage(command, "");
+    described.commands.push_back({command->get_name(),
+                                  command->get_description(),
+                                  CLI::detail::trim_copy(usage.substr(usage.find(':') + 1)),
+                                  {},
+                                  command->get_footer(),
+                                  command->get_prefix_command()});
     for (const CLI::Option* option : command->get_options()) {
       if (option == command->get_help_ptr() || option->get_group().empty()) continue;
-      const std::string fallback = option->get_default_str();
-      page += "| `" + cell(option->get_name(true, true) + value_name(*option)) + "` | " +
-              (fallback.empty() ? "" : "`" + cell(fallback) + "`") + " | " +
-              cell(option->get_description()) + " |\n";
+      described.commands.back().options.push_back(describe(*option));
     }
-    if (!command->get_footer().empty()) page += "\n" + command->get_footer() + "\n";
   }
-  return page;
+  return described;
 }
 
 }  // namespace heapledger::cli

@@ -13,6 +13,7 @@
 #include "analysis/cli/exit_status.h"
 #include "analysis/cli/help.h"
 #include "analysis/cli/run.h"
+#include "analysis/doctor/machine.h"
 #include "collector/wire/format.h"
 #include "collector/wire/options.h"
 
@@ -20,6 +21,12 @@ namespace heapledger::cli {
 namespace {
 
 using Arguments = std::vector<std::string>;
+
+// Hidden flags, for the build and for docs/options.md.
+constexpr std::array kManualForms = {std::pair("--options-page", &manual::options_page),
+                                     std::pair("--man-page", &manual::man_page),
+                                     std::pair("--bash-completion", &manual::bash_completion),
+                                     std::pair("--zsh-completion", &manual::zsh_completion)};
 
 void add_recording_options(CLI::App& command, RunOptions& options) {
   for (const wire::OptionSpec& spec : wire::kOptionSpecs) {
@@ -126,6 +133,10 @@ void add_compare_command(CLI::App& app, const Arguments& all, int& exit_code) {
 }
 
 int dispatch(const Arguments& all) {
+  if (all.size() == 1 && all.front() == doctor::kTrialArgument) {
+    doctor::act_as_trial();
+    return 0;
+  }
   CLI::App app(
       "Finds leaks and heap corruption in unmodified programs, and says which library "
       "they belong to.",
@@ -133,7 +144,7 @@ int dispatch(const Arguments& all) {
   app.formatter(std::make_shared<HelpFormatter>());
   app.set_version_flag("--version", "heapledger " HEAPLEDGER_VERSION " (ledger format " +
                                         std::to_string(wire::kFormatVersion) + ")");
-  const CLI::Option* wants_page = app.add_flag("--options-page")->group("");
+  for (const auto& [flag, write] : kManualForms) app.add_flag(flag)->group("");
   app.require_subcommand(0, 1);
   int exit_code = 0;
   const CLI::App* run = add_run_command(app, all, exit_code);
@@ -154,8 +165,9 @@ int dispatch(const Arguments& all) {
     return run->parsed() ? kExitRunFailed : kExitBadCall;
   }
   if (!app.get_subcommands().empty()) return exit_code;
-  if (wants_page->count() != 0) {
-    std::fputs(options_page(app).c_str(), stdout);
+  for (const auto& [flag, write] : kManualForms) {
+    if (app.count(flag) == 0) continue;
+    std::fputs(write(describe(app, HEAPLEDGER_VERSION)).c_str(), stdout);
     return 0;
   }
   std::fputs(app.help().c_str(), stderr);

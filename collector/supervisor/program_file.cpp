@@ -131,6 +131,8 @@ bool is_text_file(const std::string& path) {
   return !start.starts_with("#!") && start.find('\0') >= start.find('\n');
 }
 
+std::string running_binary(const std::string& path) { return follow_interpreters(path).path; }
+
 std::optional<std::string> find_obstacle(const std::string& path) {
   const Binary binary = follow_interpreters(path);
   const std::optional<std::string> obstacle = binary_obstacle(binary.path);

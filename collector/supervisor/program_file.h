@@ -13,6 +13,9 @@ std::optional<std::string> find_program(const std::string& name);
 // Whether a shell would take the file for a script of its own, should the kernel refuse it.
 bool is_text_file(const std::string& path);
 
+// The binary that the kernel runs for `path`, following #! lines.
+std::string running_binary(const std::string& path);
+
 // Why the library cannot be preloaded into the program, following #! lines, as in "it is statically
 // linked, so ...". Nothing if the file shows no reason.
 std::optional<std::string> find_obstacle(const std::string& path);
