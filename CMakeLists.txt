@@ -10,12 +10,18 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 option(HEAPLEDGER_TESTS "Build the tests and benchmarks" OFF)
+option(HEAPLEDGER_LIBRARY_ONLY "Build libheapledger.so and not the command" OFF)
 option(HEAPLEDGER_WERROR "Treat warnings as errors" ON)
 set(HEAPLEDGER_SANITIZE "" CACHE STRING "Sanitizers for everything but the preloaded library")
 
 # The build folder has the layout of an install, so the command finds the library the same way.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# The tarball has the libraries that the command needs in lib/heapledger. Unlike RUNPATH, RPATH also
+# serves what those need in turn.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+add_link_options(LINKER:--disable-new-dtags)
 
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${HEAPLEDGER_WERROR}>:-Werror>)
 include_directories(${PROJECT_SOURCE_DIR})
@@ -28,11 +34,16 @@ if(HEAPLEDGER_SANITIZE)
   add_compile_options(-fsanitize=${HEAPLEDGER_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${HEAPLEDGER_SANITIZE})
 endif()
-add_subdirectory(collector)
-add_subdirectory(analysis)
+if(NOT HEAPLEDGER_LIBRARY_ONLY)
+  add_subdirectory(collector)
+  add_subdirectory(analysis)
+  add_subdirectory(packaging)
+endif()
 
 if(HEAPLEDGER_TESTS)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(bench)
+elseif(CMAKE_CROSSCOMPILING)
+  add_subdirectory(tests/arm64 EXCLUDE_FROM_ALL)
 endif()

@@ -52,6 +52,7 @@ set_target_properties(heapledger_http PROPERTIES
   PREFIX "" OUTPUT_NAME http LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/heapledger)
 target_compile_options(heapledger_http PRIVATE -O0)
 target_link_libraries(heapledger_http PRIVATE PkgConfig::HTTPLIB)
+set_target_properties(heapledger_http PROPERTIES INSTALL_RPATH $ORIGIN)
 install(TARGETS heapledger_http LIBRARY DESTINATION lib/heapledger)
 add_dependencies(heapledger_daemon heapledger_http)
 

@@ -28,7 +28,14 @@ demo_packages=(
   libtbb-dev
 )
 
+packaging_packages=(
+  dpkg-dev
+  file
+)
+
 test_packages=(
+  "${packaging_packages[@]}"
+  bash-completion
   chromium
   clang
   git
@@ -42,6 +49,7 @@ test_packages=(
   libjemalloc-dev
   libyaml-dev
   make
+  mandoc
   perl
   python3
   python3-pytest
@@ -50,11 +58,13 @@ test_packages=(
   tmux
   valgrind
   xz-utils
+  zsh
 )
 
 lint_packages=(
   clang-format-16
   clang-tidy-16
+  g++-aarch64-linux-gnu
   git
   python3-flake8
   python3-mypy
