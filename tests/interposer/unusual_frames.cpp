@@ -23,7 +23,7 @@ void keep(const void* pointer) { asm volatile("" : : "r"(pointer) : "memory"); }
 }
 
 [[gnu::noinline]] void large(int depth) {
-  std::array<char, 5000> room;
+  std::array<char, 9000> room;
   keep(room.data());
   descend(depth);
   keep(room.data());
@@ -52,12 +52,33 @@ void keep(const void* pointer) { asm volatile("" : : "r"(pointer) : "memory"); }
   keep(nullptr);
 }
 
-#if defined(__x86_64__)
-// Its frame is found through rbx, as in the loader's resolver and in much hand-written code.
-extern "C" void call_with_frame_in_rbx(int depth, void (*function)(int));
+// Its frame is found through a general register, as in much hand-written code.
+extern "C" void call_with_frame_in_register(int depth, void (*function)(int));
+#ifdef __aarch64__
 asm(R"(
   .pushsection .text
-call_with_frame_in_rbx:
+  .balign 4
+call_with_frame_in_register:
+  .cfi_startproc
+  stp x19, x30, [sp, -16]!
+  .cfi_def_cfa_offset 16
+  .cfi_offset x19, -16
+  .cfi_offset x30, -8
+  mov x19, sp
+  .cfi_def_cfa_register x19
+  and sp, x19, -64
+  blr x1
+  mov sp, x19
+  ldp x19, x30, [sp], 16
+  .cfi_def_cfa sp, 0
+  ret
+  .cfi_endproc
+  .popsection
+)");
+#else
+asm(R"(
+  .pushsection .text
+call_with_frame_in_register:
   .cfi_startproc
   push %rbx
   .cfi_def_cfa_offset 16
@@ -73,14 +94,12 @@ call_with_frame_in_rbx:
   .cfi_endproc
   .popsection
 )");
+#endif
 
 [[gnu::noinline]] void hand_written(int depth) {
-  call_with_frame_in_rbx(depth, plain);
+  call_with_frame_in_register(depth, plain);
   keep(nullptr);
 }
-#else
-constexpr auto* hand_written = plain;
-#endif
 
 // Each level allocates, calls one or two deeper chains and allocates again.
 [[gnu::noinline]] void descend(int depth) {

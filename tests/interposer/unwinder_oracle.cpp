@@ -2,10 +2,14 @@
 // the frames. It also checks that equal hashes mean equal stacks. As in the interposer, a known
 // stack is not unwound. At exit it appends "COMPARED DIFFERENT DEEPEST KNOWN" to the file that
 // ORACLE_RESULTS names.
-#define UNW_LOCAL_ONLY
 #include <fcntl.h>
-#include <libunwind.h>
 #include <unistd.h>
+#ifdef __aarch64__
+#include <unwind.h>
+#else
+#define UNW_LOCAL_ONLY
+#include <libunwind.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -50,6 +54,23 @@ constinit std::atomic<uint64_t> different = 0;
 constinit std::atomic<uint64_t> known = 0;
 constinit size_t deepest = 0;
 constinit WordMap stack_by_hash;
+
+#ifdef __aarch64__
+// libunwind 1.6 stops at a signed return address, so here libgcc is the oracle.
+[[gnu::always_inline]] inline int unw_backtrace(void** frames, int limit) {
+  std::span left(frames, static_cast<size_t>(limit));
+  _Unwind_Backtrace(
+      [](_Unwind_Context* context, void* held) {
+        auto& rest = *static_cast<std::span<void*>*>(held);
+        if (rest.empty() || _Unwind_GetIP(context) == 0) return _URC_END_OF_STACK;
+        rest.front() = pointer_to(_Unwind_GetIP(context));
+        rest = rest.subspan(1);
+        return _URC_NO_REASON;
+      },
+      &left);
+  return limit - static_cast<int>(left.size());
+}
+#endif
 
 // libunwind gives return addresses, and the exact one below a signal frame.
 bool is_at(const wire::Location& location, const void* frame) {

@@ -23,6 +23,12 @@ static FRAME __attribute__((unused)) void scrub(void) {
   ZERO_XMM(6) ZERO_XMM(7) ZERO_XMM(8) ZERO_XMM(9) ZERO_XMM(10) ZERO_XMM(11)
   ZERO_XMM(12) ZERO_XMM(13) ZERO_XMM(14) ZERO_XMM(15)
   // clang-format on
+#elif defined(__aarch64__)
+  // This function's caller expects all of these to change.
+  __asm__ volatile(
+      ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18\n mov x\\n, 0\n .endr\n"
+      ".irp n,0,1,2,3,4,5,6,7,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+      "movi v\\n\\().2d, 0\n .endr");
 #endif
 }
 

@@ -1,5 +1,6 @@
 #define _GNU_SOURCE
 #include <assert.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -10,7 +11,11 @@
 static volatile int zero;
 static void (*volatile unset_callback)(void);
 
-static FRAME void divide(void) { KEEP(100 / zero); }
+static FRAME void divide(void) {
+  KEEP(100 / zero);
+  raise(SIGFPE); /* On aarch64 the result is just 0. */
+  FENCE();
+}
 
 static FRAME void trap(void) { __builtin_trap(); }
 

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "support.h"
 
@@ -31,13 +32,14 @@ static FRAME void free_integer(void* block) {
 }
 
 int main(void) {
-  char* pages = mmap(NULL, 3 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  munmap(pages, 2 * 4096);
+  const size_t page = getpagesize();
+  char* pages = mmap(NULL, 3 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  munmap(pages, 2 * page);
   /* BUG: none of these came from malloc. */
   free_global(global);
   free_literal("literal");
-  free_mapping(pages + 2 * 4096);
-  free_unmapped(pages + 4096 + 64);
+  free_mapping(pages + 2 * page);
+  free_unmapped(pages + page + 64);
   free_integer((void*)16);
   return 0;
 }

@@ -5,11 +5,11 @@
 
 NOINLINE static void leak_in_child(void) { LEAK(681); }
 
-enum { kSize = 4 * 4096 };
+enum { kSize = 65536 }; /* A whole number of pages everywhere. */
 
 int main(void) {
   char* blocks[4];
-  for (int i = 0; i < 4; i++) blocks[i] = memset(aligned_alloc(4096, kSize), 1, kSize);
+  for (int i = 0; i < 4; i++) blocks[i] = memset(aligned_alloc(getpagesize(), kSize), 1, kSize);
   check(madvise(blocks[0], kSize, MADV_DONTNEED) == 0 && blocks[0][5] == 0, "discarded");
   check(madvise(blocks[1], kSize, MADV_DONTFORK) == 0, "hidden from children");
   check(mlock(blocks[2], kSize) == 0, "locked");

@@ -5,7 +5,7 @@
 
 #include "check.h"
 
-enum { kPage = 4096 };
+enum { kPage = 65536 }; /* A whole number of pages everywhere. */
 
 static char* map(void* where, int pages, int flags, int fd) {
   return mmap(where, pages * kPage, PROT_READ, MAP_PRIVATE | flags, fd, 0);
@@ -14,7 +14,7 @@ static char* map(void* where, int pages, int flags, int fd) {
 int main(void) {
   char* holed = map(NULL, 16, MAP_ANONYMOUS, -1); /* 12 pages remain. */
   munmap(holed + 4 * kPage, 3 * kPage);
-  munmap(holed + 15 * kPage, 1);
+  munmap(holed + 15 * kPage, kPage - 1);
 
   char* grown = mremap(map(NULL, 4, MAP_ANONYMOUS, -1), 4 * kPage, 64 * kPage, MREMAP_MAYMOVE);
   check(mremap(grown, 64 * kPage, 40 * kPage, 0) == grown, "mremap"); /* 40 remain. */

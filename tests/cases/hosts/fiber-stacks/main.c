@@ -3,7 +3,7 @@
 #include <ucontext.h>
 #include "check.h"
 
-enum { FIBERS = 4, PAGE = 4096, STACK_BYTES = 32768 };
+enum { FIBERS = 4, PAGE = 65536, STACK_BYTES = 65536 };
 
 static ucontext_t scheduler, fibers[FIBERS];
 static int finished;

@@ -19,7 +19,9 @@ int main(void) {
       RULE(SYS_socket, SECCOMP_RET_KILL_PROCESS),
       RULE(SYS_connect, SECCOMP_RET_KILL_PROCESS),
       RULE(SYS_openat, SECCOMP_RET_ERRNO | EPERM),
+#ifdef SYS_open
       RULE(SYS_open, SECCOMP_RET_ERRNO | EPERM),
+#endif
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
   struct sock_fprog filter = {sizeof rules / sizeof rules[0], rules};

@@ -7,6 +7,8 @@
 
 NOINLINE static void leak_after_faults(void) { LEAK(401); }
 
+enum { kPage = 65536 }; /* A whole number of pages everywhere. */
+
 static char* page;
 static sigjmp_buf recovery;
 static volatile sig_atomic_t faults;
@@ -15,14 +17,14 @@ static void on_fault(int number, siginfo_t* info, void* context) {
   (void)context;
   if (info->si_addr != page + 5) siglongjmp(recovery, number);
   faults++;
-  mprotect(page, 4096, PROT_READ | PROT_WRITE);
+  mprotect(page, kPage, PROT_READ | PROT_WRITE);
 }
 
 int main(void) {
   sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO}, NULL);
-  page = aligned_alloc(4096, 4096);
+  page = aligned_alloc(kPage, kPage);
   for (int i = 0; i < 50; i++) {
-    mprotect(page, 4096, PROT_NONE);
+    mprotect(page, kPage, PROT_NONE);
     churn(200);
     ((volatile char*)page)[5] = i;
   }

@@ -1,7 +1,9 @@
+#include <limits.h>
 #include <pthread.h>
 #include "check.h"
 
-enum { STACK_BYTES = 16384, IN_USE = 6144 };
+/* The smallest stack that glibc makes, with 10 KiB to spare. */
+enum { STACK_BYTES = PTHREAD_STACK_MIN, IN_USE = STACK_BYTES - 10240 };
 
 NOINLINE static void leak_on_tiny_stack(void) { LEAK(4113); }
 

@@ -2,7 +2,7 @@
 
 #include "check.h"
 
-void based_on_rbx(void (*callback)(void));
+void based_on_register(void (*callback)(void));
 void based_on_expression(void (*callback)(void));
 void without_cfi(void (*callback)(void));
 
@@ -27,7 +27,7 @@ NOINLINE static void realigned(int size) {
 
 NOINLINE static void outermost(int size) {
   realigned(size);
-  based_on_rbx(leak_below_known_frames);
+  based_on_register(leak_below_known_frames);
   based_on_expression(leak_below_known_frames);
   sink = NULL;
 }

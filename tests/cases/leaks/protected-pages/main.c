@@ -16,20 +16,22 @@ static FRAME void* make_lost(void) {
   return block;
 }
 
-static _Alignas(4096) void* table[3][512];
+enum { kPage = 65536, kWords = kPage / sizeof(void*) }; /* A whole number of pages everywhere. */
+
+static _Alignas(kPage) void* table[3][kWords];
 static void* volatile kept_block;
 
 static void hold_behind_hole(void* pages) {
-  ((void**)pages)[2 * 512] = make_held();
-  mprotect((char*)pages + 4096, 4096, PROT_NONE);
-  mprotect((char*)pages + 8192, 4096, PROT_READ);
+  ((void**)pages)[2 * kWords] = make_held();
+  mprotect((char*)pages + kPage, kPage, PROT_NONE);
+  mprotect((char*)pages + 2 * kPage, kPage, PROT_READ);
 }
 
 static FRAME void work(void) {
   hold_behind_hole(
       mmap(NULL, sizeof table, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   hold_behind_hole(table);
-  kept_block = memset(aligned_alloc(4096, sizeof table), 0, sizeof table);
+  kept_block = memset(aligned_alloc(kPage, sizeof table), 0, sizeof table);
   hold_behind_hole(kept_block);
   make_lost(); /* BUG: dropped. */
 }

@@ -19,10 +19,10 @@ static FRAME void* make_lost(void) {
 }
 
 static void hold_in_file(int file, int flags) {
-  if (ftruncate(file, 65536) != 0) exit(2);
-  void** pages = mmap(NULL, 65536, PROT_READ | PROT_WRITE, flags, file, 0);
+  if (ftruncate(file, 1 << 20) != 0) exit(2);
+  void** pages = mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, flags, file, 0);
   pages[0] = make_held();
-  pages[2048] = pages;
+  pages[16384] = pages;
   if (ftruncate(file, 4096) != 0) exit(2);
 }
 

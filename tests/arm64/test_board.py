@@ -1,0 +1,110 @@
+"""heapledger on an emulated ARM board, with its ledgers analysed on this machine."""
+import shutil
+
+import pytest
+
+from board import BUILD, SYSROOT
+from cases import MANIFESTS, System, check_case, needs_only_a_compiler
+from harness import ROOT, newest_glibc_needed, output_of, sites_in, total
+from programs import LEAKER, LOST
+
+LIBRARY = BUILD / "lib/libheapledger.so"
+COMMAND = BUILD / "bin/heapledger"
+# One for each piece of machine-specific code.
+QUICK_CASES = (
+    "hosts/allocate-in-signal-frames", "hosts/jit-frames", "hosts/dlopen-deepbind",
+    "hosts/fork-without-handlers", "leaks/held-by-thread-locals", "leaks/held-only-in-registers",
+    "leaks/lost-by-exited-threads", "corruption/crash-signals", "corruption/new-then-free",
+    "corruption/read-after-free-guard", "corruption/stack-overflow-in-thread")
+
+
+class WithCommand(System):
+    machine = "aarch64"
+
+    def __init__(self, heapledger, cross_compilers, board):
+        super().__init__(heapledger, cross_compilers)
+        self.board = board
+
+    def execute(self, command, folder, env):
+        (folder / "ledgers").mkdir()
+        return self.board.execute(command, folder, env)
+
+    def record(self, command, folder, env, options):
+        return self.execute([COMMAND, "run", "--quiet", "-o", "ledgers/run.ledger", *options, "--",
+                             *command], folder, env)
+
+    def processes(self, folder):
+        return self.heapledger.processes(folder / "ledgers", ["--sysroot", SYSROOT])
+
+
+class WithPreload(WithCommand):
+    def record(self, command, folder, env, options):
+        flags = (option.removeprefix("--").split("=", 1) for option in options)
+        settings = {"HEAPLEDGER_" + flag.upper().replace("-", "_"): value for flag, value in flags}
+        return self.execute(command, folder, (env or {}) | settings | {
+            "LD_PRELOAD": LIBRARY, "HEAPLEDGER_OUTPUT": "ledgers/%p.ledger"})
+
+
+@pytest.fixture
+def cross_build(cross_compilers, tmp_path):
+    """cross_build(source, *flags) makes `main` for the board, and returns its folder."""
+    def compile_text(source, *flags, compiler="cc"):
+        folder = tmp_path / "on-board"
+        folder.mkdir()
+        output_of([compiler, "-g", "-x", compiler.replace("cc", "c"), "-", "-o", "main", *flags],
+                  folder, env=cross_compilers, input=source)
+        return folder
+    return compile_text
+
+
+@pytest.mark.parametrize("name", filter(needs_only_a_compiler, MANIFESTS))
+def test_command_case(board, cross_compilers, heapledger, pytestconfig, name):
+    check_case(name, WithCommand(heapledger, cross_compilers, board), pytestconfig)
+
+
+@pytest.mark.parametrize("name", [name for name in QUICK_CASES if name in MANIFESTS])
+def test_preload_case(board, cross_compilers, heapledger, pytestconfig, name):
+    check_case(name, WithPreload(heapledger, cross_compilers, board), pytestconfig)
+
+
+def test_the_board_has_the_pages_and_addresses_asked_for(board, cross_build):
+    folder = cross_build(r"""
+        #include <stdio.h>
+        #include <unistd.h>
+        int main(int argc) {
+          printf("%dk-%d", getpagesize() / 1024, 64 - __builtin_clzl((unsigned long)&argc));
+        }""")
+    assert board.execute(["./main"], folder).out == board.kernel.name
+
+
+def test_needs_no_glibc_newer_than_2_27(board):
+    assert newest_glibc_needed(LIBRARY) <= (2, 27)
+
+
+def test_a_sysroot_gives_the_names(board, cross_build, heapledger, tmp_path):
+    folder = cross_build(LEAKER)
+    board.execute(["./main"], folder, {"LD_PRELOAD": LIBRARY, "HEAPLEDGER_OUTPUT": "a.ledger"})
+    copy = tmp_path / "copy" / folder.relative_to("/")
+    copy.mkdir(parents=True)
+    shutil.move(folder / "main", copy)
+    assert sites_in(heapledger.processes(folder / "a.ledger"), "lose_block") == []
+    [site] = sites_in(heapledger.processes(folder / "a.ledger", ["--sysroot=copy"]), "lose_block")
+    assert total([site], "definitely_lost") == LOST and site["frames"][0]["line"] == 8
+
+
+def test_command_doctor(board, tmp_path):
+    result = board.execute([COMMAND, "doctor"], tmp_path)
+    assert result.status == 0 and "from mimalloc, and its leak was found" in result.out
+
+
+@pytest.mark.parametrize("max_frames", [7, 128])
+def test_unwinder_agrees_with_libgcc(board, cross_build, max_frames):
+    folder = cross_build((ROOT / "tests/interposer/unusual_frames.cpp").read_text(), "-O2",
+                         "-fno-builtin", compiler="c++")
+    result = board.execute(["./main"], folder, {
+        "LD_PRELOAD": BUILD / "tests/libunwinder_oracle.so", "ORACLE_RESULTS": "results",
+        "HEAPLEDGER_MAX_FRAMES": max_frames})
+    assert result.status == 0, result.err
+    compared, different, deepest, known = map(int, (folder / "results").read_text().split())
+    assert (different, deepest) == (0, max_frames), result.err
+    assert compared > 10_000 and known > 0
