@@ -143,11 +143,19 @@ std::string fullest_path(const ledger::Module& module, const ElfFile& code) {
     return module.path;
   const fs::path real = fs::canonical(module.path, error);
   std::string fullest = real;
-  if (error || fs::hard_link_count(real, error) < 2) return fullest;
+  if (error || fullest.starts_with("/usr/lib/")) return fullest;
+  // Outside the distribution's packages, links often end up as copies.
+  const auto is_copy = [&](const fs::path& path) {
+    const std::unique_ptr<ElfFile> other = ElfFile::open(path);
+    const Section* ours = code.section(".rodata");
+    const Section* theirs = other != nullptr ? other->section(".rodata") : nullptr;
+    return ours != nullptr && theirs != nullptr && other->bytes().size() == code.bytes().size() &&
+           other->build_id() == code.build_id() && ours->bytes == theirs->bytes;
+  };
   for (fs::directory_iterator entry(real.parent_path(), error); entry != fs::directory_iterator();
        entry.increment(error)) {
-    if (entry->path().native().starts_with(fullest) && fs::equivalent(*entry, real, error))
-      fullest = entry->path();
+    const std::string& name = entry->path().native();
+    if (name.starts_with(fullest + ".") && is_copy(name)) fullest = name;
   }
   return fullest;
 }

@@ -144,8 +144,12 @@ class DiffText {
     const size_t shown =
         std::min(causes.size(), limit(report_.causes.size() <= 5 ? 5 : usual_count));
     page_.heading(title);
-    for (const ChangedCause& cause : std::span(causes).first(shown))
-      write_change(page_, report_, cause, detail);
+    const bool is_wanted = shift == Shift::kStopsGrowing || shift == Shift::kLosesLess;
+    const bool is_usual = !report_.view.all_sites && report_.view.scopes.empty();
+    for (size_t i = 0; i < shown; ++i) {
+      write_change(page_, report_, causes[i],
+                   is_wanted && is_usual && shown > 1 ? Detail::kBrief : detail);
+    }
     write_more(causes.size() - shown, "other place");
   }
 

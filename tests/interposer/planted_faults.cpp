@@ -14,6 +14,7 @@
 #include <mutex>
 #include <new>
 #include <random>
+#include <shared_mutex>
 #include <string_view>
 #include <thread>
 #include <vector>
@@ -33,12 +34,14 @@ struct Block {
 };
 
 std::atomic<unsigned> next_stack = 0;
+std::shared_mutex allocation_mutex;
 std::mutex exchange_mutex;
 std::vector<Block> exchange;
 
 void keep(const void* pointer) { asm volatile("" : : "r"(pointer) : "memory"); }
 
 [[gnu::noinline]] void allocate(Block& block) {
+  const std::shared_lock lock(allocation_mutex);
   void* memory = nullptr;
   switch (block.call) {
     case Call::kCalloc:
@@ -98,6 +101,7 @@ template <int kLevels>
 }
 
 void resize(Block& block, size_t size) {
+  const std::shared_lock lock(allocation_mutex);
   void* moved = std::realloc(block.bytes, size);
   if (moved == nullptr) std::abort();
   block.bytes = static_cast<unsigned char*>(moved);
@@ -114,7 +118,9 @@ class Worker {
   Worker(unsigned seed, std::string_view mode) : random_(seed), mode_(mode) {}
 
   void run() {
-    for (int step = 0; step < 4000; ++step) {
+    constexpr size_t kSteps = 4000;
+    held_.reserve(kSteps);
+    for (size_t step = 0; step < kSteps; ++step) {
       if (mode_ != "clean" && below(50) == 0) {
         plant();
       } else {
@@ -182,10 +188,13 @@ class Worker {
       case 2:
         underflow(block, fault == 1 ? 1 + below(8) : 16);
         break;
-      case 3:
+      case 3: {
         expect("double_free", block, 0);
+        const std::scoped_lock no_reuse_meanwhile(allocation_mutex);
         release(block);
-        break;
+        release(block);
+        return;
+      }
       case 4:
         expect("mismatched_free", block, 0);
         block.call = block.is_from_new() ? Call::kMalloc : Call::kNewArray;
