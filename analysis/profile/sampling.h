@@ -1,4 +1,4 @@
-// What follows from figures being estimates. docs/production.md gives the rules in words.
+// What follows from figures being estimates. docs/sampling.md gives the rules in words.
 #pragma once
 
 #include <cstdint>
