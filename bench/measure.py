@@ -61,13 +61,17 @@ def run(command: Command) -> Run:
 class Collector:
     """A running `heapledger collect`."""
 
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path, *options: str) -> None:
+        self.options = options
+        self.log = scratch / "collector.log"
         self.socket = scratch / "collector.sock"
         self.folder = Path(tempfile.mkdtemp(dir=scratch))
 
     def __enter__(self) -> "Collector":
-        self.daemon = subprocess.Popen([HEAPLEDGER, "collect", "--listen", f"unix:{self.socket}",
-                                        "--dir", self.folder], stderr=subprocess.DEVNULL)
+        with self.log.open("w") as log:
+            self.daemon = subprocess.Popen(
+                [HEAPLEDGER, "collect", "--listen", f"unix:{self.socket}", "--dir", self.folder,
+                 *self.options], stderr=log)
         while not self.socket.exists():
             require(self.daemon.poll() is None, "the collector did not start")
             time.sleep(0.01)

@@ -6,12 +6,19 @@
 #include "collector/server/recording.h"
 
 namespace heapledger::daemon {
+namespace {
+
+// In a server that runs for days, every busy site comes to have a sample for every moment.
+constexpr size_t kMostDetailBytes = 256 << 10;
+
+}  // namespace
 
 WatchedProcess::WatchedProcess(server::Client client, uint64_t serial, size_t max_sites)
     : client_(std::move(client)),
       serial_(serial),
       state_{ledger::ProcessDecoder(
           client_.stream, {.max_sites = max_sites,
+                           .max_detail_bytes = kMostDetailBytes,
                            .may_start_over = false,
                            .on_reply = [this](const wire::Reply& reply) { take_reply(reply); }})} {}
 

@@ -247,18 +247,29 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Tick& item) {
     site.allocated_error = narrowed_error(uncertainty.allocated_bytes);
     site.outstanding_error = narrowed_error(uncertainty.outstanding_bytes);
   }
-  for (const wire::Counter& counter : counters_.items) {
-    Site& site = process_.sites[counter.site];
-    other_bytes_ -= bytes_of(site.timeline);
-    timeline_.sample(site);
-    other_bytes_ += bytes_of(site.timeline);
-  }
+  sample_changed_sites();
   counters_.clear();
   uncertainties_.clear();
   for (const Amount& peak : {total, item.peak}) {
     if (peak.bytes >= process_.peak.bytes) process_.peak = peak;
   }
   return nullptr;
+}
+
+void ProcessDecoder::sample_changed_sites() {
+  for (const wire::Counter& counter : counters_.items) {
+    Site& site = process_.sites[counter.site];
+    other_bytes_ -= bytes_of(site.timeline);
+    detail_bytes_ -= Timeline::bytes_for_detail(site);
+    timeline_.sample(site);
+    other_bytes_ += bytes_of(site.timeline);
+    detail_bytes_ += Timeline::bytes_for_detail(site);
+  }
+  if (detail_bytes_ <= options_.max_detail_bytes) return;
+  detail_bytes_ = 0;
+  for (const Site& site : process_.sites) other_bytes_ -= bytes_of(site.timeline);
+  timeline_.coarsen(process_);
+  for (const Site& site : process_.sites) other_bytes_ += bytes_of(site.timeline);
 }
 
 ProcessDecoder::Fault ProcessDecoder::take(const wire::Classes& item) {

@@ -19,6 +19,8 @@ namespace heapledger::ledger {
 
 struct DecoderOptions {
   size_t max_sites = kMaxSites;
+  // A process whose timelines would take this much more than coarse ones gets coarse ones.
+  size_t max_detail_bytes = SIZE_MAX;
   // If not, the tables only ever grow.
   bool may_start_over = true;
   // Called in the middle of apply(), when the process is as the Reply left it.
@@ -94,6 +96,7 @@ class ProcessDecoder {
   absl::Status take_all(Bytes body, const char* record_name);
   [[nodiscard]] bool classes_add_up() const;
   void forget_scan();
+  void sample_changed_sites();
 
   DecoderOptions options_;
   Process process_;
@@ -105,6 +108,7 @@ class ProcessDecoder {
   std::vector<uint32_t> classified_sites_;
   std::vector<std::string> spawned_;
   size_t other_bytes_ = 0;  // Of strings, victims and timelines.
+  size_t detail_bytes_ = 0;
   uint32_t starts_ = 0;
   bool has_ticked_ = false;
 };

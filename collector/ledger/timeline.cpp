@@ -4,6 +4,12 @@
 #include <numeric>
 
 namespace heapledger::ledger {
+namespace {
+
+// A quarter more than can be visible, which keeps the search for hidden samples rare.
+constexpr size_t room_for_samples(size_t moments) { return moments + moments / 4; }
+
+}  // namespace
 
 void Timeline::add_tick(const Moment& moment) {
   settled_ = false;
@@ -17,7 +23,7 @@ void Timeline::add_tick(const Moment& moment) {
     serials_.push_back(serials_.empty() ? 0 : serials_.back() + 1);
   }
   if (is_peak) peak_ = moments_.size() - 1;
-  if (moments_.size() > kMaxMoments) thin();
+  if (moments_.size() > max_moments_) thin();
 }
 
 bool Timeline::may_drop(size_t index, uint64_t next_time_us) const {
@@ -27,10 +33,10 @@ bool Timeline::may_drop(size_t index, uint64_t next_time_us) const {
 
 void Timeline::thin() {
   // Leaving room for a quarter more keeps this rare.
-  constexpr size_t kMostPeriods = kMaxMoments * 3 / 4;
+  const size_t most_periods = max_moments_ * 3 / 4;
   const uint64_t duration_us = moments_.back().time_us - moments_.front().time_us;
   period_us_ = std::max<uint64_t>(period_us_, 1);
-  while (duration_us / period_us_ >= kMostPeriods) period_us_ *= 2;
+  while (duration_us / period_us_ >= most_periods) period_us_ *= 2;
 
   size_t kept = 0;
   size_t kept_peak = 0;
@@ -48,7 +54,11 @@ void Timeline::thin() {
 void Timeline::sample(Site& site) const {
   std::vector<Sample>& samples = site.timeline;
   if (!samples.empty() && samples.back().moment == serials_.back()) samples.pop_back();
-  if (samples.size() == 2 * kMaxMoments) drop_hidden_samples(samples, /*to_indices=*/false);
+  const size_t room = room_for_samples(max_moments_);
+  if (samples.size() == samples.capacity()) {
+    drop_hidden_samples(samples, /*to_indices=*/false);
+    samples.reserve(std::min(2 * samples.size(), room));
+  }
   if (site.outstanding != (samples.empty() ? Amount{} : samples.back().outstanding)) {
     samples.push_back({serials_.back(), site.outstanding_error, site.outstanding});
   }
@@ -76,6 +86,22 @@ void Timeline::settle(Process& process) {
   if (serials_.back() == serials_.size() - 1) return;
   for (Site& site : process.sites) drop_hidden_samples(site.timeline, /*to_indices=*/true);
   std::iota(serials_.begin(), serials_.end(), 0);
+}
+
+void Timeline::coarsen(Process& process) {
+  max_moments_ = kCoarseMoments;
+  settled_ = false;
+  thin();
+  for (Site& site : process.sites) {
+    if (bytes_for_detail(site) == 0) continue;
+    drop_hidden_samples(site.timeline, /*to_indices=*/false);
+    site.timeline.shrink_to_fit();
+  }
+}
+
+size_t Timeline::bytes_for_detail(const Site& site) {
+  constexpr size_t kCoarseRoom = room_for_samples(kCoarseMoments);
+  return (std::max(site.timeline.capacity(), kCoarseRoom) - kCoarseRoom) * sizeof(Sample);
 }
 
 }  // namespace heapledger::ledger

@@ -10,6 +10,7 @@
 namespace heapledger::ledger {
 
 inline constexpr size_t kMaxMoments = 128;
+inline constexpr size_t kCoarseMoments = 32;
 
 // Every tick is a moment until there are too many. From then on the run is cut into equal periods,
 // each of which keeps its last tick, and the periods double whenever there are too many again.
@@ -25,6 +26,11 @@ class Timeline {
   // Makes the process's moments and samples what ledger.h promises, until the next add_tick.
   void settle(Process& process);
 
+  // Keeps at most kCoarseMoments from now on, and gives the sites' memory back.
+  void coarsen(Process& process);
+  // How much of the site's memory that would free; 0 afterwards.
+  static size_t bytes_for_detail(const Site& site);
+
  private:
   [[nodiscard]] bool may_drop(size_t index, uint64_t next_time_us) const;
   void thin();
@@ -32,6 +38,7 @@ class Timeline {
 
   std::vector<Moment> moments_;
   std::vector<uint32_t> serials_;  // Of each moment; rising.
+  size_t max_moments_ = kMaxMoments;
   size_t peak_ = 0;
   uint64_t period_us_ = 0;
   bool settled_ = true;

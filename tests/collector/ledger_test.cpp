@@ -323,6 +323,32 @@ TEST(Timeline, IsExactBoundedEvenAndKeepsThePeak) {
   }
 }
 
+TEST(Timeline, ManyBusySitesMakeItCoarseButNotWrong) {
+  constexpr uint32_t kSites = 200;
+  const auto bytes_at = [](uint64_t tick, uint32_t site) { return (tick * 7 + site) % 11 * site; };
+  ProcessDecoder decoder(1, {.max_detail_bytes = 64 << 10});
+  ChunkReader reader;
+  Stream stream;
+  stream.start(kSites);
+  for (uint64_t tick = 1; tick <= 1000; ++tick) {
+    for (uint32_t site = 1; site <= kSites; ++site) {
+      stream.add(wire::Counter{site, {9999, 1}, {bytes_at(tick, site), 1}});
+    }
+    reader.feed(stream.add(wire::Tick{tick, 0, {}}).take());
+    ASSERT_TRUE(decoder.apply(reader.next().value()->payload).ok());
+  }
+  EXPECT_LT(decoder.footprint(), kSites * 1300);
+  const Process& process = decoder.settled_process();
+  EXPECT_GE(process.moments.size(), 12U);
+  EXPECT_LE(process.moments.size(), kCoarseMoments);
+  for (size_t moment = 0; moment < process.moments.size(); ++moment) {
+    for (uint32_t site = 1; site <= kSites; ++site) {
+      ASSERT_EQ(outstanding_at(process.sites[site], moment).bytes,
+                bytes_at(process.moments[moment].time_us, site));
+    }
+  }
+}
+
 TEST(Timeline, StaysBoundedWhateverTheClockDoes) {
   for (const uint64_t step_us : {uint64_t{0}, UINT64_MAX / 300}) {
     Stream stream;
