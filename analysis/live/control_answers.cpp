@@ -72,6 +72,7 @@ constexpr std::string_view kWhySilent = "it is stopped, or idle without the time
 
 absl::StatusOr<Answer> take_snapshot(WatchedProcess& process, const Command& command,
                                      NameCache& names) {
+  const std::lock_guard turn(process.one_copy());
   absl::StatusOr<WatchedProcess::Outcome> outcome = process.ask(
       {.action = command.scan ? wire::Action::kScan : wire::Action::kUpdate}, patience_of(command));
   if (!outcome.ok() && (command.scan || !absl::IsDeadlineExceeded(outcome.status()))) {

@@ -61,6 +61,8 @@ class Daemon {
         {.token = options_.token,
          .max_clients = limits_.max_processes + strangers,
          .max_strangers = strangers,
+         .max_buffer_bytes =
+             std::max(limits_.max_memory_bytes / 8, size_t{8} * wire::kMaxChunkBytes),
          .on_command =
              [this](const server::Client& client, os::Descriptor socket, std::string command) {
                take_command(client, std::move(socket), std::move(command));

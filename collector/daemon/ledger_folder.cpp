@@ -6,8 +6,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <deque>
 #include <filesystem>
 #include <set>
+#include <tuple>
 #include <vector>
 
 #include "collector/daemon/log.h"
@@ -16,14 +18,28 @@
 namespace heapledger::daemon {
 namespace {
 
-bool is_ledger_name(const std::string& name) {
+bool has_name_ending(const std::string& name, const char* ending) {
   static const std::string pattern = [] {
     std::string text = "*.[0-9]*.";
     for (int digit = 0; digit < 16; ++digit) text += "[0-9a-f]";
     return text;
   }();
-  return fnmatch((pattern + ".ledger").c_str(), name.c_str(), 0) == 0 ||
-         fnmatch((pattern + ".from-*.ledger").c_str(), name.c_str(), 0) == 0;
+  return fnmatch((pattern + ending).c_str(), name.c_str(), 0) == 0;
+}
+
+bool is_ledger_name(const std::string& name) {
+  return has_name_ending(name, ".ledger") || has_name_ending(name, ".from-*.ledger");
+}
+
+// Equal for the ledgers of one owner.
+std::string owner_in(const std::string& path) {
+  return has_name_ending(path, ".ledger") ? "" : path.substr(path.rfind(".from-"));
+}
+
+// Most ledgers of short programs are far smaller than the block that each takes.
+uint64_t room_for(uint64_t bytes) {
+  constexpr uint64_t kBlockBytes = 4096;
+  return (bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes;
 }
 
 // What a killed collector was writing.
@@ -71,7 +87,7 @@ void LedgerFolder::release(const std::string& path) {
 
 void LedgerFolder::set_size(const std::string& path, uint64_t bytes) {
   const std::lock_guard lock(mutex_);
-  bytes_ += bytes - std::exchange(files_[path].bytes, bytes);
+  bytes_ += room_for(bytes) - std::exchange(files_[path].bytes, room_for(bytes));
 }
 
 absl::Status LedgerFolder::publish(const std::string& path, os::ReplacementFile& file) {
@@ -93,7 +109,7 @@ void LedgerFolder::refresh(const std::string& path) {
     files_.erase(path);
     return;
   }
-  known.bytes = file.st_size;
+  known.bytes = room_for(file.st_size);
   known.modified = Time(std::chrono::seconds(file.st_mtim.tv_sec) +
                         std::chrono::nanoseconds(file.st_mtim.tv_nsec));
   bytes_ += known.bytes;
@@ -130,13 +146,22 @@ void LedgerFolder::tidy() {
   delete_surplus();
 }
 
+bool LedgerFolder::delete_unless_held(const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  const auto file = files_.find(path);
+  if (file == files_.end() || file->second.holders != 0) return false;
+  bytes_ -= file->second.bytes;
+  files_.erase(file);
+  return unlink(path.c_str()) == 0;
+}
+
 void LedgerFolder::delete_surplus() {
   const Time expiry = std::chrono::system_clock::now() - retention_.max_age;
   std::unique_lock lock(mutex_);
   if (bytes_ <= retention_.max_bytes && oldest_ >= expiry) return;
-  std::vector<std::pair<Time, std::string>> candidates;
+  std::vector<std::tuple<Time, std::string, uint64_t>> candidates;
   for (const auto& [path, file] : files_) {
-    if (file.holders == 0) candidates.emplace_back(file.modified, path);
+    if (file.holders == 0) candidates.emplace_back(file.modified, path, file.bytes);
   }
   // A little more than needed, so that the next ledger does not bring us here again.
   const uint64_t target =
@@ -145,22 +170,39 @@ void LedgerFolder::delete_surplus() {
   lock.unlock();
   std::ranges::sort(candidates);
 
+  struct Share {
+    uint64_t bytes = 0;
+    std::deque<std::pair<std::string, uint64_t>> files;  // From the oldest.
+  };
+  std::map<std::string, Share> shares;
+  Time oldest_left = Time::max();
   size_t deleted = 0;
-  for (const auto& [modified, path] : candidates) {
-    const std::lock_guard each_lock(mutex_);
-    if (bytes_ <= target && modified >= expiry) {
-      oldest_ = std::min(oldest_, modified);
-      break;
+  for (auto& [modified, path, size] : candidates) {
+    if (modified < expiry) {
+      deleted += delete_unless_held(path) ? 1 : 0;
+      continue;
     }
-    const auto file = files_.find(path);
-    if (file == files_.end() || file->second.holders != 0) continue;
-    deleted += unlink(path.c_str()) == 0 ? 1 : 0;
-    bytes_ -= file->second.bytes;
-    files_.erase(file);
+    oldest_left = std::min(oldest_left, modified);
+    Share& share = shares[owner_in(path)];
+    share.bytes += size;
+    share.files.emplace_back(std::move(path), size);
   }
+  while (bytes() > target && !shares.empty()) {
+    const auto largest =
+        std::ranges::max_element(shares, {}, [](const auto& item) { return item.second.bytes; });
+    Share& share = largest->second;
+    deleted += delete_unless_held(share.files.front().first) ? 1 : 0;
+    share.bytes -= share.files.front().second;
+    share.files.pop_front();
+    if (share.files.empty()) shares.erase(largest);
+  }
+  lock.lock();
+  oldest_ = std::min(oldest_, oldest_left);
+  lock.unlock();
   if (deleted != 0) {
-    log(LogLevel::kInfo,
-        absl::StrCat("deleted the oldest ledgers for --max-disk or --max-age: ", deleted));
+    log_rarely(LogLevel::kInfo,
+               absl::StrCat("deleted old ledgers for --max-disk or --max-age: ", deleted),
+               "deleted");
   }
 }
 

@@ -40,7 +40,8 @@ class LedgerFolder {
   // Puts a finished ledger in place, unless a later holder has a newer one there.
   absl::Status publish(const std::string& path, os::ReplacementFile& file);
 
-  // Deletes the ledgers that are too old, and the oldest while all take too much room.
+  // Deletes the ledgers that are too old, and while all take too much room, the oldest of the owner
+  // who has the most.
   void tidy();
 
   [[nodiscard]] uint64_t bytes() const;
@@ -56,6 +57,7 @@ class LedgerFolder {
 
   void rescan();
   void refresh(const std::string& path);
+  bool delete_unless_held(const std::string& path);
   void delete_surplus();
 
   const std::string path_;

@@ -94,11 +94,20 @@ absl::Status WatchedProcess::apply(const ledger::Chunk& chunk, server::BinaryPoo
     state_.pid = is_proven ? claimed : client_.pid;
     if (state_.pid != 0) kernel_view_ = os::OtherProcess(state_.pid);
   }
-  if (state_.pid != 0) {
-    state_.binaries.keep_mapped(std::span(process.modules).subspan(known_modules), state_.pid,
-                                pool);
+  if (state_.pid != 0 && process.modules.size() > known_modules) {
+    keep_binaries(std::span(process.modules).subspan(known_modules), pool);
   }
   return status;
+}
+
+// The event loop waits for this, so one that announces modules without end gets a small share of
+// it.
+void WatchedProcess::keep_binaries(std::span<const ledger::Module> modules,
+                                   server::BinaryPool& pool) {
+  const auto start = os::Clock::now();
+  if (time_on_binaries_ > std::chrono::milliseconds(500) + (start - connected_at_) / 100) return;
+  state_.binaries.keep_mapped(modules, state_.pid, pool);
+  time_on_binaries_ += os::Clock::now() - start;
 }
 
 void WatchedProcess::disconnect(const absl::Status& why, bool collector_is_stopping) {

@@ -51,6 +51,9 @@ class WatchedProcess {
   // A copy, marked as that of a running process.
   ledger::Process snapshot();
 
+  // Held while a copy for an asker exists, so that many askers cost the memory of one.
+  std::mutex& one_copy() { return one_copy_; }
+
   // Sends a request and waits for the reply. DeadlineExceeded leaves the request standing.
   absl::StatusOr<Outcome> ask(wire::Request request, std::chrono::milliseconds patience);
 
@@ -69,14 +72,18 @@ class WatchedProcess {
   };
 
   void take_reply(const wire::Reply& reply);
+  void keep_binaries(std::span<const ledger::Module> modules, server::BinaryPool& pool);
   ledger::Process copy_as_snapshot();
 
   const server::Client client_;
   const uint64_t serial_;
+  std::mutex one_copy_;
   std::mutex mutex_;
   std::condition_variable answered_;
   State state_;
   os::OtherProcess kernel_view_;
+  const os::Clock::time_point connected_at_ = os::Clock::now();
+  os::Clock::duration time_on_binaries_{};
   bool connected_ = true;
   bool may_have_died_ = false;  // It left without saying why.
   uint32_t requests_sent_ = 0;

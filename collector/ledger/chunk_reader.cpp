@@ -51,7 +51,7 @@ void ChunkReader::feed(Bytes bytes) {
   buffer_offset_ += std::exchange(read_, 0);
   // A burst at a process's start must not cost its buffer for the rest of the connection.
   constexpr size_t kIdleBytes = 16 << 10;
-  if (buffer_.empty() && bytes.size() < kIdleBytes && buffer_.capacity() > 4 * kIdleBytes) {
+  if (buffer_.empty() && bytes.size() < kIdleBytes && buffer_.capacity() > 2 * kIdleBytes) {
     buffer_.shrink_to_fit();
   }
   buffer_.insert(buffer_.end(), bytes.begin(), bytes.end());

@@ -42,6 +42,7 @@ class ChunkReader {
   [[nodiscard]] uint64_t chunk_offset() const { return chunk_offset_; }
   // The bytes fed and not yet returned.
   [[nodiscard]] Bytes unread() const { return Bytes(buffer_).subspan(read_); }
+  [[nodiscard]] size_t footprint() const { return buffer_.capacity() + plain_.capacity(); }
   // At the end of the input: whether the unread chunk is all there, though its header asks for
   // more.
   [[nodiscard]] bool last_header_is_wrong() const;

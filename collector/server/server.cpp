@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -74,6 +75,8 @@ struct Server::Connection {
   ledger::ChunkReader reader;
   std::vector<os::Descriptor> early_binaries;  // Passed before the stream was known.
   std::optional<std::string> command{};
+  bool has_greeted = false;
+  size_t buffer_bytes = 0;
 };
 
 Server::Server(ServerOptions options, Sink& sink)
@@ -159,7 +162,7 @@ void Server::admit(os::Descriptor socket) {
   const uint64_t id = ++next_id_;
   const Client client = identify(socket.get());
   if (strangers_.size() >= options_.max_strangers) {
-    close(*strangers_.begin(), absl::UnauthenticatedError("it did not say Hello"));
+    close(*strangers_.begin(), absl::UnauthenticatedError("it did not start a stream"));
   }
   const absl::Status status =
       connections_.size() < options_.max_clients
@@ -187,7 +190,8 @@ void Server::receive(uint64_t id) {
     const std::unique_ptr<Connection> asker = detach(id);
     return options_.on_command(asker->client, std::move(asker->socket), *std::move(asker->command));
   }
-  if (!message.descriptor) return;
+  bound_buffers(connection);
+  if (!message.descriptor || !connections_.contains(id)) return;
   if (message.passed == wire::Passed::kBinary) {
     take_binary(connection, std::move(message.descriptor));
   } else if (message.passed == wire::Passed::kConnection &&
@@ -204,9 +208,21 @@ absl::Status Server::take_bytes(Connection& connection, ledger::Bytes bytes) {
     if (!next.ok()) return next.status();
     const std::optional<ledger::Chunk>& chunk = *next;
     if (!chunk) return absl::OkStatus();
-    absl::Status status = strangers_.contains(connection.id) ? take_hello(connection, *chunk)
-                                                             : take_chunk(connection, *chunk);
+    absl::Status status =
+        connection.has_greeted ? take_chunk(connection, *chunk) : take_hello(connection, *chunk);
     if (!status.ok() || connection.command) return status;
+  }
+}
+
+void Server::bound_buffers(Connection& connection) {
+  connection.reader.feed({});
+  const size_t bytes = connection.reader.footprint();
+  buffer_bytes_ += bytes - std::exchange(connection.buffer_bytes, bytes);  // Modulo 2^64.
+  while (buffer_bytes_ > options_.max_buffer_bytes) {
+    const auto largest = std::ranges::max_element(
+        connections_, {}, [](const auto& item) { return item.second->buffer_bytes; });
+    close(largest->first,
+          absl::ResourceExhaustedError("too many chunks are unfinished, and its is the largest"));
   }
 }
 
@@ -221,7 +237,7 @@ absl::Status Server::take_hello(Connection& connection, const ledger::Chunk& chu
   if (!options_.token.empty() && !is_token(hello.token, options_.token)) {
     return absl::UnauthenticatedError("its token is wrong");
   }
-  strangers_.erase(connection.id);
+  connection.has_greeted = true;
   if (rest.empty()) return absl::OkStatus();
   if (ledger::Bytes next = rest; options_.on_command && ledger::take_record(next, record) &&
                                  record.type == ledger::kCommandType) {
@@ -258,14 +274,14 @@ absl::Status Server::claim_stream(Connection& connection, uint64_t stream) {
   }
   connection_of_stream_[stream] = connection.id;
   connection.client.stream = stream;
+  strangers_.erase(connection.id);
   return absl::OkStatus();
 }
 
 void Server::take_binary(Connection& connection, os::Descriptor file) {
   if (connection.client.stream != 0) {
     sink_.on_binary(connection.client, std::move(file));
-  } else if (!strangers_.contains(connection.id) &&
-             connection.early_binaries.size() < kMaxEarlyBinaries) {
+  } else if (connection.has_greeted && connection.early_binaries.size() < kMaxEarlyBinaries) {
     connection.early_binaries.push_back(std::move(file));
   }
 }
@@ -275,6 +291,7 @@ std::unique_ptr<Server::Connection> Server::detach(uint64_t id) {
   // Closing is not enough: a client may hold a copy of a socket that it passed.
   epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, connection->socket.get(), nullptr);
   strangers_.erase(id);
+  buffer_bytes_ -= connection->buffer_bytes;
   connection_of_stream_.erase(connection->client.stream);
   return connection;
 }

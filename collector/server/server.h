@@ -38,8 +38,10 @@ class Sink {
 struct ServerOptions {
   std::string token;  // Empty admits everyone who can connect.
   size_t max_clients = 16384;
-  // Beyond this many clients that have yet to say Hello, the oldest is dropped.
+  // Beyond this many clients that have yet to start a stream, the oldest is dropped.
   size_t max_strangers = 1024;
+  // Beyond this much memory for unfinished chunks, the client with the most is dropped.
+  size_t max_buffer_bytes = SIZE_MAX;
   // Takes over a connection whose Hello is followed by a command, with that record's body.
   std::function<void(const Client&, os::Descriptor socket, std::string command)> on_command{};
 };
@@ -74,6 +76,7 @@ class Server {
   void admit(os::Descriptor socket);
   void receive(uint64_t id);
   absl::Status take_bytes(Connection& connection, ledger::Bytes bytes);
+  void bound_buffers(Connection& connection);
   absl::Status take_hello(Connection& connection, const ledger::Chunk& chunk);
   absl::Status take_chunk(Connection& connection, const ledger::Chunk& chunk);
   absl::Status claim_stream(Connection& connection, uint64_t stream);
@@ -91,6 +94,7 @@ class Server {
   std::map<uint64_t, std::function<void()>> watches_;
   std::map<uint64_t, std::unique_ptr<Connection>> connections_;
   std::set<uint64_t> strangers_;
+  size_t buffer_bytes_ = 0;
   std::map<uint64_t, uint64_t> connection_of_stream_;
   std::unique_ptr<uint8_t[]> buffer_;
 };

@@ -119,13 +119,16 @@ def test_old_ledgers_are_deleted_and_other_files_are_not(collect, server, tmp_pa
     assert list(folder.glob(f"server.{running.pid}.*"))
 
 
-def test_the_oldest_ledgers_make_room_on_disk(collect, build, tmp_path):
-    collector = collect("--max-disk", "8K")
+def test_the_oldest_ledgers_of_the_largest_owner_make_room(collect, build, tmp_path):
+    others = tmp_path / "new/ledgers/a.1.0123456789abcdef.from-uid7.ledger"
+    others.parent.mkdir(parents=True)
+    others.write_text("x")
+    collector = collect("--max-disk", "40K")
     program = build(LEAKER)
     pids = [int(execute([program, "wait"], tmp_path, collector.env).out.split()[0])
-            for _ in range(40)]
+            for _ in range(30)]
     ledgers = collector.stop()
-    assert 4096 < sum(ledger.stat().st_size for ledger in ledgers) <= 8192
+    assert len(ledgers) <= 10 and others in ledgers  # Each takes a block.
     kept = {int(ledger.name.split(".")[1]) for ledger in ledgers}
     assert pids[-1] in kept and pids[0] not in kept
 

@@ -51,6 +51,21 @@ def test_a_full_collector_refuses_more_and_still_answers(collect, server):
     assert total(sites_in([collector.snapshot(second.pid)], "keep_entry")) == [2000, 2]
 
 
+@pytest.mark.parametrize("stream, cause", [
+    (GREETING, "did not start a stream"),
+    (GREETING + chunk(b"", length=1 << 20) + bytes(1_000_000), "chunks are unfinished"),
+], ids=["idle", "unfinished"])
+def test_clients_that_stall_do_not_crowd_out_others(collect, server, stream, cause):
+    collector = collect("--max-memory", "64M", prefix=["prlimit", "--nofile=256"])
+    with contextlib.ExitStack() as stalled:
+        for _ in range(100):
+            with contextlib.suppress(ConnectionError):
+                stalled.enter_context(collector.connect()).sendall(stream)
+        collector.logs(cause)
+        watched = collector.watch(server)
+        assert collector.snapshot(watched.pid)["pid"] == watched.pid
+
+
 def test_the_largest_process_goes_when_memory_runs_out(heapledger, collect, server):
     collector = collect("--max-memory", "1M")
     small, large = collector.watch(server), collector.watch(server)
