@@ -87,8 +87,9 @@ struct Row {
 // Runs call frame instructions up to one address.
 class Interpreter {
  public:
-  Interpreter(const Common& common, uintptr_t function, uintptr_t target)
-      : common_(common), location_(function), target_(target) {}
+  Interpreter(const Common& common, uintptr_t function, uintptr_t target,
+              FunctionRef<void(uintptr_t)> on_signing)
+      : common_(common), location_(function), target_(target), on_signing_(on_signing) {}
 
   FrameRule rule(DwarfReader instructions) {
     run(common_.instructions);
@@ -134,7 +135,9 @@ class Interpreter {
   bool move_or_remember(uint8_t opcode, DwarfReader& in) {
     switch (opcode) {
       case DW_CFA_nop:
+        return true;
       case DW_CFA_AARCH64_negate_ra_state:  // Signatures are removed whether or not there is one.
+        on_signing_(in.position() - 1);
         return true;
       case DW_CFA_GNU_args_size:
         in.unsigned_leb();
@@ -255,6 +258,7 @@ class Interpreter {
   const Common& common_;
   uintptr_t location_;
   uintptr_t target_;
+  FunctionRef<void(uintptr_t)> on_signing_;
   bool understood_ = true;
   Row row_;
   Row initial_;
@@ -307,6 +311,11 @@ FrameTable frame_table_at(uintptr_t frame_index) {
 }
 
 FrameRule read_frame_rule(uintptr_t frame_index, uintptr_t pc) {
+  return read_frame_rule(frame_index, pc, [](uintptr_t /*instruction*/) {});
+}
+
+FrameRule read_frame_rule(uintptr_t frame_index, uintptr_t pc,
+                          FunctionRef<void(uintptr_t)> on_signing) {
   const FrameTable table = frame_table_at(frame_index);
   const std::span rows(table.rows, table.count);
   const auto after = std::ranges::upper_bound(rows, static_cast<int64_t>(pc - frame_index), {},
@@ -320,7 +329,7 @@ FrameRule read_frame_rule(uintptr_t frame_index, uintptr_t pc) {
   if (const auto rule = common.is_signal_frame ? rule_of_trampoline(pc) : std::nullopt)
     return *rule;
   if (common.has_augmentation) description.part(description.unsigned_leb());
-  return Interpreter(common, function, pc).rule(description);
+  return Interpreter(common, function, pc, on_signing).rule(description);
 }
 
 bool handles_exceptions(uintptr_t frame_index) {

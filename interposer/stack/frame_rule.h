@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "interposer/platform/function_ref.h"
+
 namespace heapledger {
 
 struct FrameRule {
@@ -54,6 +56,10 @@ FrameTable frame_table_at(uintptr_t frame_index);
 
 // `pc` lies inside the instruction.
 FrameRule read_frame_rule(uintptr_t frame_index, uintptr_t pc);
+// Also passes on where each call frame instruction lies that marks the return address as signed, or
+// as no longer so.
+FrameRule read_frame_rule(uintptr_t frame_index, uintptr_t pc,
+                          FunctionRef<void(uintptr_t)> on_signing);
 
 // Whether any function of the module catches exceptions or runs destructors for them.
 bool handles_exceptions(uintptr_t frame_index);

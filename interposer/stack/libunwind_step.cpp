@@ -46,6 +46,9 @@ struct Walk {
   // It reads stacks, unwind tables and code in turn.
   std::array<Range, 8> readable_pages{};
   size_t next_page = 0;
+  // Where the current function's unwind data speaks of signatures.
+  std::array<uintptr_t, 64> signings{};
+  size_t signing_count = 0;
 
   bool can_read(uintptr_t address) {
     for (const Range& page : readable_pages) {
@@ -58,11 +61,28 @@ struct Walk {
   }
 };
 
+// libunwind 1.6 gives up at a signed return address, so it is shown memory in which there is none:
+// no signature on the stack, and DW_CFA_nop in place of the instructions that announce one.
+unw_word_t without_signatures(const Walk& walk, unw_word_t address, unw_word_t word) {
+  for (const uintptr_t signing : std::span(walk.signings).first(walk.signing_count)) {
+    if (signing - address < sizeof word) word &= ~(unw_word_t{0xff} << 8 * (signing - address));
+  }
+  const uintptr_t plain = arch::code_address(word);
+  return plain != word && modules::containing(address) == 0 ? plain : word;
+}
+
 int find_procedure(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t* procedure,
-                   int need_rules, void* walk) {
+                   int need_rules, void* held) {
   const uint32_t number = modules::containing(pc);
   if (number == 0) return -UNW_ESTOPUNWIND;
   const modules::Module& module = modules::get(number);
+  if constexpr (arch::kHasLinkRegister) {
+    auto& walk = *static_cast<Walk*>(held);
+    walk.signing_count = 0;
+    read_frame_rule(module.frame_index, pc, [&](uintptr_t signing) {
+      if (walk.signing_count < walk.signings.size()) walk.signings[walk.signing_count++] = signing;
+    });
+  }
   const FrameTable table = frame_table_at(module.frame_index);
   unw_dyn_info_t info{};
   info.start_ip = module.extent.begin;
@@ -71,7 +91,7 @@ int find_procedure(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t* proce
   info.u.rti.segbase = module.frame_index;
   info.u.rti.table_data = address_of(table.rows);
   info.u.rti.table_len = table.count * sizeof *table.rows / sizeof(unw_word_t);
-  return library.search_table(space, pc, &info, procedure, need_rules, walk);
+  return library.search_table(space, pc, &info, procedure, need_rules, held);
 }
 
 int access_memory(unw_addr_space_t /*space*/, unw_word_t address, unw_word_t* value, int writing,
@@ -81,6 +101,7 @@ int access_memory(unw_addr_space_t /*space*/, unw_word_t address, unw_word_t* va
     return -UNW_EINVAL;
   }
   __builtin_memcpy(value, pointer_to(address), sizeof *value);
+  *value = without_signatures(walk, address, *value);
   return 0;
 }
 
