@@ -35,8 +35,8 @@ exec </dev/console >/dev/console 2>&1
 $b mount -t proc proc /proc
 $b stty -echo
 for driver in {" ".join(DRIVERS)}; do [ ! -e /$driver.ko ] || $b insmod /$driver.ko; done
-while echo READY && read -r folder; do
-  $b mkdir -p "$folder" && cd "$folder" && $b tar xf /dev/vda
+while echo READY && read -r records folder; do
+  $b mkdir -p "$folder" && cd "$folder" && $b dd if=/dev/vda bs=10240 count=$records status=none | $b tar x
   PATH=/usr/bin:/bin $b setsid /bin/sh -c '/bin/sh .script' </dev/null >.out 2>.err
   echo $? >.status
   $b tar cf /dev/vda . && cd / && $b rm -rf "$folder"
@@ -130,9 +130,12 @@ class Board:
         exports = [f"export {name}={shlex.quote(str(value))}\n" for name, value in
                    (env or {}).items()]
         (folder / ".script").write_text("".join(exports) + "exec " + shlex.join(map(str, command)))
-        with open(self.disk, "r+b") as disk, tarfile.open(fileobj=disk, mode="w") as archive:
-            archive.add(folder, ".")
-        self.machine.stdin.write(f"{folder}\n".encode())
+        with open(self.disk, "r+b") as disk:
+            with tarfile.open(fileobj=disk, mode="w") as archive:
+                archive.add(folder, ".")
+            # Busybox's tar would read on to the end of the disk.
+            records = disk.tell() // tarfile.RECORDSIZE
+        self.machine.stdin.write(f"{records} {folder}\n".encode())
         console = self.wait_until_ready()
         with tarfile.open(self.disk, "r:") as archive:
             archive.extractall(folder, [member for member in archive if member.isfile()])

@@ -17,6 +17,55 @@ QUICK_CASES = (
     "leaks/lost-by-exited-threads", "corruption/crash-signals", "corruption/new-then-free",
     "corruption/read-after-free-guard", "corruption/stack-overflow-in-thread")
 
+# Its threads wait in calls that a signal handler would end, until the file `done` exists.
+WAITERS = r"""
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+int ends[2];
+void *volatile sink;
+void *in_poll(void *unused) { return (void *)(long)poll(&(struct pollfd){ends[0], POLLIN}, 1, -1); }
+void *in_epoll(void *unused) {
+  int set = epoll_create(1);
+  epoll_ctl(set, EPOLL_CTL_ADD, ends[0], &(struct epoll_event){EPOLLIN});
+  return (void *)(long)epoll_wait(set, &(struct epoll_event){}, 1, -1);
+}
+void *in_sleep(void *unused) { exit(sleep(10000)); }
+void *lose_block(void *unused) { sink = malloc(1001); return sink = NULL; }
+int main(void) {
+  pthread_t threads[4];
+  void *(*ways[])(void *) = {in_poll, in_epoll, in_sleep, lose_block}, *results[2];
+  pipe(ends);
+  for (int i = 0; i < 4; i++) pthread_create(&threads[i], NULL, ways[i], NULL);
+  pthread_join(threads[3], NULL);
+  usleep(500000);
+  fclose(fopen("waiting", "w"));
+  while (access("done", F_OK) != 0) usleep(100000);
+  write(ends[1], "x", 1);
+  for (int i = 0; i < 2; i++) pthread_join(threads[i], &results[i]);
+  printf("%ld %ld\n", (long)results[0], (long)results[1]);
+}
+"""
+LIVE_SESSION = f"""
+set -e
+await() {{ until [ -e $1 ]; do busybox sleep 0.2; done; }}
+export HEAPLEDGER_COLLECTOR=unix:/tmp/live.sock
+{COMMAND} collect --dir collected & collector=$!
+trap 'busybox touch done; kill $collector; wait' EXIT
+await /tmp/live.sock
+HEAPLEDGER_MODE=sample HEAPLEDGER_SAMPLE_BYTES=1 LD_PRELOAD={LIBRARY} ./main & program=$!
+await waiting
+for mode in track sample full; do
+  {COMMAND} snapshot --pid $program --timeout 120 --scan -o live.ledger
+  {COMMAND} set --pid $program --timeout 120 --mode $mode >&2
+done
+busybox touch done
+wait $program
+"""
+
 
 class WithCommand(System):
     machine = "aarch64"
@@ -95,6 +144,14 @@ def test_a_sysroot_gives_the_names(board, cross_build, heapledger, tmp_path):
 def test_command_doctor(board, tmp_path):
     result = board.execute([COMMAND, "doctor"], tmp_path)
     assert result.status == 0 and "from mimalloc, and its leak was found" in result.out
+
+
+def test_command_scans_a_running_program_without_ending_its_waits(board, cross_build, heapledger):
+    folder = cross_build(WAITERS, "-w")
+    result = board.execute(["sh", "-c", LIVE_SESSION], folder)
+    assert (result.status, result.out) == (0, "1 1\n"), result.err
+    processes = heapledger.processes(folder / "live.ledger")
+    assert total(sites_in(processes, "lose_block"), "definitely_lost") == LOST
 
 
 @pytest.mark.parametrize("max_frames", [7, 128])
