@@ -18,7 +18,7 @@ std::string unrecorded(const std::string& name, const std::string& path) {
   return absl::StrCat("Nothing was recorded of ", name, ": ",
                       find_obstacle(path).value_or(
                           "it ended before the library was loaded, or could not load the library "
-                          "or reach the collector"),
+                          "or reach the collector, or is built with a sanitizer"),
                       ".");
 }
 

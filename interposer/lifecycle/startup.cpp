@@ -48,12 +48,29 @@ void find_fast_clock() {
   });
 }
 
+// These own the heap, and call us while they are half set up themselves.
+bool has_sanitizer() {
+  bool found = false;
+  elf::for_each_initial_object([&](const link_map& map) {
+    const elf::Object object(map);
+    found |= object.definition("__tsan_init") != nullptr ||
+             object.definition("__asan_init") != nullptr ||
+             object.definition("__msan_init") != nullptr;
+  });
+  return found;
+}
+
 [[gnu::constructor]] void on_load() { register_with_libc(); }
 
 }  // namespace
 
 void start_up() {
   program_allocator::resolve();
+  if (has_sanitizer()) {
+    bind_entry_points();
+    Gate::shut();
+    return;
+  }
   find_fast_clock();
   place_incarnation();
   family::found();

@@ -64,15 +64,20 @@ bool BlockIndex::build() {
 }
 
 uintptr_t BlockIndex::search(uintptr_t word) const {
+  if (last_found_.contains(word)) return last_found_.begin;
   if (shadow::is_live(shadow::state(word))) return word;
   if (const uintptr_t near = shadow::last_in({word - kLargeBytes, word}, Among::kLive)) {
     const auto block = describe(near);
-    return block && word - near < block->size ? near : 0;
+    if (!block || word - near >= block->size) return 0;
+    last_found_ = {near, near + block->size};
+    return near;
   }
   const Range* found =
       std::ranges::partition_point(large_, [&](const Range& range) { return range.end <= word; });
   const bool is_inside = found != large_.end() && found->contains(word);
-  return is_inside && shadow::is_live(shadow::state(found->begin)) ? found->begin : 0;
+  if (!is_inside || !shadow::is_live(shadow::state(found->begin))) return 0;
+  last_found_ = *found;
+  return found->begin;
 }
 
 }  // namespace heapledger

@@ -57,6 +57,7 @@ class BlockIndex {
 
   Range bounds_;
   ScratchBuffer<Range> large_;
+  mutable Range last_found_;  // Pointers into a pool come in runs.
 };
 
 }  // namespace heapledger

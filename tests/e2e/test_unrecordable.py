@@ -92,3 +92,15 @@ def test_32_bit(heapledger, tmp_path):
     if execute(["sh", "-c", "./exit32"], tmp_path).status != 0:
         pytest.skip("this kernel does not run 32-bit programs")
     assert_explained(heapledger, ["./exit32"], "32-bit x86")
+
+
+SANITIZED = """#include <cstdio>
+#include <string>
+#include <thread>
+int main() { std::thread([] { std::puts(std::string(40, 'x').c_str()); }).join(); }"""
+
+
+def test_a_program_with_a_sanitizer_runs_unrecorded(heapledger, build):
+    result = heapledger.run(build(SANITIZED, "-fsanitize=thread", compiler="c++"))
+    assert (result.status, result.out) == (0, "x" * 40 + "\n")
+    assert "Nothing was recorded" in result.err and "sanitizer" in result.err
