@@ -211,9 +211,12 @@ Verdict verdict_on(const Profile& profile, const Summary& summary, const View& v
   } else if (!gaps.empty()) {
     sentences.push_back(cat("Incomplete: ", join_words(gaps), "."));
   } else if (!absent.empty()) {
-    const bool suppressed = std::ranges::any_of(
-        profile.suppression_uses(),
-        [](const SuppressionUse& use) { return use.sites + use.findings != 0; });
+    const bool denies_findings = summary.findings.empty();
+    const bool denies_bytes = absent.size() > (denies_findings ? 1 : 0);
+    const bool suppressed =
+        std::ranges::any_of(profile.suppression_uses(), [&](const SuppressionUse& use) {
+          return (denies_findings && use.findings != 0) || (denies_bytes && use.sites != 0);
+        });
     sentences.push_back(cat("Found ", join_words(absent),
                             has_samples ? " among the sampled blocks" : "",
                             suppressed ? " beyond what is suppressed." : "."));
