@@ -169,6 +169,7 @@ std::string scope_table(daemon::WatchedProcess& process, NameCache& names) {
       TableRow row = row_of(state, scope.empty() ? Kind::kUnattributed : Kind::kScope);
       row.id = stable_hash(scope) + static_cast<uint64_t>(heap);
       row.scope = scope;
+      row.is_mmap_heap = heap == Heap::kMmap;
       row.findings = part.count_findings([&](const Finding& finding) {
         return heap == Heap::kMalloc && part.profile().scope_name(finding.scope) == scope;
       });

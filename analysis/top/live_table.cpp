@@ -95,24 +95,26 @@ absl::Status LiveTable::refresh(const daemon::Collector& collector,
 
 void LiveTable::add_rates() {
   constexpr uint64_t kMarkIntervalUs = 1'000'000;
-  // What is about to be attributed was not all allocated just now.
-  const bool awaits_names = std::ranges::any_of(rows_, [](const LiveRow& row) {
-    return row.kind == Kind::kUnattributed && row.allocated_bytes != 0;
-  });
+  constexpr double kLargestRate = 1e18;
+  std::array<uint64_t, 2> unattributed{};
+  for (const LiveRow& row : rows_) {
+    if (row.kind == Kind::kUnattributed)
+      unattributed[row.is_mmap_heap ? 1 : 0] = row.allocated_bytes;
+  }
   const auto earlier = std::exchange(marks_, {});
   for (LiveRow& row : rows_) {
-    const Mark now = {row.time_us, row.allocated_bytes};
+    const Mark now = {row.time_us, row.allocated_bytes,
+                      row.kind == Kind::kScope ? unattributed[row.is_mmap_heap ? 1 : 0] : 0};
     const auto found = earlier.find(row.key());
     auto [older, newer] = found == earlier.end() ? std::array{now, now} : found->second;
     if (now.time_us >= newer.time_us + kMarkIntervalUs) older = std::exchange(newer, now);
-    if (!awaits_names || row.kind == Kind::kAllScopes) marks_[row.key()] = {older, newer};
-    if (now.time_us <= older.time_us || now.allocated_bytes < older.allocated_bytes ||
-        is_silent(row))
-      continue;
-    constexpr double kLargestRate = 1e18;
-    row.bytes_per_second = static_cast<uint64_t>(
-        std::min(kLargestRate, static_cast<double>(now.allocated_bytes - older.allocated_bytes) *
-                                   1e6 / static_cast<double>(now.time_us - older.time_us)));
+    marks_[row.key()] = {older, newer};
+    if (now.time_us <= older.time_us || now.allocated_bytes < older.allocated_bytes) continue;
+    const uint64_t added = now.allocated_bytes - older.allocated_bytes;
+    if (is_silent(row) || (added != 0 && older.unattributed_bytes > added / 10)) continue;
+    row.bytes_per_second = static_cast<uint64_t>(std::min(
+        kLargestRate,
+        static_cast<double>(added) * 1e6 / static_cast<double>(now.time_us - older.time_us)));
   }
 }
 

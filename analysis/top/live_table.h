@@ -48,6 +48,7 @@ class LiveTable {
   struct Mark {
     uint64_t time_us = 0;
     uint64_t allocated_bytes = 0;
+    uint64_t unattributed_bytes = 0;  // Allocated by then, and perhaps added to this row later.
   };
 
   LiveTable() = default;

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from collecting import CACHE, GREETING, Collector, build_id_of, chunk, made_up_process
-from harness import execute, names, output_of, sites_in, total, wait_until
+from harness import execute, output_of, sites_in, total, wait_until
 from programs import LEAKER, LOST
 
 
@@ -131,22 +131,6 @@ def test_the_oldest_ledgers_of_the_largest_owner_make_room(collect, build, tmp_p
     assert len(ledgers) <= 10 and others in ledgers  # Each takes a block.
     kept = {int(ledger.name.split(".")[1]) for ledger in ledgers}
     assert pids[-1] in kept and pids[0] not in kept
-
-
-def test_a_process_in_another_mount_namespace_gets_its_own_names(collect, server):
-    """Under /usr/local, where it does not hand over its files and this host has none of them."""
-    if execute(["unshare", "--mount", "true"]).status != 0:
-        pytest.skip("needs the right to make a mount namespace")
-    collector = collect()
-    preload = " ".join(f"{name}={value}" for name, value in collector.env.items())
-    watched = collector.watch(
-        "unshare", "--mount", "sh", "-c", "mount -t tmpfs none /usr/local/src && "
-        f"cp server libcache.so /usr/local/src && {preload} exec /usr/local/src/server",
-        LD_PRELOAD=None)
-    watched.do("keep", 3)
-    [site] = sites_in([collector.snapshot(watched.pid)], "cache_insert")
-    assert site["frames"][0]["module"] == "/usr/local/src/libcache.so"
-    assert names(site["frames"], "keep_entry")
 
 
 @pytest.mark.parametrize("source", ["sysroot", "debuginfod", "other build"])

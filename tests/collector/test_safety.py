@@ -193,6 +193,24 @@ def test_a_group_shares_a_collector_but_not_its_processes(public, start, address
         assert execute([*as_user(BOB), "cat", ledger]).status != 0
 
 
+@pytest.mark.parametrize("prefix", [[], [*as_user(DAEMON), *(
+    f"--{kind}-caps=+sys_ptrace,+dac_read_search" for kind in ("inh", "ambient"))]],
+    ids=["as root", "as the systemd unit"])
+def test_a_process_in_another_mount_namespace_gets_its_own_names(public, start, prefix):
+    """Under /usr/local, where it does not hand over its files and this host has none of them."""
+    if execute([*prefix, "true"]).status != 0 or execute(["unshare", "-m", "true"]).status != 0:
+        pytest.skip("needs the right to make a mount namespace and to pass on capabilities")
+    collector = Collector(public, start, "--listen", f"unix:{public.folder}/s", prefix=prefix)
+    preload = " ".join(f"{name}={value}" for name, value in collector.env.items())
+    watched = collector.watch(
+        "unshare", "--mount", "sh", "-c", f"cd {public.folder} && mount -t tmpfs x /usr/local && "
+        f"cp server libcache.so /usr/local && {preload} exec /usr/local/server", LD_PRELOAD=None)
+    watched.do("keep", 3)
+    [site] = sites_in([collector.snapshot(watched.pid)], "keep_entry")
+    assert site["frames"][0]["function"] == "cache_insert"
+    assert site["frames"][0]["module"] == "/usr/local/libcache.so"
+
+
 def test_asking_needs_the_token_too(collect, server):
     token = {"HEAPLEDGER_TOKEN": "sesame"}
     collector = collect("--listen", "tcp:127.0.0.1:0", env=token)
