@@ -1,6 +1,6 @@
-// busy_server THREADS RATE stands for a service in a steady state, until it is killed. Each thread
-// makes RATE allocations a second, of 16 bytes to 16 KiB, from 1,000 stacks of some 15 frames. It
-// keeps the last 2,000, and hands them to a new thread every ten seconds.
+// busy_server THREADS RATE BITS stands for a service in a steady state, until it is killed. Each
+// thread makes RATE allocations a second, of 16 to 2^BITS bytes, from 1,000 stacks of some 15
+// frames. It keeps the last 2,000, and hands them to a new thread every ten seconds.
 #include <array>
 #include <chrono>
 #include <cstdlib>
@@ -14,6 +14,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr size_t kStacks = 1000;
+size_t size_bits = 0;
 
 struct Worker {
   std::minstd_rand random;
@@ -39,7 +40,7 @@ void route(Worker& worker, size_t path, int depth) {
   if (depth > 0) return kHandlers[path % 10](worker, path / 10, depth - 1);
   void*& slot = worker.cache[worker.random() % worker.cache.size()];
   std::free(slot);
-  slot = std::malloc(size_t{16} << worker.random() % 11);
+  slot = std::malloc(size_t{16} << worker.random() % (size_bits - 3));
 }
 
 void serve(Worker& worker, size_t rate) {
@@ -56,7 +57,8 @@ void serve(Worker& worker, size_t rate) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 3) return 2;
+  if (argc != 4) return 2;
+  size_bits = std::strtoul(argv[3], nullptr, 10);
   std::vector<Worker> workers(std::strtoul(argv[1], nullptr, 10));
   const size_t rate = std::strtoul(argv[2], nullptr, 10);
   for (Worker& worker : workers) worker.random.seed(std::random_device()());

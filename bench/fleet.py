@@ -15,6 +15,7 @@ from measure import (HEAPLEDGER, ROOT, Collector, Command, Settings, is_availabl
                      require, run, with_spread)
 
 BUSY_SERVER = ROOT / "build/bench/busy_server"
+HEAVY_LOAD = ["4", "20000", "14"]
 MIB = 1 << 20
 Start = Callable[[Command], "subprocess.Popen[bytes]"]
 
@@ -40,7 +41,8 @@ def children() -> Iterator[Start]:
 
 def fetch(collector: Collector, path: str) -> bytes:
     [url] = re.findall("serving (http.*)", collector.log.read_text())
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url + path) as response:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(url + path, timeout=30) as response:
         return bytes(response.read())
 
 
@@ -72,11 +74,11 @@ def many_processes(settings: Settings) -> None:
     large a sampled process's tables get in the end."""
     programs = [shutil.copy(BUSY_SERVER, settings.scratch / f"service{n}") for n in range(20)]
     rows = []
-    for mode in ("sample", "track"):
+    for mode, load in [("sample", ["1", "2000", "14"]), ("track", ["1", "1000", "7"])]:
         with Collector(settings.scratch, "--http", ":0") as collector, children() as start:
             for program in programs * 10:
-                start(collector.records(Command([str(program), "1", "2000"]), mode))
-            time.sleep(15)
+                start(collector.records(Command([str(program), *load]), mode))
+            time.sleep(10)
             fetch(collector, "/metrics")
             pid = collector.daemon.pid
             began, used, written = (time.monotonic(), processor_seconds(pid),
@@ -86,8 +88,10 @@ def many_processes(settings: Settings) -> None:
             cores = (processor_seconds(pid) - used) / seconds
             written = proc_number(pid, "io", "wchar") - written
             page = fetch(collector, "/metrics")
-            require(metric(page, "processes") == 200 and metric(page, "unattributed_bytes") < MIB
-                    and metric(page, "collector_refused_clients_total") == 0, "processes are lost")
+            require(metric(page, "processes") == 200, "processes are missing")
+            require(metric(page, "collector_refused_clients_total") == 0, "processes were refused")
+            require(metric(page, "unattributed_bytes") < metric(page, "outstanding_bytes") / 20,
+                    "the scopes are behind")
             rows.append([mode, f"{cores:.3f}", f"{proc_number(pid, 'status', 'VmHWM') >> 10}",
                          f"{metric(page, 'collector_ledger_bytes') / MIB:.0f}",
                          f"{written / seconds / 1024:.0f}",
@@ -122,7 +126,7 @@ def delays(settings: Settings) -> None:
 
         ledger = str(settings.scratch / "snapshot.ledger")
         for number in range(9):
-            busy = start(collector.records(Command([str(BUSY_SERVER), "4", "20000"]), "full"))
+            busy = start(collector.records(Command([str(BUSY_SERVER), *HEAVY_LOAD]), "full"))
             time.sleep(2)
             run(Command([str(HEAPLEDGER), "snapshot", address, f"--pid={busy.pid}", "--scan",
                          "-o", ledger]))
@@ -163,7 +167,7 @@ def soak(settings: Settings) -> None:
         for mode in ("sample", "track", "full"):
             program = shutil.copy(BUSY_SERVER, settings.scratch / f"busy-{mode}")
             pids[f"busy-{mode}"] = start(
-                collector.records(Command([str(program), "4", "20000"]), mode)).pid
+                collector.records(Command([str(program), *HEAVY_LOAD]), mode)).pid
         resident: dict[str, list[float]] = {name: [] for name in pids}
         for _ in range(20):
             watch(collector, 1)

@@ -71,7 +71,7 @@ class Collector:
         with self.log.open("w") as log:
             self.daemon = subprocess.Popen(
                 [HEAPLEDGER, "collect", "--listen", f"unix:{self.socket}", "--dir", self.folder,
-                 *self.options], stderr=log)
+                 *self.options], stderr=log, start_new_session=True)
         while not self.socket.exists():
             require(self.daemon.poll() is None, "the collector did not start")
             time.sleep(0.01)
