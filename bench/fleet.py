@@ -22,12 +22,13 @@ Start = Callable[[Command], "subprocess.Popen[bytes]"]
 
 @contextlib.contextmanager
 def children() -> Iterator[Start]:
-    """Kills whatever was started, at the end."""
+    """Each gets a session, and so a share of the processors, as a service does. Kills them all."""
     started: list[subprocess.Popen[bytes]] = []
 
     def start(command: Command) -> "subprocess.Popen[bytes]":
         started.append(subprocess.Popen(command.words, cwd=command.folder, stdin=subprocess.PIPE,
-                                        env=os.environ | command.env, stdout=subprocess.DEVNULL))
+                                        env=os.environ | command.env, stdout=subprocess.DEVNULL,
+                                        start_new_session=True))
         return started[-1]
 
     try:

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <protozero/pbf_writer.hpp>
 #include <set>
 
@@ -82,8 +83,8 @@ class Gzip {
 // A message's repeated fields may be interleaved, so each table entry is written on first use.
 class PprofWriter {
  public:
-  PprofWriter(const Profile& profile, Output& out, const std::optional<LivePprof>& live)
-      : gzip_(out), names_processes_(live) {
+  PprofWriter(Output& out, std::string_view default_type, bool names_processes)
+      : gzip_(out), names_processes_(names_processes) {
     string_id("");
     for (const auto& [type, unit] : {std::pair("alloc_objects", "count"),
                                      {"alloc_space", "bytes"},
@@ -92,17 +93,22 @@ class PprofWriter {
       add_value_type(kSampleType, type, unit);
     }
     add_value_type(kPeriodType, "space", "bytes");
-    uint64_t period = 1;
+    profile_.add_int64(kDefaultSampleType, string_id(default_type));
+  }
+
+  void set_time(uint64_t unix_us, uint64_t duration_us) {
+    profile_.add_uint64(kTimeNanos, unix_us * 1000);
+    profile_.add_uint64(kDurationNanos, duration_us * 1000);
+  }
+
+  // Before its stacks. The profiles before it may be gone.
+  void start(const Profile& profile) {
+    locations_of_frames_.clear();
     for (const ledger::Process& process : profile.ledger().processes) {
-      period = std::max(period, sample_bytes_of(process));
+      period_ = std::max(period_, sample_bytes_of(process));
     }
-    profile_.add_uint64(kPeriod, period);
-    profile_.add_int64(kDefaultSampleType, string_id(live ? live->default_type : "inuse_space"));
     if (profile.processes().empty()) return;
     const ledger::Process& first = profile.ledger().processes.front();
-    profile_.add_uint64(kTimeNanos, (live ? live->unix_us : first.start_unix_us) * 1000);
-    if (!live && !first.moments.empty())
-      profile_.add_uint64(kDurationNanos, first.moments.back().time_us * 1000);
     const auto executable =
         std::ranges::find(first.modules, wire::ModuleRole::kExecutable, &ledger::Module::role);
     if (executable != first.modules.end())
@@ -142,7 +148,10 @@ class PprofWriter {
     if (bytes_.size() > (size_t{1} << 20)) gzip_.write(bytes_, Z_NO_FLUSH);
   }
 
-  void finish() { gzip_.write(bytes_, Z_FINISH); }
+  void finish() {
+    profile_.add_uint64(kPeriod, period_);
+    gzip_.write(bytes_, Z_FINISH);
+  }
 
  private:
   // Each mapping gets a range of its own, in which an address is the offset within the file. The
@@ -170,7 +179,8 @@ class PprofWriter {
 
   uint64_t mapping_id(const CodeModule& module) {
     if (module.role == FrameRole::kGenerated) return 0;
-    const auto [entry, is_new] = mappings_.try_emplace(&module, mappings_.size() + 1);
+    const auto [entry, is_new] =
+        mappings_.try_emplace(module_key(*module.file), mappings_.size() + 1);
     const uint64_t id = entry->second;
     if (!is_new) return id;
     const std::array ids = {string_id(module.file->path),
@@ -205,9 +215,13 @@ class PprofWriter {
   // `calls` are the frames of one address.
   uint64_t location_id(std::span<const Frame*> calls) {
     const Frame& outermost = *calls.back();
-    const auto [entry, is_new] = locations_.try_emplace(&outermost, locations_.size() + 1);
-    if (!is_new) return entry->second;
+    uint64_t& known = locations_of_frames_[&outermost];
+    if (known != 0) return known;
     const uint64_t mapping = mapping_id(*outermost.module);
+    const auto [entry, is_new] =
+        locations_.try_emplace({mapping, outermost.offset}, locations_.size() + 1);
+    known = entry->second;
+    if (!is_new) return known;
     std::vector<uint64_t> functions;
     for (const Frame* frame : calls) functions.push_back(function_id(*frame));
     pbf_writer message(profile_, kLocation);
@@ -224,23 +238,46 @@ class PprofWriter {
 
   Gzip gzip_;
   bool names_processes_;
+  uint64_t period_ = 1;
   std::vector<uint64_t> range_starts_{0};  // By mapping.
   std::set<uint64_t> used_ranges_;
   std::string bytes_;
   pbf_writer profile_{bytes_};
   absl::flat_hash_map<std::string, int64_t> strings_;
-  absl::flat_hash_map<const CodeModule*, uint64_t> mappings_;
+  absl::flat_hash_map<std::string, uint64_t> mappings_;
   absl::flat_hash_map<std::array<int64_t, 3>, uint64_t> functions_;
-  absl::flat_hash_map<const Frame*, uint64_t> locations_;
+  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, uint64_t> locations_;
+  absl::flat_hash_map<const Frame*, uint64_t> locations_of_frames_;
   Stack stack_;
 };
 
 }  // namespace
 
-void write_pprof(const std::vector<WeightedStack>& stacks, const Profile& newest, Output& out,
-                 const std::optional<LivePprof>& live) {
-  PprofWriter writer(newest, out, live);
+void write_pprof(const std::vector<WeightedStack>& stacks, const Profile& newest, Output& out) {
+  PprofWriter writer(out, "inuse_space", /*names_processes=*/false);
+  if (!newest.processes().empty()) {
+    const ledger::Process& first = newest.ledger().processes.front();
+    writer.set_time(first.start_unix_us, first.moments.empty() ? 0 : first.moments.back().time_us);
+  }
+  writer.start(newest);
   for (const WeightedStack& stack : stacks) writer.add(stack);
+  writer.finish();
+}
+
+void write_live_pprof(const std::function<void(const TakeProfile&)>& produce,
+                      std::string_view default_type, Output& out) {
+  PprofWriter writer(out, default_type, /*names_processes=*/true);
+  writer.set_time(
+      std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1), 0);
+  produce([&](const Profile& profile) {
+    writer.start(profile);
+    for (const ProcessProfile& process : profile.processes()) {
+      for (const Site& site : process.sites) {
+        if (site.heap != Heap::kMalloc) continue;
+        writer.add({&profile, &process, &site, site.allocated, site.outstanding, {}});
+      }
+    }
+  });
   writer.finish();
 }
 

@@ -1,7 +1,7 @@
 // A report or a diff as a list of stacks with numbers, which is what flame graphs are made of.
 #pragma once
 
-#include <optional>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -32,14 +32,13 @@ std::vector<WeightedStack> weighted_stacks(const DiffReport& report);
 // outstanding bytes. A diff has the old and the new bytes.
 void write_folded(const std::vector<WeightedStack>& stacks, bool is_diff, Output& out);
 
-// For a scraper, which subtracts one profile from the next: samples also name their process.
-struct LivePprof {
-  uint64_t unix_us = 0;
-  std::string_view default_type;
-};
-
 // A gzipped profile.proto. A diff's samples are the new run's amounts less the old one's.
-void write_pprof(const std::vector<WeightedStack>& stacks, const Profile& newest, Output& out,
-                 const std::optional<LivePprof>& live = {});
+void write_pprof(const std::vector<WeightedStack>& stacks, const Profile& newest, Output& out);
+
+// The same for a scraper, which subtracts one profile from the next, so samples also name their
+// process. `produce` passes on one profile after another, and only one need exist at a time.
+using TakeProfile = std::function<void(const Profile&)>;
+void write_live_pprof(const std::function<void(const TakeProfile&)>& produce,
+                      std::string_view default_type, Output& out);
 
 }  // namespace heapledger::analysis

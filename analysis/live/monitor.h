@@ -19,7 +19,7 @@ struct Monitor {
   NameCache names;
   Attributor attributor{names};
   Metrics metrics;
-  std::timed_mutex one_report;  // A report copies every process that it is about.
+  std::timed_mutex one_report;  // The HTML report copies every process that it is about.
 };
 
 }  // namespace heapledger::analysis

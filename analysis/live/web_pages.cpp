@@ -1,5 +1,7 @@
 #include "analysis/live/web_pages.h"
 
+#include <malloc.h>
+
 #include <numeric>
 
 #include "analysis/base/text.h"
@@ -37,49 +39,65 @@ ledger::Process without_history(daemon::WatchedProcess& process) {
   });
 }
 
+ledger::Ledger ledger_of(daemon::WatchedProcess& process, ledger::Process copy) {
+  ledger::Ledger ledger;
+  ledger.processes.emplace_back(std::move(copy)).pid = process.shown_pid();
+  return ledger;
+}
+
+HttpResponse live_pprof(const daemon::Processes& processes, std::string_view default_type,
+                        NameCache& names) {
+  const auto produce = [&](const TakeProfile& take) {
+    for (const auto& process : processes) {
+      const ledger::Ledger one = ledger_of(*process, without_history(*process));
+      const ProfileOptions options;
+      take(Profile(one, names.names_for(*process, one), names.rules(), options));
+    }
+  };
+  Output out;
+  write_live_pprof(produce, default_type, out);
+  return {200, out.text(), "application/octet-stream"};
+}
+
+HttpResponse live_html(daemon::Processes processes, std::optional<uid_t> user, NameCache& names) {
+  ledger::Ledger all;
+  // Unlike a profile, it shows command lines and damaged bytes.
+  server::Client asker;
+  asker.uid = user;
+  const auto is_hidden = [&](const auto& process) { return !asker.may_control(process->client()); };
+  if (user && std::erase_if(processes, is_hidden) != 0) {
+    all.warnings.emplace_back("Other users' processes are left out; root, or a token, sees them.");
+  }
+  for (const auto& process : processes) {
+    ledger::Ledger one = ledger_of(*process, process->snapshot());
+    store_names(names.names_for(*process, one), one);
+    all.processes.push_back(std::move(one.processes.front()));
+    all.attachments.push_back(std::move(one.attachments.front()));
+  }
+  const ProfileOptions options;
+  const Profile profile(all, load_names(all), names.rules(), options);
+  const View view;
+  Output out;
+  write_html(Report(profile, view, {}), out);
+  return {200, out.text(), "text/html; charset=utf-8"};
+}
+
 // `default_type` is that of a pprof profile, or empty for the HTML report.
 HttpResponse live_report(Monitor& monitor, const HttpRequest& request,
                          std::string_view default_type) {
-  const bool is_html = default_type.empty();
-  if (!is_html && request.query.contains("seconds")) {
+  if (!default_type.empty() && request.query.contains("seconds")) {
     return {400, "Profiles are cumulative; fetch two, and give pprof the first as -base.\n"};
   }
   const std::unique_lock turn(monitor.one_report,
                               std::chrono::system_clock::now() + std::chrono::seconds(20));
   if (!turn) return {503, "Other reports are being made.\n"};
-  daemon::Processes processes = chosen_by(monitor, request);
+  const daemon::Processes processes = chosen_by(monitor, request);
   if (processes.empty() && request.query.contains("pid"))
     return {404, "No such process is connected.\n"};
-
-  ledger::Ledger all;
-  // Unlike a profile, it shows command lines and damaged bytes.
-  server::Client asker;
-  asker.uid = request.user;
-  const auto is_hidden = [&](const auto& process) { return !asker.may_control(process->client()); };
-  if (is_html && asker.uid && std::erase_if(processes, is_hidden) != 0) {
-    all.warnings.emplace_back("Other users' processes are left out; root, or a token, sees them.");
-  }
-  for (const auto& process : processes) {
-    ledger::Ledger one;
-    one.processes.push_back(is_html ? process->snapshot() : without_history(*process));
-    one.processes.front().pid = process->shown_pid();
-    store_names(monitor.names.names_for(*process, one), one);
-    all.processes.push_back(std::move(one.processes.front()));
-    all.attachments.push_back(std::move(one.attachments.front()));
-  }
-  const ProfileOptions options;
-  const Profile profile(all, load_names(all), monitor.names.rules(), options);
-  const View view;
-  const Report report(profile, view, {});
-  Output out;
-  if (is_html) {
-    write_html(report, out);
-    return {200, out.text(), "text/html; charset=utf-8"};
-  }
-  const uint64_t now =
-      std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
-  write_pprof(weighted_stacks(report), profile, out, LivePprof{now, default_type});
-  return {200, out.text(), "application/octet-stream"};
+  HttpResponse response = default_type.empty() ? live_html(processes, request.user, monitor.names)
+                                               : live_pprof(processes, default_type, monitor.names);
+  malloc_trim(0);  // The copies may have been as large as all the tables.
+  return response;
 }
 
 }  // namespace
