@@ -1,6 +1,7 @@
 #include "interposer/faults/examination.h"
 
 #include <array>
+#include <cstring>
 
 #include "interposer/heap/records.h"
 #include "interposer/heap/sites.h"
@@ -24,7 +25,9 @@ std::optional<Block> identify_by_rear(uintptr_t user, size_t limit, uint8_t flip
   for (size_t start = 0; start < room; start += window.size() - 7) {
     const size_t got =
         safe_copy(window.data(), user + start, std::min(window.size(), room - start));
-    for (size_t at = 0; at + 8 <= got; ++at) {
+    // A runaway fill may be many megabytes long, and a crashing thread waits only so long for us.
+    const bool is_fill = got > 8 && std::memcmp(window.data(), &window[1], got - 1) == 0;
+    for (size_t at = 0; !is_fill && at + 8 <= got; ++at) {
       const uint64_t canary = block::load(address_of(&window[at])) ^ flipped;
       const auto tag = block::tag_in_seal(canary, user, start + at);
       if (tag && tag->site() != 0 && tag->site() <= sites::last()) {
