@@ -1,5 +1,6 @@
 #include "analysis/doctor/program.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -29,6 +30,12 @@ struct Part {
   [[nodiscard]] bool exports(std::string_view function) const { return has(function, SHT_DYNSYM); }
   [[nodiscard]] bool defines(std::string_view function) const {
     return exports(function) || has(function, SHT_SYMTAB);
+  }
+  [[nodiscard]] bool imports(std::string_view function) const {
+    const analysis::SymbolTable table = binary.code->symbols(SHT_DYNSYM);
+    return std::ranges::any_of(table.entries(), [&](const Elf64_Sym& entry) {
+      return entry.st_shndx == SHN_UNDEF && table.read(entry).name == function;
+    });
   }
 
  private:
@@ -129,6 +136,19 @@ void check_other_heaps(const Parts& parts, Checks& checks) {
   }
 }
 
+void check_locked_memory(const Parts& parts, Checks& checks) {
+  rlimit limit{};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  const auto caller =
+      std::ranges::find_if(parts, [](const Part& part) { return part.imports("mlockall"); });
+  if (caller == parts.end() || limit.rlim_cur == RLIM_INFINITY) return;
+  checks.push_back(
+      {Grade::kWarning, cat(caller->name, " may call mlockall, and locked memory is limited to ",
+                            analysis::format_bytes(limit.rlim_cur),
+                            " (ulimit -l). Except for root, the "
+                            "call will fail, because heapledger's address space counts too.")});
+}
+
 void check_names(const Parts& parts, Checks& checks) {
   std::vector<std::string> with_lines;
   std::vector<std::string> without_lines;
@@ -193,6 +213,7 @@ Checks check_program(const std::string& path, const analysis::SearchPath& search
   for (const std::string& library : libraries.found) add_part(library, search, parts);
   check_allocator(parts, checks);
   check_other_heaps(parts, checks);
+  check_locked_memory(parts, checks);
   check_names(parts, checks);
   return checks;
 }

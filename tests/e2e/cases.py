@@ -33,6 +33,7 @@ def compilers_in(folder, c_compiler, cxx_compiler, flags):
 class System:
     """Where a case is built and run. This one is the system at hand."""
     machine = platform.machine()
+    is_root = os.geteuid() == 0
 
     def __init__(self, heapledger, build_env=None):
         self.heapledger = heapledger
@@ -62,6 +63,8 @@ def check_case(name, system, config):
     for path in case.get("needs", []):
         if not os.path.exists(path):
             pytest.skip(f"needs {path}")
+    if "fails_without_root" in case and not system.is_root:
+        pytest.xfail(case["fails_without_root"])
     heapledger = system.heapledger
     built = shutil.copytree(MANIFESTS[name].parent, heapledger.folder / "built")
     for line in case.get("build", []):
