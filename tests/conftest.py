@@ -33,8 +33,14 @@ def pytest_configure(config):
     os.environ.pop("DEBUGINFOD_URLS", None)
 
 
+def pytest_collection_modifyitems(config, items):
+    # Hundreds of skips would hide the few that matter.
+    if not config.getoption("old_glibc"):
+        items[:] = [item for item in items if not item.get_closest_marker("old_glibc")]
+
+
 def pytest_runtest_setup(item):
-    for tier in ("old_glibc", "real_software", "valgrind"):
+    for tier in ("real_software", "valgrind"):
         if item.get_closest_marker(tier) and not item.config.getoption(tier):
             pytest.skip(f"runs with scripts/test --{tier.replace('_', '-')}")
 

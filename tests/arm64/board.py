@@ -25,6 +25,8 @@ PROGRAMS = ("bin/dash", "bin/true", "bin/echo")
 LIBRARIES = ("libm.so.6", "libstdc++.so.6", "libmimalloc.so.2", "libunwind-aarch64.so.8",
              "libjemalloc.so.2", "libtcmalloc_minimal.so.4")
 DRIVERS = ("virtio_ring", "virtio", "virtio_mmio", "virtio_blk")
+# More than the host has would spin waiting for one another.
+PROCESSORS = min(2, len(os.sched_getaffinity(0)))
 DISK_BYTES = 1 << 30
 TIME_LIMIT_S = int(os.environ.get("ARM64_TIME_LIMIT_S", 600))
 
@@ -36,7 +38,8 @@ $b mount -t proc proc /proc
 $b stty -echo
 for driver in {" ".join(DRIVERS)}; do [ ! -e /$driver.ko ] || $b insmod /$driver.ko; done
 while echo READY && read -r records folder; do
-  $b mkdir -p "$folder" && cd "$folder" && $b dd if=/dev/vda bs=10240 count=$records status=none | $b tar x
+  $b mkdir -p "$folder" && cd "$folder"
+  $b dd if=/dev/vda bs=10240 count=$records status=none | $b tar x
   PATH=/usr/bin:/bin $b setsid /bin/sh -c '/bin/sh .script' </dev/null >.out 2>.err
   echo $? >.status
   $b tar cf /dev/vda . && cd / && $b rm -rf "$folder"
@@ -97,7 +100,8 @@ class Board:
         self.machine = subprocess.Popen(
             ["setpriv", "--pdeathsig", "KILL",
              "qemu-system-aarch64", "-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off,sme=off",
-             "-smp", "2", "-m", "4G", "-nodefaults", "-display", "none", "-serial", "stdio",
+             "-smp", str(PROCESSORS), "-m", "4G", "-nodefaults", "-display", "none",
+             "-serial", "stdio",
              "-no-reboot", "-kernel", self.kernel / "Image", "-initrd", self.initramfs,
              "-append", "console=ttyAMA0 quiet panic=-1 mitigations=off cryptomgr.notests",
              "-drive", f"file={self.disk},format=raw,if=none,id=disk,cache=unsafe",

@@ -6,13 +6,13 @@ import pytest
 from board import BUILD, SYSROOT, Board
 from cases import compilers_in
 
+collect_ignore_glob = [] if "ARM64_KERNEL" in os.environ else ["*"]
+
 OWN_FILES = ("lib/libheapledger.so", "bin/heapledger", "tests/libunwinder_oracle.so")
 
 
 @pytest.fixture(scope="session")
 def board(tmp_path_factory):
-    if "ARM64_KERNEL" not in os.environ:
-        pytest.skip("runs with scripts/arm64 quick or test")
     machine = Board(tmp_path_factory.mktemp("board"), os.environ["ARM64_KERNEL"],
                     [BUILD / name for name in OWN_FILES])
     yield machine

@@ -7,11 +7,12 @@
 
 constexpr int kWorkers = 4;
 
-struct Pool {
+struct alignas(16) Pool {
   std::mutex mutex;
   std::condition_variable changed;
   int idle = 0;
   bool stopping = false;
+  char padding[8];  // To 112 bytes, whatever the size of a mutex.
 };
 
 struct Handle {
