@@ -22,7 +22,9 @@ def nanoseconds(result: Run) -> dict[str, float]:
 
 
 def time(settings: Settings) -> None:
-    program = Command([PROGRAM, "--benchmark_format=json", "--benchmark_min_time=0.2"])
+    # heaptrack blocks at first, until its second process has started.
+    program = Command([PROGRAM, "--benchmark_format=json", "--benchmark_min_time=0.2",
+                       "--benchmark_min_warmup_time=0.2"])
     with Collector(settings.scratch) as collector:
         runs = interleave({"native": program}
                           | {mode: collector.records(program, mode) for mode in MODES}

@@ -65,6 +65,7 @@ HEAPLEDGER_EXPORT int malloc_trim(size_t pad) noexcept {
   bool released = false;
   if (gate) {
     tracking::empty_quarantine(gate.thread());
+    gate.thread().spare_blocks.give_all_back();
     released = gate.thread().heap.trim();
   }
   return program_allocator::call(HEAPLEDGER_NEXT(malloc_trim).get(), pad) != 0 || released ? 1 : 0;

@@ -38,29 +38,21 @@ class SiteCounters {
   using Page = std::array<Counter, kSitesPerPage>;
 
   // Returns how many blocks this thread has allocated there; 0 if memory has run out.
-  uint64_t add(uint32_t site, wire::Amount amount) {
-    Slot* slot = slot_for(site);
-    if (slot == nullptr) [[unlikely]] {
-      return 0;
-    }
-    Counter& counter = (*slot->page.load(std::memory_order_relaxed))[site % kSitesPerPage];
-    counter.allocated_bytes.add(amount.bytes);
-    const uint64_t blocks = counter.allocated_blocks.add(amount.blocks);
-    slot->changed.store(true, std::memory_order_release);
+  [[gnu::always_inline]] uint64_t add(uint32_t site, wire::Amount amount) {
+    uint64_t blocks = 0;
+    update(site, [&](Counter& counter) {
+      counter.allocated_bytes.add(amount.bytes);
+      blocks = counter.allocated_blocks.add(amount.blocks);
+    });
     return blocks;
   }
 
   // False for a block that is not counted: one inherited through fork, or of no known site.
-  bool remove(uint32_t site, wire::Amount amount) {
-    Slot* slot = slot_for(site);
-    if (slot == nullptr) [[unlikely]] {
-      return false;
-    }
-    Counter& counter = (*slot->page.load(std::memory_order_relaxed))[site % kSitesPerPage];
-    counter.freed_bytes.add(amount.bytes);
-    counter.freed_blocks.add(amount.blocks);
-    slot->changed.store(true, std::memory_order_release);
-    return true;
+  [[gnu::always_inline]] bool remove(uint32_t site, wire::Amount amount) {
+    return update(site, [&](Counter& counter) {
+      counter.freed_bytes.add(amount.bytes);
+      counter.freed_blocks.add(amount.blocks);
+    });
   }
 
   // For the reporter.
@@ -75,15 +67,22 @@ class SiteCounters {
     std::atomic<bool> changed;
   };
 
-  Slot* slot_for(uint32_t site) {
+  [[gnu::always_inline]] bool update(uint32_t site, auto change) {
     const uint32_t index = site / kSitesPerPage;
+    Slot* slot = nullptr;
+    Page* page = nullptr;
     if (index < slot_count_.load(std::memory_order_relaxed)) [[likely]] {
-      Slot* slot = slots_.load(std::memory_order_relaxed) + index;
-      if (slot->page.load(std::memory_order_relaxed) != nullptr) [[likely]] {
-        return slot;
-      }
+      slot = slots_.load(std::memory_order_relaxed) + index;
+      page = slot->page.load(std::memory_order_relaxed);
     }
-    return add_page(site);
+    if (page == nullptr) [[unlikely]] {
+      slot = add_page(site);
+      if (slot == nullptr) return false;
+      page = slot->page.load(std::memory_order_relaxed);
+    }
+    change((*page)[site % kSitesPerPage]);
+    slot->changed.store(true, std::memory_order_release);
+    return true;
   }
 
   Slot* add_page(uint32_t site);

@@ -62,6 +62,7 @@ void on_thread_end(void* /*unused*/) {
     return;
   }
   thread->level.publish();
+  thread->spare_blocks.give_all_back();
   thread->heap.close();
   thread->is_ending = true;
   thread->is_busy = false;

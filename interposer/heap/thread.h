@@ -9,6 +9,7 @@
 #include "interposer/heap/level.h"
 #include "interposer/heap/mimalloc.h"
 #include "interposer/heap/quarantine.h"
+#include "interposer/heap/spare_blocks.h"
 #include "interposer/stack/known_stacks.h"
 #include "interposer/stack/unwinder.h"
 
@@ -28,6 +29,7 @@ struct Thread {
   Level level;
   Quarantine quarantine;
   KnownStacks known_stacks;
+  SpareBlocks spare_blocks;
   Unwinder unwinder;
   SiteCounters spreads;  // Of sampled blocks (heap/sampling.h), in place of their bytes.
 

@@ -63,10 +63,10 @@ void KnownStacks::store(const arch::Frame& innermost, uint8_t kind, uint64_t ans
   Fork fork = root(innermost, kind);
   size_t checks_made = 0;
   while (const Check* first = run_after(fork)) {
-    const Check* failed = first_failing(first, fork.value);
+    const Check* failed = first_failing(first);
     if (failed->slot == &kEnd) return;
     checks_made += static_cast<size_t>(failed - first) + 1;
-    fork.place = address_of(failed);
+    fork = {address_of(failed), *failed->slot};
   }
   Record* run = records_ + last_record_ + 1;
   Record* last = write_checks(innermost, max_frames, checks_made, run + 1);

@@ -23,11 +23,11 @@ class KnownStacks {
     frame_pointer_ = innermost.fp;
     Fork fork = root(innermost, kind);
     while (const Check* check = run_after(fork)) {
-      check = first_failing(check, fork.value);
+      check = first_failing(check);
       if (check->slot == &kEnd) [[likely]] {
         return check->value;
       }
-      fork.place = address_of(check);
+      fork = {address_of(check), *check->slot};
     }
     return 0;
   }
@@ -85,12 +85,13 @@ class KnownStacks {
     return nullptr;
   }
 
-  [[gnu::always_inline]] static const Check* first_failing(const Check* check, uintptr_t& found) {
+  [[gnu::always_inline]] static const Check* first_failing(const Check* check) {
     for (;; check += 4) {
 #pragma GCC unroll 4
       for (int i = 0; i < 4; ++i) {
         if (*check[i].slot != check[i].value) [[unlikely]] {
-          found = *check[i].slot;
+          // Without this the compiler keeps what it has loaded, at an instruction for each check.
+          asm("" ::: "memory");
           return check + i;
         }
       }

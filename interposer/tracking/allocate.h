@@ -45,16 +45,23 @@ void* finish_allocation(Thread& thread, SiteHandle site, const Request& request,
       request.alignment > block::kAlignment) [[unlikely]] {
     return allocate_at(thread, site, Request(request));
   }
-  const uintptr_t raw = address_of(
-      mimalloc::functions.heap_malloc(heap, block::kHeaderBytes + block::padded(request.size)));
-  const uintptr_t user = raw + block::kHeaderBytes;
-  shadow::Cell* cell = shadow::cell(user);
-  if (cell == nullptr || !mimalloc::has_sane_link(raw)) [[unlikely]] {
-    return finish_allocation(thread, site, Request(request), raw);
+  uintptr_t user = 0;
+  shadow::Cell* cell = nullptr;
+  if (const SpareBlocks::Spare* spare = thread.spare_blocks.take(request.size)) {
+    user = spare->user;
+    cell = spare->cell;
+  } else {
+    const uintptr_t raw = address_of(
+        mimalloc::functions.heap_malloc(heap, block::kHeaderBytes + block::padded(request.size)));
+    user = raw + block::kHeaderBytes;
+    cell = shadow::cell(user);
+    if (cell == nullptr || !mimalloc::has_sane_link(raw)) [[unlikely]] {
+      return finish_allocation(thread, site, Request(request), raw);
+    }
+    mimalloc::prefetch_next(raw);
   }
-  mimalloc::prefetch_next(raw);
   const Tag tag(site.number(), family_of(request.entry), Source::kMimalloc, false);
-  block::write({user, request.size, tag, raw});
+  block::write({user, request.size, tag, user - block::kHeaderBytes});
   if (request.zeroed) std::memset(pointer_to(user), 0, request.size);
   shadow::set(*cell, shadow::State::kLive, user);
   count_allocation(thread, tag, request.size);

@@ -47,7 +47,7 @@ bool canaries_are_intact(const std::optional<Block>& block) {
   const Block block = block::claimed_by(user, header);
   if (is_ordinary(block, header) && poison::is_intact(user, entry.poisoned_bytes, user) &&
       shadow::holds(cell, State::kQuarantined, user)) [[likely]] {
-    recycle(block, cell);
+    recycle(thread, block, cell);
   } else {
     evict_carefully(Quarantine::Entry(entry));
   }
@@ -99,7 +99,7 @@ void quarantine_ordinary(Thread& thread, uintptr_t user, size_t size, shadow::Ce
                          const arch::Frame& caller) {
   if (!hold(thread, user, size, block::kHeaderBytes, cell, sites::stack_at(thread, caller)))
       [[unlikely]] {
-    recycle({user, size, {}, user - block::kHeaderBytes}, cell);
+    recycle(thread, {user, size, {}, user - block::kHeaderBytes}, cell);
   }
 }
 

@@ -43,10 +43,12 @@ inline bool quarantines() {
 }
 
 // For an ordinary block.
-[[gnu::always_inline]] inline void recycle(const Block& block, shadow::Cell& cell) {
+[[gnu::always_inline]] inline void recycle(Thread& thread, const Block& block, shadow::Cell& cell) {
   shadow::set(cell, shadow::State::kReleased, block.user);
   block::mark_released(block);
-  mimalloc::functions.free(pointer_to(block.raw));
+  if (!thread.spare_blocks.keep(block.size, block.user, cell)) {
+    mimalloc::functions.free(pointer_to(block.raw));
+  }
 }
 
 // What a pointer that the program hands back turns out to be. Whatever was wrong has been reported.
@@ -88,7 +90,7 @@ bool release_slowly(Thread& thread, uintptr_t pointer, Release how, const arch::
   if (quarantines()) {
     quarantine_ordinary(thread, pointer, block.size, *cell, caller);
   } else {
-    recycle(block, *cell);
+    recycle(thread, block, *cell);
   }
   return true;
 }
