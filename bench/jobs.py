@@ -60,8 +60,8 @@ def tensorflow(settings: Settings) -> None:
             "native": program,
             "track, until the program ends": collector.records(program, "track"),
             "heapledger run": program.under(HEAPLEDGER, "run", "-o", ledger, "--"),
-            "heaptrack and heaptrack_print": program.under("sh", "-c", record_and_print,
-                                                           settings.scratch / "peer"),
+            "heaptrack and heaptrack_print": program.under_peer("sh", "-c", record_and_print,
+                                                                settings.scratch / "peer"),
         }, settings.rounds, collector.wait_until_idle)
     require(all(result.status == 0 and runs["native"][0].output in result.output
                 for results in runs.values() for result in results), "TensorFlow did not run")

@@ -1,9 +1,11 @@
 """Runs commands side by side and compares their times."""
 import os
 import shutil
+import signal
 import statistics
 import subprocess
 import tempfile
+import threading
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[1]
 HEAPLEDGER = ROOT / "build/bin/heapledger"
 LIBRARY = ROOT / "build/lib/libheapledger.so"
 RUNTIMES = Path(os.environ.get("RUNTIMES", Path.home() / ".cache/heapledger-runtimes"))
+LONGEST_RUN_S = 600
 
 
 @dataclass
@@ -24,6 +27,12 @@ class Command:
     def under(self, *prefix: object, **env: object) -> "Command":
         return Command([*map(str, prefix), *self.words],
                        self.env | {name: str(value) for name, value in env.items()}, self.folder)
+
+    def under_peer(self, *prefix: object, preload: str = "", **env: object) -> "Command":
+        """A peer would bring in Debian's libstdc++, which is too old for conda-forge's runtimes."""
+        runtime = RUNTIMES / Path(self.words[0]).name / "lib/libstdc++.so.6"
+        return self.under(*prefix, LD_PRELOAD=f"{preload} {runtime if runtime.exists() else ''}",
+                          **env)
 
     def is_installed(self) -> bool:
         return shutil.which(self.words[0]) is not None
@@ -50,9 +59,14 @@ def run(command: Command) -> Run:
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         start = time.perf_counter()
         child = subprocess.Popen(command.words, cwd=command.folder, env=os.environ | command.env,
-                                 stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.DEVNULL)
+                                 stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.DEVNULL,
+                                 process_group=0)
+        limit = threading.Timer(LONGEST_RUN_S, os.killpg, (child.pid, signal.SIGKILL))
+        limit.daemon = True
+        limit.start()
         _, status, usage = os.wait4(child.pid, 0)
         seconds = time.perf_counter() - start
+        limit.cancel()
         child.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0)
         return Run(seconds, usage.ru_maxrss * 1024, child.returncode, output.read())

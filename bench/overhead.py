@@ -29,14 +29,14 @@ def chosen(settings: Settings) -> Iterator[tuple[str, Command]]:
 
 def peers(workload: Command, settings: Settings) -> dict[str, Command]:
     def sanitized(options: str) -> Command:
-        return workload.under(LD_PRELOAD="liblsan.so.0",
-                              LSAN_OPTIONS=f"exitcode=0:symbolize=0:{options}")
+        return workload.under_peer(preload="liblsan.so.0",
+                                   LSAN_OPTIONS=f"exitcode=0:symbolize=0:{options}")
 
     known = {
-        "heaptrack": workload.under("heaptrack", "-o", settings.scratch / "heaptrack"),
+        "heaptrack": workload.under_peer("heaptrack", "-o", settings.scratch / "heaptrack"),
         "lsan": sanitized(""),
         "lsan-whole": sanitized("fast_unwind_on_malloc=0:malloc_context_size=128"),
-        "jemalloc": workload.under(LD_PRELOAD="libjemalloc.so.2", MALLOC_CONF="prof:true"),
+        "jemalloc": workload.under_peer(preload="libjemalloc.so.2", MALLOC_CONF="prof:true"),
         "valgrind": workload.under("valgrind", "--num-callers=128"),
     }
     return {name: known[name] for name in settings.peers}
