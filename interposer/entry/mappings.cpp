@@ -1,5 +1,6 @@
 // The mmap heap: anonymous memory that the program maps itself.
 #include "interposer/heap/mappings.h"
+#include "interposer/heap/mimalloc.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -56,6 +57,8 @@ void* map(void* hint, size_t bytes, int protection, int flags, int descriptor, o
 
 // A search costs up to the distance to the next block below, so it is kept short.
 bool may_be_in_block(uintptr_t address) {
+  const auto mapping = mappings::at(address);
+  if (mapping && mapping->owner == mappings::Owner::kProgram) return false;
   constexpr uintptr_t kLargestSearch = uintptr_t{1} << 30;
   const uintptr_t user = shadow::last_in({address - std::min(address, kLargestSearch), address + 1},
                                          shadow::Among::kLive);
@@ -123,9 +126,10 @@ HEAPLEDGER_EXPORT void* sbrk(intptr_t change) noexcept {
 
 HEAPLEDGER_EXPORT int mprotect(void* start, size_t bytes, int protection) noexcept {
   if ((protection & PROT_WRITE) == 0 && !tracking::blocks_may_be_protected && !Gate::is_shut() &&
-      !tls.in_program_allocator && !mappings::at(address_of(start)) &&
-      may_be_in_block(address_of(start))) {
+      !tls.in_program_allocator && may_be_in_block(address_of(start))) {
     tracking::blocks_may_be_protected = true;
+    // When mimalloc takes pages back into use, it opens those around them too.
+    mimalloc::stop_allocating();
   }
   return HEAPLEDGER_NEXT(mprotect)(start, bytes, protection);
 }

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "check.h"
 
@@ -26,6 +27,10 @@ int main(void) {
   for (int i = 0; i < 50; i++) {
     mprotect(page, kPage, PROT_NONE);
     churn(200);
+    /* An allocator that gives pages back after a while must not reopen ours along with them. */
+    if (i < 8) usleep(40000);
+    free(sink = malloc(20000 + 70000 * (i % 4)));
+    sink = NULL;
     ((volatile char*)page)[5] = i;
   }
   check(faults == 50 && page[5] == 49, "write barrier");
