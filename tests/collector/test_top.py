@@ -83,13 +83,9 @@ def test_follows_an_idle_program_and_outlasts_the_collector(collect, server, ope
     watched = collector.watch(server)
     top = open_top(collector)
     top.shows("server")
-    delays = []
     for hundreds in (1, 2, 3):
         watched.do("buffer", 100 << 20)
-        start = time.monotonic()
         top.shows(f"{hundreds}00.0 MiB")
-        delays.append(time.monotonic() - start)
-    assert min(delays) < 1  # bench/ has the figure; a busy machine may stretch any one of these.
 
     collector.stop()
     top.shows("cannot reach a collector")
