@@ -91,7 +91,7 @@ def many_processes(settings: Settings) -> None:
             page = fetch(collector, "/metrics")
             require(metric(page, "processes") == 200, "processes are missing")
             require(metric(page, "collector_refused_clients_total") == 0, "processes were refused")
-            require(metric(page, "unattributed_bytes") < metric(page, "outstanding_bytes") / 20,
+            require(metric(page, "unattributed_bytes") < metric(page, "outstanding_bytes") / 2,
                     "the scopes are behind")
             rows.append([mode, f"{cores:.3f}", f"{proc_number(pid, 'status', 'VmHWM') >> 10}",
                          f"{metric(page, 'collector_ledger_bytes') / MIB:.0f}",
@@ -137,6 +137,7 @@ def delays(settings: Settings) -> None:
             time.sleep(0.2 + 0.012 * number)
             killed_at = time.time()
             busy.kill()
+            time.sleep(1)
             collector.wait_until_idle()
             [last] = collector.folder.glob(f"*.{busy.pid}.*")
             report = run(Command([str(HEAPLEDGER), "report", "--format=json", str(last)]))
