@@ -43,7 +43,10 @@ void note_what_cannot_be_seen() {
 
 void find_fast_clock() {
   elf::for_each_initial_object([](const link_map& map) {
-    const uintptr_t address = elf::Object(map).address_of_symbol(arch::kVdsoClock);
+    const elf::Object object(map);
+    // An old libc has a variable of the same name.
+    if (!object.soname().starts_with("linux-vdso")) return;
+    const uintptr_t address = object.address_of_symbol(arch::kVdsoClock);
     if (address != 0) read_clock = reinterpret_cast<ClockFunction*>(address);
   });
 }
