@@ -26,10 +26,10 @@ def time(settings: Settings) -> None:
     program = Command([PROGRAM, "--benchmark_format=json", "--benchmark_min_time=0.2",
                        "--benchmark_min_warmup_time=0.2"])
     with Collector(settings.scratch) as collector:
-        runs = interleave({"native": program}
-                          | {mode: collector.records(program, mode) for mode in MODES}
-                          | {"heaptrack": program.under("heaptrack", "-o", settings.scratch / "peer")},
-                          settings.rounds, collector.wait_until_idle)
+        ours = {mode: collector.records(program, mode) for mode in MODES}
+        peer = program.under("heaptrack", "-o", settings.scratch / "peer")
+        runs = interleave({"native": program, **ours, "heaptrack": peer}, settings.rounds,
+                          collector.wait_until_idle)
     times = {variant: [nanoseconds(result) for result in results]
              for variant, results in runs.items()}
 
@@ -51,7 +51,7 @@ def instructions(settings: Settings) -> None:
     pairs = 1_000_000
     with Collector(settings.scratch) as collector:
         def per_pair(mode: str) -> float:
-            short, long = (Command([PROGRAM, "--pairs", str(count)]) for count in (pairs, 2 * pairs))
+            short, long = (Command([PROGRAM, "--pairs", str(n)]) for n in (pairs, 2 * pairs))
             if mode != "native":
                 short, long = (collector.records(loop, mode).under(HEAPLEDGER_SAMPLE_BYTES="1G")
                                for loop in (short, long))
@@ -60,4 +60,4 @@ def instructions(settings: Settings) -> None:
 
         counts = {mode: per_pair(mode) for mode in ("native", *MODES)}
     print_table(["Instructions", "native", "sample, unsampled", *MODES[1:]],
-                [["malloc and free, 32 frames deep", *(f"{count:.0f}" for count in counts.values())]])
+                [["malloc and free, 32 frames deep", *(f"{n:.0f}" for n in counts.values())]])

@@ -66,7 +66,7 @@ def tensorflow(settings: Settings) -> None:
     require(all(result.status == 0 and runs["native"][0].output in result.output
                 for results in runs.values() for result in results), "TensorFlow did not run")
     peer = runs["heaptrack and heaptrack_print"]
-    print_table(["TensorFlow", "Time, s", "Over native", "Over heaptrack", "Largest process, MiB"], [
+    print_table(["TensorFlow", "Time, s", "Over native", "Over heaptrack", "Most memory, MiB"], [
         [name, with_spread([result.seconds for result in results]),
          with_spread(ratios(results, runs["native"])), with_spread(ratios(results, peer)),
          str(max(result.peak_bytes for result in results) >> 20)]

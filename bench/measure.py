@@ -102,7 +102,8 @@ class Collector:
     def wait_until_idle(self) -> None:
         """It names a process's functions after the process has ended."""
         def ticks() -> list[str]:
-            return Path(f"/proc/{self.daemon.pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+            status = Path(f"/proc/{self.daemon.pid}/stat").read_text()
+            return status.rpartition(")")[2].split()[11:15]
 
         before = None
         while before != (before := ticks()):

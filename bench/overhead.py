@@ -52,7 +52,8 @@ class Table:
 
     def add(self, labels: list[str], columns: dict[str, list[float]], digits: int = 2) -> None:
         for column, values in columns.items():
-            self.medians.setdefault(column, []).extend([statistics.median(values)] if values else [])
+            medians = self.medians.setdefault(column, [])
+            medians.extend([statistics.median(values)] if values else [])
         self.rows.append([*labels, *(with_spread(values, digits) if values else "fails"
                                      for values in columns.values())])
 

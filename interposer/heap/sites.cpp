@@ -38,7 +38,8 @@ uint64_t flags_for(uint32_t stack, wire::Entry entry) {
   return guard_rules::any_selects_blocks() ? SiteHandle::kMayBeGuarded : 0;
 }
 
-[[gnu::noinline]] uint64_t add_site(Unwinder& unwinder, uint64_t key, wire::Entry entry, uint32_t thread_origin) {
+[[gnu::noinline]] uint64_t add_site(Unwinder& unwinder, uint64_t key, wire::Entry entry,
+                                    uint32_t thread_origin) {
   const Locked locked(incarnation().tables_lock);
   if (!locked) return 0;
   if (const uint64_t known = by_hash.find(key)) return known;
