@@ -121,4 +121,5 @@ def test_floating_point_flags_are_left_alone(heapledger, build):
           return fetestexcept(FE_ALL_EXCEPT) != 0;
         }""", "-lm", "-fno-builtin")
     assert (execute([program]).status, heapledger.run(program, options=[SAMPLE]).status) == (0, 0)
-    assert total(sites_in(heapledger.processes(options=["--all-sites"]), "main"), "allocated")[0] > 0
+    processes = heapledger.processes(options=["--all-sites"])
+    assert total(sites_in(processes, "main"), "allocated")[0] > 0
