@@ -10,7 +10,7 @@ namespace {
 
 size_t footprint_of(const ModuleNames& names) {
   size_t bytes = 0;
-  for (const std::string& text : names.strings) bytes += sizeof text + text.size();
+  for (const std::string& text : names.strings) bytes += sizeof(std::string) + text.size();
   for (const AddressNames& address : names.addresses) {
     bytes += sizeof address + address.calls.size() * sizeof(NamedCall);
   }

@@ -83,14 +83,15 @@ absl::Status LiveTable::refresh(const daemon::Collector& collector,
   command.scope = scope_;
   command.patience_ms = static_cast<uint32_t>(patience.count());
   absl::StatusOr<daemon::Answer> answer = send_command(collector, command);
-  *answer_ = answer.ok() ? *std::move(answer) : daemon::Answer();
+  absl::Status status = answer.status();
+  *answer_ = std::move(answer).value_or(daemon::Answer());
   for (std::span rest = ledger::as_bytes(answer_->body); !rest.empty();) {
     if (wire::decode<TableRow>(rest, rows_.emplace_back())) continue;
     rows_.clear();
     return absl::DataLossError("the collector's table cannot be read; is it another version?");
   }
   add_rates();
-  return answer.status();
+  return status;
 }
 
 void LiveTable::add_rates() {
@@ -135,7 +136,7 @@ std::string LiveTable::heading() const {
 }
 
 std::string LiveTable::line(const LiveRow& row) const {
-  const std::string label = printable(row.label);
+  std::string label = printable(row.label);
   if (row.kind == Kind::kText) return label;
   const std::string findings = row.findings == 0 ? "-" : format_count(row.findings);
   if (row.kind == Kind::kFinding) return columns({"", "", "", "", findings}) + label;

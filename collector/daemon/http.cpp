@@ -43,6 +43,15 @@ absl::StatusOr<HttpService> HttpService::create(std::string token, HttpHandler h
   service.token_ = std::move(token);
   service.handler_ = std::move(handler);
   service.answer_ = reinterpret_cast<decltype(answer_)>(function);
+  // The library fills its static tables on first use, behind guards that ThreadSanitizer cannot
+  // see.
+  std::string unused;
+  service.answer_(
+      "GET /?a=b HTTP/1.1\r\nAccept-Encoding: gzip\r\n\r\n",
+      [](const HttpRequest& /*request*/) {
+        return HttpResponse{200, "ok"};
+      },
+      unused);
   return service;
 }
 

@@ -155,7 +155,8 @@ void Intake::finish(Entry& entry, const absl::Status& why, bool collector_is_sto
   // Names take a while, and how it ended should not wait for them.
   if (entry.room_needed == 0 && (!why.ok() || process.with_state(ending) != told))
     rewrite(*entry.journal, process);
-  folder_.set_size(entry.path, entry.journal->file_bytes());
+  // It counts again once it can be deleted; meanwhile it would only push out others' ledgers.
+  folder_.set_size(entry.path, 0);
   const size_t footprint =
       process.with_state([](const State& state) { return state.decoder.footprint(); });
   finisher_.submit({entry.path, entry.process, footprint});
