@@ -64,8 +64,9 @@ class LedgerOutput {
     // Opening a named pipe waits for its reader.
     const os::ScopedSignalMask signals = interruptible();
     absl::StatusOr<os::ReplacementFile> file = os::ReplacementFile::begin(path_);
-    if (file.ok()) file_.emplace(*std::move(file));
-    return file.status();
+    if (!file.ok()) return file.status();
+    file_.emplace(*std::move(file));
+    return absl::OkStatus();
   }
 
   void start_journal(server::Recording& recording) {
