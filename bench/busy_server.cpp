@@ -24,7 +24,7 @@ struct Worker {
 void route(Worker& worker, size_t path, int depth);
 
 template <size_t kTurn>
-[[gnu::noipa]] void handler(Worker& worker, size_t path, int depth) {
+[[gnu::noinline]] void handler(Worker& worker, size_t path, int depth) {
   route(worker, path, depth);
   asm volatile("");  // Keeps the frame.
 }
