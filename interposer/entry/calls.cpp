@@ -47,8 +47,7 @@ Counting counting_for(const Request& request, const arch::Frame& caller) {
   request.counting = counting_for(request, caller);
   if (request.counting == Counting::kNothing) return nullptr;
   Thread& thread = gate.thread();
-  return tracking::allocate_at(
-      thread, sites::at(thread, caller, request.entry), request);
+  return tracking::allocate_at(thread, sites::at(thread, caller, request.entry), request);
 }
 
 void* allocate_untracked(const Request& request) {

@@ -102,7 +102,12 @@ Result call_original(Argument... argument) {
 
 [[gnu::noinline]] void* try_other_new(size_t size, std::align_val_t alignment, Entry entry,
                                       const arch::Frame& caller) {
-  const size_t valid = calls::valid_alignment(static_cast<size_t>(alignment));
+  const auto asked = static_cast<size_t>(alignment);
+  if (is_standing_in && (asked & (asked - 1)) == 0 && sampling::passes_allocation(size)) {
+    const program_allocator::Functions& next = program_allocator::next();
+    return asked == 0 ? next.malloc(size) : next.memalign(std::max(asked, block::kAlignment), size);
+  }
+  const size_t valid = calls::valid_alignment(asked);
   calls::Request request = {valid == 0 ? SIZE_MAX : size, std::max(valid, block::kAlignment),
                             entry};
   request.is_aligned_new = alignment != std::align_val_t{};
@@ -125,7 +130,10 @@ Result call_original(Argument... argument) {
 }
 
 [[gnu::noinline]] bool try_other_delete(void* pointer, Release how, const arch::Frame& caller) {
-  return try_delete(pointer, how, caller);
+  if (!is_standing_in || !sampling::passes_release(pointer))
+    return try_delete(pointer, how, caller);
+  program_allocator::next().free(pointer);
+  return true;
 }
 
 // The common forms jump to these, so that an unsampled call needs no frame.
