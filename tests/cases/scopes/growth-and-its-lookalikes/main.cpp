@@ -19,9 +19,15 @@ __attribute__((noinline)) void remember_request() { history.emplace_back(200, 'r
 
 __attribute__((noinline)) void note_latency(long value) { latencies.push_back(value); }
 
-__attribute__((noinline)) void* make_cache_entry() { return reply = std::malloc(1000); }
+__attribute__((noinline)) void* make_cache_entry() {
+  reply = std::malloc(1000);
+  return reply;
+}
 
-__attribute__((noinline)) void* make_batch_item() { return reply = std::malloc(500); }
+__attribute__((noinline)) void* make_batch_item() {
+  reply = std::malloc(500);
+  return reply;
+}
 
 __attribute__((noinline)) void start_pool() { pool = std::malloc(1 << 20); }
 
