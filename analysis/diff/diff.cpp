@@ -51,6 +51,22 @@ BySide<std::vector<uint64_t>> pair_programs(const BySide<const Profile*>& profil
   return programs;
 }
 
+bool has_scan(const Profile& profile) {
+  return std::ranges::any_of(profile.ledger().processes, [](const ledger::Process& process) {
+    return process.scan.has_value();
+  });
+}
+
+// Two snapshots of a process that had stopped sampling before the first. Their estimates err alike,
+// except for the sampled blocks that were freed in between.
+bool have_same_samples(const ledger::Ledger& before, const ledger::Ledger& after) {
+  return std::ranges::equal(before.processes, after.processes,
+                            [](const ledger::Process& one, const ledger::Process& other) {
+                              return one.stream == other.stream && exact_since_us(one) &&
+                                     exact_since_us(one) == exact_since_us(other);
+                            });
+}
+
 // Whether sampling alone could explain how `parts` of the `sums` (of sites or scopes) differ.
 bool is_noise(const Diff& diff, Heap heap, const auto& sums, const BySide<Amount>& parts) {
   // A diff makes thousands of comparisons, and none of them may fail a gate by chance.
@@ -69,6 +85,9 @@ bool is_noise(const Diff& diff, Heap heap, const auto& sums, const BySide<Amount
     const double units = diff.work.shows_slope ? 1 : diff.work.units[side];
     change = static_cast<double>(parts[side].bytes) / units - change;
     variance += own / (units * units);
+  }
+  if (diff.shares_samples && !diff.work.is_given) {
+    variance = std::abs(sums[kOld].outstanding_variance - sums[kNew].outstanding_variance);
   }
   return variance != 0 && std::abs(change) <= kLeastChangeInErrors * std::sqrt(variance);
 }
@@ -263,6 +282,8 @@ Diff::Diff(const Profile& old_run, const Profile& new_run,
       sample_bytes[side] = std::max(sample_bytes[side], sample_bytes_of(process));
     }
   }
+  shares_samples = have_same_samples(old_run.ledger(), new_run.ledger());
+  compares_losses = has_scan(old_run) && has_scan(new_run);
   const StackKeys keys(profiles);
   scopes = compare_scopes(*this);
   sites = compare_sites(match_sites(profiles, keys, pair_programs(profiles)), *this);

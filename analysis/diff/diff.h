@@ -95,6 +95,8 @@ struct Diff {
   BySide<Summary> summaries;
   Work work;
   BySide<uint64_t> sample_bytes{};  // The coarsest of each run; 0 if it is exact.
+  bool shares_samples = false;
+  bool compares_losses = false;     // Both runs have a leak scan.
   std::vector<ScopeChange> scopes;  // These two from the largest change.
   std::vector<SiteChange> sites;
   std::vector<FindingChange> findings;

@@ -14,12 +14,6 @@
 namespace heapledger::analysis {
 namespace {
 
-bool has_scan(const Profile& profile) {
-  return std::ranges::any_of(profile.ledger().processes, [](const ledger::Process& process) {
-    return process.scan.has_value();
-  });
-}
-
 // What is worth telling about a site, and by how much.
 std::optional<std::pair<Shift, double>> shift_of(const SiteChange& site, bool compares_losses) {
   const auto rate = [&](Side side) {
@@ -37,12 +31,11 @@ std::optional<std::pair<Shift, double>> shift_of(const SiteChange& site, bool co
 
 std::vector<ChangedCause> find_causes(const DiffReport& report) {
   const Diff& diff = report.diff;
-  const bool compares_losses = has_scan(*diff.profiles[kOld]) && has_scan(*diff.profiles[kNew]);
   std::map<std::tuple<Shift, Heap, std::string_view, std::string_view, const SiteChange*>,
            ChangedCause>
       grouped;
   for (const SiteChange& site : diff.sites) {
-    const auto shift = shift_of(site, compares_losses);
+    const auto shift = shift_of(site, diff.compares_losses);
     if (!shift || !report.is_listed(site)) continue;
     const Stack stack = diff.stack_of(site);
     const Frame* user = user_frame(stack);

@@ -101,7 +101,7 @@ class DiffText {
                       scope.bytes != 0 ? report_.signed_bytes(scope.bytes)
                       : is_noise       ? "within error"
                                        : "",
-                      {from_to(before.lost.bytes, after.lost.bytes),
+                      {diff_.compares_losses ? from_to(before.lost.bytes, after.lost.bytes) : "",
                        scope.lost_bytes > 0 ? Style::kBad : Style::kPlain},
                       from_to(before.bytes_per_second, after.bytes_per_second, "/s")});
     }

@@ -244,6 +244,19 @@ def test_switching_in_every_direction_under_load(heapledger, collect, build, fir
     assert total(sites_in([process], "load"), "allocated")[1] > 1000
 
 
+def test_what_is_added_after_a_switch_is_a_change_however_small(heapledger, collect, server):
+    collector = collect()
+    watched = collector.watch(server, HEAPLEDGER_MODE="sample", HEAPLEDGER_SAMPLE_BYTES="64K")
+    watched.do("keep", 10_000)
+    assert collector.ask("set", "--pid", watched.pid, "--mode", "track").status == 0
+    collector.snapshot(watched.pid, ledger="old.ledger")
+    watched.do("keep", 5)
+    collector.snapshot(watched.pid, ledger="new.ledger")
+    sites = heapledger.json("diff", "old.ledger", "new.ledger")["sites"]
+    assert [site["new"]["bytes"] - site["old"]["bytes"] for site in sites
+            if site["change"] != "same"] == [5000]
+
+
 def test_a_switch_survives_a_restart_of_the_collector(collect, server):
     first = collect()
     watched = first.watch(server, HEAPLEDGER_MODE="sample")
