@@ -11,7 +11,12 @@ endif()
 
 option(HEAPLEDGER_TESTS "Build the tests and benchmarks" OFF)
 option(HEAPLEDGER_LIBRARY_ONLY "Build libheapledger.so and not the command" OFF)
-option(HEAPLEDGER_WERROR "Treat warnings as errors" ON)
+# Another compiler's new warnings must not stop a user's build.
+set(is_tested_compiler OFF)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
+  set(is_tested_compiler ON)
+endif()
+option(HEAPLEDGER_WERROR "Treat warnings as errors" ${is_tested_compiler})
 set(HEAPLEDGER_SANITIZE "" CACHE STRING "Sanitizers for everything but the preloaded library")
 
 # The build folder has the layout of an install, so the command finds the library the same way.
