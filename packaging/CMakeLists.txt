@@ -15,9 +15,9 @@ install_from_command(--man-page heapledger.1 share/man/man1)
 install_from_command(--bash-completion heapledger share/bash-completion/completions)
 install_from_command(--zsh-completion _heapledger share/zsh/site-functions)
 
-install(DIRECTORY ../docs/ DESTINATION ${doc})
+install(DIRECTORY ../docs DESTINATION ${doc})
 install(FILES ../LICENSE DESTINATION ${doc} RENAME copyright)
-install(FILES NOTICES.md DESTINATION ${doc})
+install(FILES ../README.md NOTICES.md DESTINATION ${doc})
 # The packages of which code is compiled into the command.
 foreach(package libabsl-dev libcli11-dev libcpp-httplib-dev libfmt-dev libjs-d3 libncurses-dev
     libprotozero-dev libspdlog-dev nlohmann-json3-dev)

@@ -3,7 +3,12 @@ set(prefix ${CPACK_TEMPORARY_DIRECTORY})
 set(sysroot ${CPACK_HEAPLEDGER_SYSROOT})
 
 function(follow_debian_policy)
-  execute_process(COMMAND gzip -9n ${prefix}/usr/share/man/man1/heapledger.1
+  set(changelog ${prefix}/usr/share/doc/heapledger/changelog)
+  string(TIMESTAMP now "%a, %d %b %Y %H:%M:%S +0000" UTC)
+  file(WRITE ${changelog} "heapledger (${CPACK_PACKAGE_VERSION}) bookworm; urgency=medium\n\n"
+    "  * Release ${CPACK_PACKAGE_VERSION}.\n\n -- ${CPACK_PACKAGE_CONTACT}  ${now}\n")
+  file(CHMOD ${changelog} PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
+  execute_process(COMMAND gzip -9n ${changelog} ${prefix}/usr/share/man/man1/heapledger.1
     COMMAND_ERROR_IS_FATAL ANY)
   file(RENAME ${prefix}/usr/share/zsh/site-functions ${prefix}/usr/share/zsh/vendor-completions)
 endfunction()

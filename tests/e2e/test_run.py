@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import ROOT, execute, finish, output_of, sites_in, total, wait_until
+from harness import execute, finish, output_of, sites_in, total, wait_until
 from programs import LEAKER, LOST
 
 
@@ -158,9 +158,11 @@ def test_any_tmpdir_will_do_and_stays_empty(heapledger, leaker, tmp_path, name):
     if name != "missing":
         folder.mkdir()
     socket = heapledger.run("printenv", "HEAPLEDGER_COLLECTOR", env={"TMPDIR": folder}).out
+    assert socket.startswith("unix:/")
     assert not os.path.exists(os.path.dirname(socket.removeprefix("unix:")))
     heapledger.run(leaker, env={"TMPDIR": folder})
     assert total(sites_in(heapledger.processes(), "lose_block")) == LOST
+    assert list(folder.glob("*")) == []
 
 
 def test_follows_many_children_and_exec(heapledger, leaker):
@@ -212,16 +214,3 @@ def test_an_install_works_from_a_path_that_ld_preload_cannot_name(heapledger, le
     (prefix / "lib/libheapledger.so").unlink()
     result = execute([command, "run", leaker], tmp_path)
     assert result.status == 125 and "libheapledger.so" in result.err
-
-
-def test_the_options_page_is_current(heapledger):
-    assert heapledger("--options-page").out == (ROOT / "docs/options.md").read_text(), (
-        "run: build/bin/heapledger --options-page > docs/options.md")
-
-
-def test_the_demo_shows_hwlocs_leak(heapledger, build):
-    source = (ROOT / "scripts/demo/hwloc_leak.cpp").read_text()
-    demo = build(source, "-O1", "-lhwloc", "-ltbb", compiler="c++")
-    heapledger.run(demo, env={"HWLOC_PLUGINS_PATH": "/nonexistent"})
-    [process] = heapledger.processes()
-    assert total([scope for scope in process["scopes"] if scope["name"] == "hwloc"]) == [3760, 40]

@@ -1,4 +1,4 @@
-"""The man page, and the completions in real interactive shells."""
+"""The docs, the man page, and the completions in real interactive shells."""
 import os
 import pty
 import re
@@ -6,7 +6,8 @@ import select
 
 import pytest
 
-from harness import output_of
+from harness import ROOT, output_of
+from manual import broken_links, run_demo
 
 # Ctrl-T prints the line as it stands, and clears it.
 SHELLS = {
@@ -78,3 +79,26 @@ def test_the_man_page_has_every_option_of_help(heapledger):
         section = re.search(rf"(?ms)^   {command}$(.*?)^(   )?\w", page)[1]
         flags = set(re.findall(r"(?m)^  (?:-\w,)?(--[a-z-]+)", heapledger(command, "--help").out))
         assert flags - {"--help"} == set(re.findall(r"\n\n {7}(?:-\w, )?(--[a-z-]+)", section))
+
+
+def test_the_options_page_is_current(heapledger):
+    assert heapledger("--options-page").out == (ROOT / "docs/options.md").read_text(), (
+        "run: build/bin/heapledger --options-page > docs/options.md")
+
+
+def test_links_lead_somewhere():
+    assert broken_links(ROOT) == []
+
+
+def test_the_readme_shows_what_the_demo_prints(heapledger, build):
+    excerpt = re.search(r"(?s)```\n(heapledger: .*?)```", (ROOT / "README.md").read_text())[1]
+    report = run_demo(heapledger, build).err
+    assert [part for part in excerpt.split("...\n") if part not in report] == [], report
+
+
+@pytest.mark.parametrize("name", [
+    "arm64", "fuzz", "lint", "package", "test", "test-clean-root", "test-threads"])
+def test_scripts_answer_help_with_their_first_comment(name, tmp_path):
+    script = ROOT / "scripts" / name
+    first_line = script.read_text().splitlines()[1].removeprefix("# ")
+    assert output_of([script, "--help"], tmp_path).startswith(first_line)

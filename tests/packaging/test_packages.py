@@ -6,13 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, Heapledger, output_of, total
+from harness import Heapledger, newest_glibc_needed, output_of, total
+from manual import broken_links, run_demo
 
 CONTENTS = (
     "bin/heapledger", "lib/libheapledger.so", "lib/systemd/system/heapledger.service",
     "share/bash-completion/completions/heapledger", "share/doc/heapledger/copyright",
     "share/doc/heapledger/NOTICES.md", "share/doc/heapledger/licences/libabsl-dev",
-    "share/doc/heapledger/options.md")
+    "share/doc/heapledger/README.md", "share/doc/heapledger/docs/options.md")
 
 
 def make_package(heapledger, generator):
@@ -29,9 +30,8 @@ def check_installation(prefix, build, folder, further_contents):
     assert [name for name in CONTENTS + further_contents if not (prefix / name).is_file()] == []
     installed = Heapledger(prefix / "bin/heapledger", folder)
     assert re.fullmatch(r"heapledger [\d.]+ \(ledger format \d+\)\n", installed("--version").out)
-    demo = build((ROOT / "scripts/demo/hwloc_leak.cpp").read_text(), "-O1", "-lhwloc", "-ltbb",
-                 compiler="c++")
-    result = installed.run(demo, env={"HWLOC_PLUGINS_PATH": "/nonexistent"}, quiet=False)
+    assert broken_links(prefix / "share/doc/heapledger") == []
+    result = run_demo(installed, build)
     assert result.status == 0 and "hwloc" in result.err.splitlines()[0]
     [process] = installed.processes()
     assert total([scope for scope in process["scopes"] if scope["name"] == "hwloc"]) == [3760, 40]
@@ -74,6 +74,9 @@ def test_deb(heapledger, build, tmp_path):
     output_of([*dpkg, "--install", package], env=env)
     outside = check_installation(root / "usr", build, tmp_path, (
         "share/man/man1/heapledger.1.gz", "share/zsh/vendor-completions/_heapledger"))
+    changelog = root / "usr/share/doc/heapledger/changelog.gz"
+    assert (output_of(["dpkg-parsechangelog", "-l", changelog, "-S", "Version"])
+            == output_of(["dpkg-deb", "--field", package, "Version"]))
     owners = output_of(["dpkg-query", "-S", *(f"*-linux-gnu/{path.name}" for path in outside)])
     assert {line.split(":")[0] for line in owners.splitlines()} <= brought_in_by(package)
     output_of([*dpkg, "--purge", "heapledger"], env=env)
@@ -89,3 +92,5 @@ def test_tarball(heapledger, build, tmp_path):
         "share/doc/heapledger/licences/common-licenses/LGPL-3"))
     assert {path.name.split(".")[0] for path in outside
             if not path.name.startswith("ld-linux")} <= {"libc", "libm", "libgcc_s", "libstdc++"}
+    binaries = [tmp_path / "moved/bin/heapledger", *(tmp_path / "moved/lib/heapledger").iterdir()]
+    assert max(map(newest_glibc_needed, binaries)) <= (2, 34), "docs/install.md promises this"
