@@ -1,4 +1,5 @@
 """heapledger on an emulated ARM board, with its ledgers analysed on this machine."""
+import os
 import shutil
 
 import pytest
@@ -112,7 +113,8 @@ def test_command_case(board, cross_compilers, heapledger, pytestconfig, name):
     check_case(name, WithCommand(heapledger, cross_compilers, board), pytestconfig)
 
 
-@pytest.mark.parametrize("name", [name for name in QUICK_CASES if name in MANIFESTS])
+@pytest.mark.parametrize("name", [name for name in QUICK_CASES
+                                  if name in MANIFESTS or "CASES" not in os.environ])
 def test_preload_case(board, cross_compilers, heapledger, pytestconfig, name):
     check_case(name, WithPreload(heapledger, cross_compilers, board), pytestconfig)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from expectations import check_changes, check_report
+from expectations import check_changes, check_keys, check_report
 from harness import ROOT, RUNTIMES, execute, output_of
 
 CASES = Path(os.environ.get("CASES", ROOT / "tests/cases"))
@@ -60,9 +60,11 @@ def option_sets(name, options):
 def check_case(name, system, config):
     case = json.loads(MANIFESTS[name].read_text().replace("$RUNTIMES", str(RUNTIMES)))
     case |= case.get(f"on_{system.machine}", {})
+    assert list(check_keys(case["expect"])) == []
     for path in case.get("needs", []):
         if not os.path.exists(path):
-            pytest.skip(f"needs {path}")
+            source = ", from tests/runtimes/setup" if Path(path).is_relative_to(RUNTIMES) else ""
+            pytest.skip(f"needs {path}{source}")
     if "fails_without_root" in case and not system.is_root:
         pytest.xfail(case["fails_without_root"])
     heapledger = system.heapledger

@@ -3,6 +3,21 @@ from harness import findings_of, names, sites_in, total
 
 CLASSES = ("outstanding", "definitely_lost", "indirectly_lost", "possibly_lost", "still_reachable")
 STACKS = ("allocated", "freed", "accessed")
+FINDING_FIELDS = ("kind", "size", "offset", "count")
+KEYS = {"sites": {"function", "heap", "scope", "trend", "chain", *CLASSES},
+        "scopes": {"name", "heap", "class", "bytes"},
+        "findings": {*FINDING_FIELDS, *STACKS},
+        "changes": {"function", "change", "bytes"}}
+
+
+def check_keys(expect):
+    """A misspelt key would otherwise check nothing, and pass."""
+    for part, wants in expect.items():
+        if part not in KEYS:
+            yield f"unknown key expect.{part}"
+            continue
+        for key in {key for want in wants for key in want} - KEYS[part]:
+            yield f"unknown key {key} in expect.{part}"
 
 
 def in_order(wanted, chain):
@@ -37,8 +52,7 @@ def check_scope(want, processes):
 
 
 def is_finding(want, finding):
-    return (all(finding.get(key) == want[key] for key in ("kind", "size", "offset", "count")
-                if key in want)
+    return (all(finding.get(key) == want[key] for key in FINDING_FIELDS if key in want)
             and all(names(finding.get(stack), want[stack]) for stack in STACKS if stack in want))
 
 

@@ -2,6 +2,7 @@
 
 The keys of a case.json:
 
+  about          what the case shows
   build          shell lines, run in a copy of the case's folder
   command, env   the program and its environment
   options        flags for `heapledger run`
