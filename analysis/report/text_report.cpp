@@ -54,9 +54,10 @@ class TextReport {
     const MomentChoice& at = profile_.at();
     if (at.kind == MomentChoice::Kind::kEnd) return "at the end";
     if (at.kind == MomentChoice::Kind::kTime) return "at " + format_seconds(at.time_us);
-    const ProcessProfile& first = profile_.processes().front();
-    if (profile_.processes().size() > 1 || !first.moment) return "at each process's peak";
-    return cat("at the peak, ", format_seconds(first.record->moments[*first.moment].time_us),
+    const std::vector<ProcessProfile>& processes = profile_.processes();
+    if (processes.size() != 1 || !processes[0].moment) return "at each process's peak";
+    const ProcessProfile& only = processes[0];
+    return cat("at the peak, ", format_seconds(only.record->moments[*only.moment].time_us),
                " into the run");
   }
 

@@ -127,6 +127,13 @@ def test_many_processes_and_several_ledgers_make_one_short_report(heapledger, bu
     assert heapledger("report", "--out", "runs/a.ledger", "runs").status == 2
 
 
+@pytest.mark.parametrize("moment", ["end", "peak", "1"])
+def test_a_ledger_without_a_process_has_a_report_at_any_moment(heapledger, moment):
+    heapledger.ledger.touch()
+    result = heapledger("report", "--at", moment, heapledger.ledger)
+    assert result.status == 0 and "Nothing was recorded." in result.out
+
+
 def runtime(name):
     path = RUNTIMES / "bin" / name
     if not path.exists():
