@@ -153,7 +153,8 @@ Growth find_growth(std::span<const ledger::Sample> timeline,
                                                        : moments.back().time_us);
   };
   size_t release = timeline.size();
-  while (timeline[release - 1].outstanding.bytes * 2 < growth.peak.bytes) --release;
+  const uint64_t half_of_peak = growth.peak.bytes - growth.peak.bytes / 2;
+  while (timeline[release - 1].outstanding.bytes < half_of_peak) --release;
   const double run = time_of(timeline.size());
   if (time_of(release) < (1 - kTeardownShare) * run) return growth;
 
@@ -166,7 +167,8 @@ Growth find_growth(std::span<const ledger::Sample> timeline,
   const bool is_kept =
       release == timeline.size() || time_of(release) - time_of(top) >= kTeardownShare * run;
   // Filling a vector or a table frees a few blocks on the way.
-  const bool is_replaced = allocated.bytes > 4 * growth.peak.bytes;
+  const bool is_replaced =
+      static_cast<double>(allocated.bytes) > 4 * static_cast<double>(growth.peak.bytes);
   if (growth.trend == Trend::kSteady && was_made_at_once && is_kept && !is_replaced) {
     growth.trend = Trend::kOneOff;
   }

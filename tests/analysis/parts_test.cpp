@@ -175,6 +175,13 @@ TEST(Trend, WhatLevelsOffOrComesAndGoesDoesNotGrow) {
   EXPECT_EQ(growth_of([](double t) { return 1e6 * t; }, 0, 100'000).trend, Trend::kUnknown);
 }
 
+// A collector judges whatever its clients send.
+TEST(Trend, TheLargestAmountsAreJudgedLikeOthers) {
+  EXPECT_EQ(growth_of([](double) { return 0x1p63; }).trend, Trend::kOneOff);
+  EXPECT_EQ(growth_of([](double t) { return 0x1p63 + 0x1p61 * t; }).trend, Trend::kGrowing);
+  EXPECT_EQ(growth_of([](double t) { return t < 0.5 ? 0x1p63 : 0; }).trend, Trend::kSteady);
+}
+
 TEST(Trend, NoiseNeitherMakesNorHidesGrowth) {
   std::mt19937 random(7);
   std::uniform_real_distribution<double> noise(0, 1e4);
