@@ -36,7 +36,8 @@ class Descriptor {
 // "WHAT: No such file or directory"
 absl::Status system_error(const std::string& what, int error = errno);
 
-// False, with errno set, unless every byte was written.
+// False, with errno set, unless every byte was written. It waits for room even where the descriptor
+// does not block: a program may leave the stderr that it shares with us so.
 bool write_all(int fd, std::span<const uint8_t> bytes);
 
 // Opens a regular file for reading. Anything else is left unopened, since opening may have effects.

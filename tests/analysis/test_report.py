@@ -3,12 +3,14 @@ import json
 import os
 import pty
 import re
+import select
 import shlex
 from xml.etree import ElementTree
 
 import pytest
 
-from harness import ROOT, RUNTIMES, execute, findings_of, names, output_of, sites_in, total
+from harness import (ROOT, RUNTIMES, TIME_LIMIT_S, execute, findings_of, finish, names, output_of,
+                     sites_in, total)
 
 PHASES = """
 #include <stdlib.h>
@@ -132,6 +134,20 @@ def test_a_ledger_without_a_process_has_a_report_at_any_moment(heapledger, momen
     heapledger.ledger.touch()
     result = heapledger("report", "--at", moment, heapledger.ledger)
     assert result.status == 0 and "Nothing was recorded." in result.out
+
+
+def test_the_report_is_whole_though_the_program_left_stderr_not_blocking(heapledger, build, start):
+    program = build(r"""
+        #include <fcntl.h>
+        int main(void) {
+          fcntl(2, F_SETPIPE_SZ, 4096);
+          return fcntl(2, F_SETFL, O_NONBLOCK);
+        }""")
+    child = start(heapledger.run_line(program, "x" * 100_000, options=["--format=json"],
+                                      quiet=False))
+    select.select([child.stderr], [], [], TIME_LIMIT_S)
+    result = finish(child)
+    assert result.status == 0 and len(json.loads(result.err)["processes"]) == 1
 
 
 def runtime(name):
