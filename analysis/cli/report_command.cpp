@@ -57,6 +57,7 @@ absl::StatusOr<ledger::Ledger> read_ledgers(const std::vector<std::string>& path
       append(all.processes, one->processes);
       append(all.attachments, one->attachments);
       append(all.warnings, one->warnings);
+      all.is_cut_short |= one->is_cut_short;
     }
   }
   std::ranges::stable_sort(all.processes, {}, &ledger::Process::start_unix_us);

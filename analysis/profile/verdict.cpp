@@ -158,6 +158,7 @@ std::vector<std::string> gaps_in(const Profile& profile) {
   add("", " had not ended", [](const ledger::Process& process) {
     return process.ending == Ending::kRunning && !process.is_snapshot;
   });
+  if (gaps.empty() && profile.ledger().is_cut_short) gaps.emplace_back("the ledger is cut short");
   return gaps;
 }
 

@@ -106,7 +106,9 @@ struct Attachment {
 struct Ledger {
   std::vector<Process> processes;  // In the order in which they started.
   std::vector<Attachment> attachments;
-  std::vector<std::string> warnings;  // From reading it, such as "cut short"; never stored.
+  // These come from reading it, and are never stored.
+  std::vector<std::string> warnings;
+  bool is_cut_short = false;  // Whole processes may be missing.
 };
 
 }  // namespace heapledger::ledger

@@ -40,6 +40,7 @@ void LedgerDecoder::warn_if_unfinished() {
   const std::vector<Process>& processes = ledger_.processes;
   if (!reader_.unread().empty() || sealing_ == Sealing::kOpened ||
       (sealing_ == Sealing::kNone && processes.empty())) {
+    ledger_.is_cut_short = true;
     ledger_.warnings.push_back(
         absl::StrCat("The ledger is cut short after ", reader_.chunk_offset(), " readable bytes; ",
                      processes.empty() ? "no process is in them." : "what came later is missing."));

@@ -150,6 +150,20 @@ def test_the_report_is_whole_though_the_program_left_stderr_not_blocking(heapled
     assert result.status == 0 and len(json.loads(result.err)["processes"]) == 1
 
 
+def test_a_ledger_that_is_cut_between_processes_is_not_called_complete(heapledger, build):
+    build("#include <stdlib.h>\nvoid* volatile p; int main(void) { p = malloc(10); p = 0; }")
+    heapledger.run("bash", "-c", "./main; true")
+    whole = heapledger.ledger.read_bytes()
+    assert heapledger.json("report", heapledger.ledger)["complete"]
+    end = 24  # After the preamble come the seal and the first process, in a chunk each.
+    for _ in range(2):
+        end += 24 + int.from_bytes(whole[end + 4:end + 8], "little")
+    heapledger.ledger.write_bytes(whole[:end])
+    report = heapledger.json("report", heapledger.ledger)
+    assert [process["end"]["how"] for process in report["processes"]] == ["exit"]
+    assert not report["complete"] and "Incomplete: the ledger is cut short." in report["verdict"]
+
+
 def runtime(name):
     path = RUNTIMES / "bin" / name
     if not path.exists():
