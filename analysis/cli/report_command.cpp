@@ -6,11 +6,13 @@
 #include <cstdlib>
 #include <filesystem>
 #include <iterator>
+#include <map>
 
 #include "analysis/base/text.h"
 #include "analysis/cli/delivery.h"
 #include "analysis/cli/exit_status.h"
 #include "analysis/report/report.h"
+#include "collector/ledger/ledger_decoder.h"
 #include "collector/ledger/ledger_file.h"
 
 namespace heapledger::cli {
@@ -37,30 +39,42 @@ void append(std::vector<T>& all, std::vector<T>& more) {
   std::ranges::move(more, std::back_inserter(all));
 }
 
+absl::StatusOr<std::vector<std::string>> ledger_files(const std::vector<std::string>& paths) {
+  std::vector<std::string> all;
+  for (const std::string& path : paths) {
+    std::error_code error;
+    absl::StatusOr<std::vector<std::string>> files =
+        std::filesystem::is_directory(path, error) ? ledgers_in(path) : std::vector{path};
+    if (!files.ok()) return files;
+    append(all, *files);
+  }
+  return all;
+}
+
 }  // namespace
 
 absl::StatusOr<ledger::Ledger> read_ledgers(const std::vector<std::string>& paths,
                                             const AnalysisOptions& options) {
+  const absl::StatusOr<std::vector<std::string>> files = ledger_files(paths);
+  if (!files.ok()) return files.status();
   ledger::Ledger all;
-  for (const std::string& path : paths) {
-    std::error_code error;
-    const bool is_folder = std::filesystem::is_directory(path, error);
-    const absl::StatusOr<std::vector<std::string>> files =
-        is_folder ? ledgers_in(path) : std::vector{path};
-    if (!files.ok()) return files.status();
-    for (const std::string& file : *files) {
-      if (is_same_file(file, options.out) || is_same_file(file, options.generated_suppressions)) {
-        return absl::InvalidArgumentError(cat("the output would replace the ledger ", file));
-      }
-      absl::StatusOr<ledger::Ledger> one = ledger::read_ledger(file);
-      if (!one.ok()) return one.status();
-      append(all.processes, one->processes);
-      append(all.attachments, one->attachments);
-      append(all.warnings, one->warnings);
-      all.is_cut_short |= one->is_cut_short;
+  std::map<std::string, std::vector<std::string>> files_by_warning;
+  for (const std::string& file : *files) {
+    if (is_same_file(file, options.out) || is_same_file(file, options.generated_suppressions)) {
+      return absl::InvalidArgumentError(cat("the output would replace the ledger ", file));
     }
+    absl::StatusOr<ledger::Ledger> one = ledger::read_ledger(file);
+    if (!one.ok()) return one.status();
+    append(all.processes, one->processes);
+    append(all.attachments, one->attachments);
+    for (const std::string& warning : one->warnings) files_by_warning[warning].push_back(file);
+    all.is_cut_short |= one->is_cut_short;
   }
-  std::ranges::stable_sort(all.processes, {}, &ledger::Process::start_unix_us);
+  for (const auto& [warning, sources] : files_by_warning) {
+    all.warnings.push_back(
+        files->size() == 1 ? warning : cat(warning, " (", analysis::first_few(sources, 1), ")"));
+  }
+  ledger::sort_by_start(all.processes);
   return all;
 }
 

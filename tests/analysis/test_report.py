@@ -164,6 +164,15 @@ def test_a_ledger_that_is_cut_between_processes_is_not_called_complete(heapledge
     assert not report["complete"] and "Incomplete: the ledger is cut short." in report["verdict"]
 
 
+def test_a_warning_about_some_of_several_ledgers_names_them_once(heapledger, tmp_path):
+    (tmp_path / "runs").mkdir()
+    heapledger.run("true", ledger="runs/whole.ledger")
+    for name in "abcd":
+        (tmp_path / f"runs/{name}.ledger").touch()
+    [note] = heapledger.json("report", "runs")["notes"]
+    assert "cut short" in note and note.endswith("(runs/a.ledger and 3 others)")
+
+
 def runtime(name):
     path = RUNTIMES / "bin" / name
     if not path.exists():
