@@ -84,6 +84,8 @@ void add_suppressions(const std::string& path, AnalysisOptions& options) {
   const absl::StatusOr<std::string> text = analysis::read_text_file(path);
   options.file_status.Update(text.ok() ? analysis::parse_suppressions(*text, path, rules)
                                        : text.status());
+  // A file without a rule yet may be filled by --generate-suppressions.
+  if (!rules.empty() && rules.back().file == path) options.rule_files.push_back(path);
   // Valgrind's entries may name calls that are inlined within libc.
   options.symbols.system_lines |= std::ranges::any_of(
       rules, [](const analysis::Suppression& rule) { return !rule.frames.empty(); });
@@ -169,6 +171,7 @@ void add_symbol_options(const OptionAdder& adder, AnalysisOptions& options) {
               const absl::StatusOr<std::string> text = analysis::read_text_file(path);
               options.file_status.Update(text.ok() ? options.symbols.rules.add(*text, path)
                                                    : text.status());
+              options.rule_files.push_back(path);
               return true;
             });
   adder.add_path("--sysroot", "DIR",
@@ -254,12 +257,8 @@ absl::Status check_analysis_options(const AnalysisOptions& options) {
     status.Update(check_folder("--debug-dir", folder));
   status.Update(check_writable(options.out));
   status.Update(check_writable(options.generated_suppressions));
-  for (const analysis::Suppression& rule : options.profile.suppressions) {
-    if (options.generated_suppressions.empty() ||
-        !is_same_file(rule.file, options.generated_suppressions))
-      continue;
-    return absl::InvalidArgumentError(cat("--generate-suppressions would replace the rules in ",
-                                          rule.file, "; give it another file"));
+  for (const std::string& path : options.rule_files) {
+    status.Update(check_not_replaced("the rules in", path, options));
   }
   return status;
 }

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "analysis/profile/gates.h"
 #include "analysis/profile/summary.h"
@@ -30,6 +31,7 @@ struct AnalysisOptions {
   analysis::View view;
   analysis::Gates gates;
   std::optional<std::array<double, 2>> work;  // For a diff: how much each run did.
+  std::vector<std::string> rule_files;        // Of scopes and suppressions.
   // Rule files may be pipes, so they are read once, while parsing. This is the first failure.
   absl::Status file_status;
 };

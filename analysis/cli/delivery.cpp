@@ -24,18 +24,38 @@ absl::Status write_to(int fd, const std::string& name, const Writer& write) {
   return out.finish(name);
 }
 
+// The files need not exist yet. Devices and pipes can take more than one output.
+bool is_same_file(const std::string& left, const std::string& right) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  if (fs::exists(left, error)) {
+    return fs::is_regular_file(left, error) && fs::equivalent(left, right, error);
+  }
+  const auto resolved = [&](const std::string& path) {
+    return fs::weakly_canonical(fs::absolute(path, error), error);
+  };
+  const fs::path place = resolved(left);
+  return !place.empty() && place == resolved(right);
+}
+
 }  // namespace
+
+absl::Status check_not_replaced(std::string_view content, const std::string& path,
+                                const AnalysisOptions& options) {
+  for (const auto& [flag, output] :
+       {std::pair("--out", &options.out),
+        {"--generate-suppressions", &options.generated_suppressions}}) {
+    if (output->empty() || *output == "-" || !is_same_file(*output, path)) continue;
+    return absl::InvalidArgumentError(
+        analysis::cat(flag, " would replace ", content, " ", path, "; give it another file"));
+  }
+  return absl::OkStatus();
+}
 
 absl::Status write_to_path(const std::string& path, const Writer& write) {
   if (path == "-") return write_to(STDOUT_FILENO, "stdout", write);
   const os::Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   return file ? write_to(file.get(), path, write) : os::system_error("cannot write " + path);
-}
-
-bool is_same_file(const std::string& left, const std::string& right) {
-  std::error_code error;
-  return std::filesystem::is_regular_file(left, error) &&
-         std::filesystem::equivalent(left, right, error);
 }
 
 template <class Result>

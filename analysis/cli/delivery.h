@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <string>
+#include <string_view>
 
 #include "analysis/base/output.h"
 #include "analysis/cli/analysis_options.h"
@@ -23,6 +24,8 @@ using Writer = std::function<void(analysis::Output& out, bool colour)>;
 // "-" is stdout.
 absl::Status write_to_path(const std::string& path, const Writer& write);
 
-bool is_same_file(const std::string& left, const std::string& right);
+// Fails if an output of the options is the file at `path`. `content` is like "the ledger".
+absl::Status check_not_replaced(std::string_view content, const std::string& path,
+                                const AnalysisOptions& options);
 
 }  // namespace heapledger::cli

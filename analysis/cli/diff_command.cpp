@@ -71,12 +71,11 @@ int compare(const std::array<std::vector<std::string>, 2>& settings, const RunOp
   if (const absl::Status status = check_analysis_options(options.analysis); !status.ok())
     return fail(kExitBadCall, status);
   const auto output = options.recording.find("HEAPLEDGER_OUTPUT");
-  std::string stem = output != options.recording.end()
-                         ? output->second
-                         : cat("heapledger.", ledger::program_label(options.command[0]), ".%p");
+  std::string stem = ledger::path_with_pid(output != options.recording.end()
+                                               ? output->second
+                                               : ledger::default_path_pattern(options.command[0]),
+                                           getpid());
   if (stem.ends_with(".ledger")) stem.resize(stem.rfind('.'));
-  for (size_t at = 0; (at = stem.find("%p")) != std::string::npos;)
-    stem.replace(at, 2, cat(getpid()));
   const std::array paths = {stem + ".old.ledger", stem + ".new.ledger"};
 
   const off_t input_start = lseek(STDIN_FILENO, 0, SEEK_CUR);

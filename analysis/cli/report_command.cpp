@@ -60,8 +60,8 @@ absl::StatusOr<ledger::Ledger> read_ledgers(const std::vector<std::string>& path
   ledger::Ledger all;
   std::map<std::string, std::vector<std::string>> files_by_warning;
   for (const std::string& file : *files) {
-    if (is_same_file(file, options.out) || is_same_file(file, options.generated_suppressions)) {
-      return absl::InvalidArgumentError(cat("the output would replace the ledger ", file));
+    if (absl::Status status = check_not_replaced("the ledger", file, options); !status.ok()) {
+      return status;
     }
     absl::StatusOr<ledger::Ledger> one = ledger::read_ledger(file);
     if (!one.ok()) return one.status();

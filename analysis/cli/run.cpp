@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "analysis/cli/delivery.h"
 #include "analysis/cli/exit_status.h"
 #include "analysis/cli/report_command.h"
 #include "analysis/symbols/annotate.h"
@@ -52,14 +53,14 @@ absl::StatusOr<wire::Options> parse_recording_options(const RunOptions& options)
 class LedgerOutput {
  public:
   LedgerOutput(std::string_view pattern, const std::string& program)
-      : path_(pattern.empty() ? "heapledger." + ledger::program_label(program) + ".%p.ledger"
-                              : pattern) {}
+      : path_(pattern.empty() ? ledger::default_path_pattern(program) : pattern) {}
 
   [[nodiscard]] const std::string& path() const { return path_; }
 
-  absl::Status prepare(pid_t pid) {
-    for (size_t at = 0; (at = path_.find("%p", at)) != std::string::npos;) {
-      path_.replace(at, 2, std::to_string(pid));
+  absl::Status prepare(pid_t pid, const AnalysisOptions& analysis) {
+    path_ = ledger::path_with_pid(path_, pid);
+    if (absl::Status status = check_not_replaced("the ledger", path_, analysis); !status.ok()) {
+      return status;
     }
     // Opening a named pipe waits for its reader.
     const os::ScopedSignalMask signals = interruptible();
@@ -163,11 +164,6 @@ int run_program(RunOptions& options) {
     return fail(kExitRunFailed, status);
   }
 
-  if (!recording->output.empty() && recording->output == options.analysis.out) {
-    return fail(kExitRunFailed,
-                absl::InvalidArgumentError("the report (--out) would replace the ledger (-o)"));
-  }
-
   Supervisor supervisor;
   const RepeatableInput input;
   LedgerOutput output(recording->output, options.command.front());
@@ -178,7 +174,7 @@ int run_program(RunOptions& options) {
   request.linger = std::chrono::milliseconds(static_cast<int64_t>(options.linger_seconds * 1000));
 
   RunRequest first = request;
-  first.before_start = [&](pid_t pid) { return output.prepare(pid); };
+  first.before_start = [&](pid_t pid) { return output.prepare(pid, options.analysis); };
   first.after_start = [&](server::Recording& live) {
     output.start_journal(live);
     if (!options.pinpoint && !options.uses_inherited_descriptors) {

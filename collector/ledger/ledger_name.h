@@ -1,5 +1,8 @@
 #pragma once
 
+#include <absl/strings/str_replace.h>
+#include <sys/types.h>
+
 #include <cctype>
 #include <string>
 #include <string_view>
@@ -18,6 +21,14 @@ inline std::string program_label(std::string_view program) {
     }
   }
   return label.empty() ? "unknown" : label;
+}
+
+inline std::string default_path_pattern(std::string_view program) {
+  return "heapledger." + program_label(program) + ".%p.ledger";
+}
+
+inline std::string path_with_pid(const std::string& pattern, pid_t pid) {
+  return absl::StrReplaceAll(pattern, {{"%p", std::to_string(pid)}});
 }
 
 }  // namespace heapledger::ledger

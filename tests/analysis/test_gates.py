@@ -130,6 +130,19 @@ def test_a_bad_file_is_refused_before_the_program_runs(heapledger, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_no_output_replaces_the_ledger_or_the_rules(heapledger, tmp_path):
+    (tmp_path / "rules").write_text(RULES)
+    (tmp_path / "scopes").write_text("[mine]\n")
+    for options in (["--out=./new"], ["--generate-suppressions=new"],
+                    ["--suppressions=rules", "--out=./rules"], ["--scopes=scopes", "--out=scopes"],
+                    ["--suppressions=rules", "--generate-suppressions=rules"]):
+        result = heapledger.run("touch", "ran", options=options, ledger="new")
+        assert result.status == 125 and "would replace" in result.err, options
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
+        "rules": RULES, "scopes": "[mine]\n"}
+    assert heapledger.run("true", options=["--out=/dev/null"], ledger="/dev/null").status == 0
+
+
 def test_junit_has_a_case_for_each_gate(heapledger, leaky):
     result = heapledger("report", "--format=junit", "--fail-on=leak,finding", "--budget=app=1K",
                         heapledger.ledger)
