@@ -18,7 +18,8 @@ std::string as_pattern(std::string_view text) {
 
 // Without the folder and the version, so that the rule outlives an upgrade.
 std::string object_pattern(const Frame& frame) {
-  if (frame.role == FrameRole::kGenerated) return "obj:*";
+  // Valgrind's name for no object. A star would match every frame.
+  if (frame.role == FrameRole::kGenerated) return "obj:???";
   const std::string_view name = base_name(frame.module->file->path);
   const size_t suffix = name.find(".so");
   return cat("obj:*", as_pattern(name.substr(0, suffix)),
@@ -77,6 +78,12 @@ class RuleWriter {
  private:
   void write(const Stack& stack, ScopeId scope, const std::string& body) {
     if (!bodies_.insert(body).second) return;
+    if (std::ranges::all_of(stack,
+                            [](const Frame* frame) { return frame->scope == kSystemScope; })) {
+      out_ << "# No rule for a stack without a frame outside the system: it would match any "
+              "other.\n";
+      return;
+    }
     const Frame* user = user_frame(stack);
     const std::string name = cat(profile_.scope_name(scope), " ", bodies_.size(),
                                  user == nullptr ? "" : ", called by " + frame_title(*user));

@@ -27,13 +27,15 @@ class ProfileTest : public testing::Test {
 
   ledger::Process& process() { return recorded.processes[0]; }
 
-  // Frames are "module!symbol", from the innermost. The executable is "main".
+  // Frames are "module!symbol", from the innermost. The executable is "main", and generated code
+  // has no module.
   uint32_t add_stack(const std::vector<std::string_view>& frames) {
     uint32_t caller = 0;
     for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
       std::string_view symbol = *frame;
       ledger::Module module;
-      module.path = cat("/lib/", wire::take_until(symbol, '!'));
+      const std::string_view file = wire::take_until(symbol, '!');
+      if (!file.empty()) module.path = cat("/lib/", file);
       if (module.path == "/lib/main") module.role = wire::ModuleRole::kExecutable;
       if (module.path == "/lib/libheapledger.so") module.role = wire::ModuleRole::kInterposer;
       ModuleNames& known = names[module_key(module)];
@@ -161,6 +163,19 @@ TEST_F(ProfileTest, IndirectLossesGoOnlyWithAllTheirPossibleParents) {
   add_site({"liba.so!node", "main!main"}, 100, &wire::Classes::indirectly_lost);
   EXPECT_EQ(suppressed_by("leak:list"), 1);
   EXPECT_EQ(suppressed_by("leak:list\nleak:tree"), 111);
+}
+
+TEST_F(ProfileTest, AGeneratedRuleForAStackWithoutNamesHidesNoOtherLeak) {
+  for (const auto& [frames, covered] :
+       {std::pair(std::vector<std::string_view>{"!"}, 1), {{}, 0}}) {
+    process().sites.resize(1);
+    options.suppressions.clear();
+    add_site(frames, 1);
+    Output rules;
+    write_suppressions(Report(profile(), {}, {}), rules);
+    add_site({"liba.so!f", "main!main"}, 100);
+    EXPECT_EQ(suppressed_by(rules.text()), covered) << rules.text();
+  }
 }
 
 TEST_F(ProfileTest, WhatWasNotSeenNeverReadsAsCleanOrPassesTheLeakGate) {
