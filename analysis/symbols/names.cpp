@@ -108,20 +108,27 @@ std::optional<Names> take_names(Bytes in) {
   return names;
 }
 
-// Adds the addresses that only `other` has.
+// Adds the addresses and the embedded libraries that only `other` has.
 void merge(ModuleNames& module, ModuleNames other) {
   if (other.state > module.state) std::swap(module, other);
-  const auto shift = static_cast<StringId>(module.strings.size());
-  module.strings.insert(module.strings.end(), other.strings.begin(), other.strings.end());
-  std::erase_if(other.addresses, [&](const AddressNames& address) {
-    return module.find(address.offset) != nullptr;
+  std::vector<uint64_t> offsets;
+  for (const AddressNames& address : other.addresses) {
+    if (module.find(address.offset) == nullptr) offsets.push_back(address.offset);
+  }
+  std::erase_if(other.embedded, [&](const EmbeddedName& embedded) {
+    return std::ranges::any_of(module.embedded, [&](const EmbeddedName& known) {
+      return module.strings[known.scope] == other.strings[embedded.scope];
+    });
   });
-  for (AddressNames& address : other.addresses) {
+  ModuleNames news = part_of(other, offsets);
+  const auto shift = static_cast<StringId>(module.strings.size());
+  module.strings.insert(module.strings.end(), news.strings.begin(), news.strings.end());
+  for (AddressNames& address : news.addresses) {
     for_each_string(address, [&](StringId& id) { id += id == 0 ? 0 : shift; });
     module.addresses.push_back(std::move(address));
   }
   std::ranges::sort(module.addresses, {}, &AddressNames::offset);
-  for (const EmbeddedName& embedded : other.embedded) {
+  for (const EmbeddedName& embedded : news.embedded) {
     module.embedded.push_back({embedded.scope + shift, embedded.version + shift});
   }
   module.state = other.state;

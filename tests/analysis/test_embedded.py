@@ -110,6 +110,14 @@ def test_the_report_and_the_survey_show_the_evidence(heapledger, tmp_path):
     assert re.search(r"libengine\.so\+0x\w+ +probably hwloc_alloc_setup_object", report)
 
 
+def test_several_ledgers_list_an_embedded_library_once(heapledger, tmp_path):
+    hwloc_in_an_executable(tmp_path)
+    for name in "abc":
+        heapledger.run("./main", ledger=f"{name}.ledger", env=NO_PLUGINS)
+    assert [embedded["scope"] for process in heapledger.processes(".")
+            for module in process["modules"] for embedded in module["embedded"]] == ["hwloc"] * 3
+
+
 def test_a_program_that_only_uses_hwloc_embeds_nothing(heapledger, tmp_path):
     source = CASES / "hwloc-embedded-in-executable/main.c"
     output_of(["cc", "-O2", "-s", source, "-lhwloc", "-o", "main"], tmp_path)
