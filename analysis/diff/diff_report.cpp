@@ -2,6 +2,7 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 
 #include <algorithm>
 #include <cmath>
@@ -137,12 +138,16 @@ Verdict verdict_on(const DiffReport& report) {
     }
   }
   if (!is_whole && verdict.health == Health::kClean) verdict.health = Health::kUncertain;
-  if (sentences.empty()) {
-    sentences.emplace_back(diff.has_estimates() ? "No change beyond the sampling error."
-                                                : "No change.");
+  const std::vector<std::string>& chosen = report.view.scopes;
+  for (const std::string& name : chosen) {
+    if (diff.profiles[kOld]->find_scope(name) || diff.profiles[kNew]->find_scope(name)) continue;
+    verdict.notes.push_back(cat("No scope of either run is called ", name, "."));
   }
-  for (const std::string& sentence : sentences)
-    verdict.text += cat(verdict.text.empty() ? "" : " ", sentence);
+  if (sentences.empty()) {
+    sentences.push_back(cat("No change", chosen.empty() ? "" : " in " + join_words(chosen),
+                            diff.has_estimates() ? " beyond the sampling error." : "."));
+  }
+  verdict.text = absl::StrJoin(sentences, " ");
   return verdict;
 }
 

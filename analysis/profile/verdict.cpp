@@ -1,5 +1,7 @@
 #include "analysis/profile/verdict.h"
 
+#include <absl/strings/str_join.h>
+
 #include <algorithm>
 #include <cstring>
 #include <map>
@@ -236,8 +238,7 @@ Verdict verdict_on(const Profile& profile, const Summary& summary, const View& v
         "");
     if (!kept.empty()) sentences.push_back(cat("Kept: ", kept, "."));
   }
-  for (const std::string& sentence : sentences)
-    verdict.text += (verdict.text.empty() ? "" : " ") + sentence;
+  verdict.text = absl::StrJoin(sentences, " ");
   return verdict;
 }
 

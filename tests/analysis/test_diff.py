@@ -122,6 +122,13 @@ def test_gates_apply_to_regressions_only(heapledger, release):
     assert suite.get("failures") == "2"
 
 
+def test_a_verdict_for_some_scopes_says_so(heapledger, release):
+    ledgers = release("old"), release("new", BROKEN=1)
+    for scope, notes in [("app", []), ("engine", ["No scope of either run is called engine."])]:
+        diff = heapledger.json("diff", "--scope", scope, *ledgers)
+        assert (diff["verdict"], diff["notes"]) == (f"No change in {scope}.", notes)
+
+
 def test_per_gives_bytes_per_iteration_or_per_unit(heapledger, release, tmp_path):
     short = release("one", BROKEN=1, count=10)
     heapledger.run("one/main", "1000", ledger=tmp_path / "long.ledger")
