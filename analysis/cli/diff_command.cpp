@@ -1,9 +1,11 @@
 #include "analysis/cli/diff_command.h"
 
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <optional>
 
@@ -30,6 +32,8 @@ std::pair<time_t, long> modification_time(const std::string& path) {
 // A run takes over its process's signals and descriptors, so each gets a process of its own.
 [[noreturn]] void record_and_exit(const std::vector<std::string>& settings, RunOptions options,
                                   const std::string& ledger, off_t input_start) {
+  // The run passes this on, so that the program does not outlive the command.
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
   for (const std::string& setting : settings) {
     const size_t equals = setting.find('=');
     setenv(setting.substr(0, equals).c_str(), setting.substr(equals + 1).c_str(), 1);
@@ -83,9 +87,9 @@ int compare(const std::array<std::vector<std::string>, 2>& settings, const RunOp
     const auto written_before = modification_time(paths[side]);
     const pid_t child = fork();
     if (child == 0) record_and_exit(settings[side], options, paths[side], input_start);
-    int status = 0;
-    if (child < 0 || waitpid(child, &status, 0) < 0)
-      return fail(kExitBadCall, os::system_error("cannot start a run"));
+    if (child < 0) return fail(kExitBadCall, os::system_error("cannot start a run"));
+    // While SIGCHLD is ignored this fails, but only once the run has ended.
+    waitpid(child, nullptr, 0);
     if (modification_time(paths[side]) == written_before)
       return kExitBadCall;  // The run has said why.
   }

@@ -1,10 +1,11 @@
 """diff and compare show what changed, and nothing else."""
 import json
+import signal
 from xml.etree import ElementTree
 
 import pytest
 
-from harness import ROOT, RUNTIMES, names, output_of
+from harness import ROOT, RUNTIMES, finish, names, output_of
 
 ENGINE = r"""
 #include <cstdlib>
@@ -165,6 +166,22 @@ def test_compare_makes_both_runs(heapledger, build, release, tmp_path):
     assert heapledger.processes("pair.old.ledger")[0]["mode"] == "track"
     missing = heapledger("compare", "--", "./absent")
     assert missing.status == 2 and "absent" in missing.err
+
+
+def test_compare_works_while_sigchld_is_ignored(heapledger):
+    result = heapledger("compare", "--", "true",
+                        preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
+    assert result.status == 0 and "No change." in result.out
+
+
+def test_ending_compare_ends_the_program(heapledger, start):
+    child = start([heapledger.command, "compare", "-o", "pair", "--",
+                   "sh", "-c", "echo started; exec sleep 600"])
+    assert child.stderr.readline() == "started\n"
+    child.terminate()
+    assert finish(child, timeout=60).status == 128 + signal.SIGTERM  # Waits for stderr to close.
+    assert heapledger.processes("pair.old.ledger")[-1]["end"] == {"how": "signal",
+                                                                  "status": signal.SIGTERM}
 
 
 def record(heapledger, name, *command):
