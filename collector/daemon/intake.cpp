@@ -41,7 +41,7 @@ absl::Status Intake::on_chunk(const server::Client& client, const ledger::Chunk&
     }
   });
   if (!entry.journal && !entry.path.empty()) {
-    folder_.hold(entry.path);
+    entry.hold = folder_.hold(entry.path);
     entry.journal.emplace(entry.path,
                           std::min<uint64_t>(256 << 10, folder_.retention().max_bytes / 1024));
     roster_.add(entry.process);
@@ -159,7 +159,7 @@ void Intake::finish(Entry& entry, const absl::Status& why, bool collector_is_sto
   folder_.set_size(entry.path, 0);
   const size_t footprint =
       process.with_state([](const State& state) { return state.decoder.footprint(); });
-  finisher_.submit({entry.path, entry.process, footprint});
+  finisher_.submit({entry.path, entry.hold, entry.process, footprint});
 }
 
 void Intake::tend_journals() {

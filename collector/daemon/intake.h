@@ -35,7 +35,7 @@ class Intake : public server::Sink {
   void on_binary(const server::Client& client, os::Descriptor file) override;
   void on_close(const server::Client& client, const absl::Status& why) override;
 
-  // To be called about once a second: keeps the journals within the disk limit, and writes those
+  // To be called about twice a second: keeps the journals within the disk limit, and writes those
   // again that have failed.
   void tend_journals();
   // Ends every ledger, with its process still running.
@@ -53,6 +53,7 @@ class Intake : public server::Sink {
     Owner* owner = nullptr;
     size_t footprint = 0;
     std::string path{};  // Empty until the Process record has come.
+    uint64_t hold = 0;   // On the path, in the folder.
     std::optional<server::Journal> journal{};
     uint64_t room_needed = 0;  // For a journal that the disk limit has removed.
     absl::Status refusal{};

@@ -76,7 +76,7 @@ void LedgerFinisher::encode(Job& job) {
 bool LedgerFinisher::save(const Job& job) {
   absl::StatusOr<os::ReplacementFile> file = os::ReplacementFile::begin(job.path);
   absl::Status status = file.ok() ? file->append(ledger::as_bytes(job.encoded)) : file.status();
-  if (status.ok()) status = folder_.publish(job.path, *file);
+  if (status.ok()) status = folder_.publish(job.path, job.hold, *file);
   if (!status.ok()) {
     log_rarely(LogLevel::kError,
                std::string(status.message()) + "; it is kept in memory and tried again", "unsaved");

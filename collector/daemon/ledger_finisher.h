@@ -24,6 +24,7 @@ class LedgerFinisher {
  public:
   struct Job {
     std::string path;  // Held in the folder; the finisher releases it.
+    uint64_t hold = 0;
     std::shared_ptr<WatchedProcess> process;
     size_t footprint = 0;
     std::string encoded{};  // The ledger, once the process is done with.

@@ -74,9 +74,11 @@ std::string LedgerFolder::path_for(const ledger::Process& process,
                       client.is_own_user() ? "" : ".from-" + client.owner(), ".ledger");
 }
 
-void LedgerFolder::hold(const std::string& path) {
+uint64_t LedgerFolder::hold(const std::string& path) {
   const std::lock_guard lock(mutex_);
-  ++files_[path].holders;
+  File& file = files_[path];
+  ++file.holders;
+  return ++file.last_hold;
 }
 
 void LedgerFolder::release(const std::string& path) {
@@ -90,9 +92,10 @@ void LedgerFolder::set_size(const std::string& path, uint64_t bytes) {
   bytes_ += room_for(bytes) - std::exchange(files_[path].bytes, room_for(bytes));
 }
 
-absl::Status LedgerFolder::publish(const std::string& path, os::ReplacementFile& file) {
+absl::Status LedgerFolder::publish(const std::string& path, uint64_t hold,
+                                   os::ReplacementFile& file) {
   const std::lock_guard lock(mutex_);
-  return files_[path].holders > 1 ? absl::OkStatus() : file.publish();
+  return files_[path].last_hold == hold ? file.publish() : absl::OkStatus();
 }
 
 uint64_t LedgerFolder::bytes() const {

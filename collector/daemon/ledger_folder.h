@@ -34,11 +34,12 @@ class LedgerFolder {
                                      const server::Client& client) const;
 
   // A ledger that is held is never deleted. A process that comes back holds its path a second time.
-  void hold(const std::string& path);
+  // Returns the number of this hold.
+  uint64_t hold(const std::string& path);
   void release(const std::string& path);
   void set_size(const std::string& path, uint64_t bytes);
-  // Puts a finished ledger in place, unless a later holder has a newer one there.
-  absl::Status publish(const std::string& path, os::ReplacementFile& file);
+  // Puts a finished ledger in place, unless the path was held again since, for a newer one.
+  absl::Status publish(const std::string& path, uint64_t hold, os::ReplacementFile& file);
 
   // Deletes the ledgers that are too old, and while all take too much room, the oldest of the owner
   // who has the most.
@@ -53,6 +54,7 @@ class LedgerFolder {
     uint64_t bytes = 0;
     Time modified;
     int holders = 0;
+    uint64_t last_hold = 0;
   };
 
   void rescan();
