@@ -60,9 +60,10 @@ LiveTable LiveTable::of_processes(uint32_t pid) {
 std::optional<LiveTable> LiveTable::behind(const LiveRow& row) const {
   if (row.kind == Kind::kText || row.kind == Kind::kUnattributed) return std::nullopt;
   LiveTable table;
-  table.command_.serial = command_.serial;
+  // A collector that was started again gives the same serial numbers to other processes.
+  table.command_ = {.pid = command_.pid, .serial = command_.serial};
   if (row.kind == Kind::kProcess) {
-    table.command_ = {.verb = Verb::kListScopes, .serial = row.id};
+    table.command_ = {.verb = Verb::kListScopes, .pid = row.pid, .serial = row.id};
     table.title_ = cat(row.pid, " ", truncated(printable(row.label), 30));
   } else if (row.kind == Kind::kScope || row.kind == Kind::kAllScopes) {
     table.command_.verb = Verb::kListSites;

@@ -84,7 +84,7 @@ class Screen {
   void fetch() {
     next_refresh_ = os::Clock::now() + kRefreshInterval;
     absl::Status status = levels_.back().table.refresh(options_.collector, kScreenPatience);
-    // Serial numbers mean nothing to a collector that was started again.
+    // The process or the collector has gone.
     if (!status.ok() && levels_.size() > 1) {
       notice_ = std::string(status.message());
       levels_.erase(levels_.begin() + 1, levels_.end());

@@ -1,7 +1,10 @@
 """`heapledger top`, without a terminal and in tmux."""
+import os
 import re
 import shlex
+import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -91,3 +94,21 @@ def test_follows_an_idle_program_and_outlasts_the_collector(collect, server, ope
     top.shows("cannot reach a collector")
     collect()
     top.shows("300.0 MiB")
+
+
+def test_does_not_take_another_process_for_the_one_that_it_shows(collect, server, open_top):
+    collector = collect()
+    watched = collector.watch(server, "first")
+    top = open_top(collector)
+    top.shows("server first")
+    top.press("Enter")
+    top.shows("SCOPE")
+    shell = int(output_of([*top.tmux, "display-message", "-p", "#{pane_pid}"]))
+    pid = int(Path(f"/proc/{shell}/task/{shell}/children").read_text())
+    os.kill(pid, signal.SIGSTOP)  # So that it misses the restart.
+    watched.stop()
+    collector.stop()
+    collector = collect()
+    collector.snapshot(collector.watch(server, "second").pid)
+    os.kill(pid, signal.SIGCONT)
+    top.shows("server second")
