@@ -86,11 +86,11 @@ std::string_view ElfFile::build_id() const {
   return size > 0 ? std::string_view(static_cast<const char*>(id), size) : std::string_view();
 }
 
-std::string_view ElfFile::soname() const {
+std::string_view ElfFile::dynamic_text(int64_t tag) const {
   const Section* dynamic = section(".dynamic");
   if (dynamic == nullptr || dynamic->header.sh_link >= sections_.size()) return {};
   for (const Elf64_Dyn& entry : as_table<Elf64_Dyn>(dynamic->bytes)) {
-    if (entry.d_tag == DT_SONAME) {
+    if (entry.d_tag == tag) {
       return text_at(sections_[dynamic->header.sh_link].bytes, entry.d_un.d_val);
     }
   }

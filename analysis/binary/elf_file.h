@@ -81,7 +81,9 @@ class ElfFile {
   [[nodiscard]] std::string_view bytes() const { return bytes_; }
   [[nodiscard]] uint64_t modified_ns() const { return modified_ns_; }
   [[nodiscard]] std::string_view build_id() const;
-  [[nodiscard]] std::string_view soname() const;
+  [[nodiscard]] std::string_view soname() const { return dynamic_text(DT_SONAME); }
+  // Of the first entry with that tag; empty if there is none.
+  [[nodiscard]] std::string_view dynamic_text(int64_t tag) const;
 
   [[nodiscard]] const std::vector<Section>& sections() const { return sections_; }
   // Null unless the file holds the section's bytes.

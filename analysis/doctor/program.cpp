@@ -63,6 +63,13 @@ void add_part(const std::string& path, const analysis::SearchPath& search, Parts
   if (part.binary.code != nullptr) parts.push_back(std::move(part));
 }
 
+// Like a static program it names no loader, but it needs other libraries.
+bool is_library(const std::string& path) {
+  const std::unique_ptr<ElfFile> file = ElfFile::open(path);
+  return file != nullptr && file->section(".interp") == nullptr &&
+         !file->dynamic_text(DT_NEEDED).empty();
+}
+
 std::optional<std::string> why_it_cannot_start(const std::string& path, const std::string& binary) {
   if (eaccess(path.c_str(), X_OK) != 0) return "it is not executable";
   const os::Descriptor file = os::open_regular_file(binary);
@@ -186,6 +193,7 @@ void check_names(const Parts& parts, Checks& checks) {
 Checks check_program(const std::string& path, const analysis::SearchPath& search) {
   std::string binary = supervisor::running_binary(path);
   std::optional<std::string> obstacle = supervisor::find_obstacle(path);
+  if (is_library(path)) obstacle = "it is a library; name the program that loads it";
   if (!obstacle) obstacle = why_it_cannot_start(path, binary);
   if (obstacle) return {{Grade::kProblem, cat("Nothing can be recorded: ", *obstacle, ".")}};
   if (eaccess(binary.c_str(), R_OK) != 0) {

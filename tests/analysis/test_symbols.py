@@ -66,6 +66,11 @@ def test_inlined_calls_are_frames_with_their_lines(heapledger, build, compiler, 
         (f"{program}.cpp", str(program))}
 
 
+def test_doctor_does_not_take_a_library_for_a_static_program(heapledger, library):
+    result = heapledger("doctor", library)
+    assert result.status == 1 and "it is a library" in result.out
+
+
 def test_a_nameless_function_does_not_borrow_the_name_before_it(heapledger, library):
     output_of(["strip", library])
     heapledger.run("./main")
