@@ -17,7 +17,6 @@ constexpr double kShortestGrowthUs = 200'000;
 constexpr double kShortestGrowthShare = 0.25;  // Of the run.
 constexpr double kTeardownShare = 0.3;  // The end of the run, in which freeing proves nothing.
 constexpr double kLongestPause = 0.25;  // After the last rise, as a share of the time it rose.
-constexpr double kSlowestEnd = 0.4;     // The last quarter's rise over the second quarter's.
 constexpr double kLeastRiseInErrors = 3.5;
 
 struct Point {
@@ -59,6 +58,16 @@ double interpolated(const std::vector<Point>& rises, double time) {
   const Point before = after[-1];
   return before.bytes +
          (after->bytes - before.bytes) * (time - before.time) / (after->time - before.time);
+}
+
+// `ends` are the levels after each quarter of the rise. A cache that fills up slows down all the
+// way. A leak in a program that has slowed down, say on a busy machine, goes on at its new pace.
+bool levels_off(const std::array<double, 4>& ends) {
+  const double second = ends[1] - ends[0];
+  const double third = ends[2] - ends[1];
+  const double last = ends[3] - ends[2];
+  const bool keeps_new_pace = last >= 0.25 * second && last >= 0.65 * third;
+  return last < 0.4 * second && !keeps_new_pace;
 }
 
 // Whether the rise from `time` to the last sample is more than chance. Samples that are held at
@@ -112,8 +121,7 @@ Growth judge_rises(std::span<const ledger::Sample> rising, std::span<const ledge
   }
   const bool is_even =
       doubles ? longest_step <= 0.7 * span : longest_step <= 0.4 * span && late_rises >= 4;
-  if (!is_even || gained <= 2 * deepest_fall(rising) ||
-      ends[3] - ends[2] < kSlowestEnd * (ends[1] - ends[0])) {
+  if (!is_even || gained <= 2 * deepest_fall(rising) || levels_off(ends)) {
     return {Trend::kSteady};
   }
   if (!outgrows_noise(rising, moments, rises.front().time + span / 4, allocated_variance)) {

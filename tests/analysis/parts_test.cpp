@@ -155,6 +155,9 @@ TEST(Trend, GrowthIsFoundWithItsRate) {
   EXPECT_EQ(growth_of([](double t) { return std::exp2(std::ceil(std::log2(2000 * t))); }).trend,
             Trend::kGrowing)
       << "by doubling";
+  EXPECT_EQ(growth_of([](double t) { return 1e6 * std::min(t, 0.35 + 0.3 * t); }).trend,
+            Trend::kGrowing)
+      << "in a program that slows down";
 }
 
 TEST(Trend, WhatLevelsOffOrComesAndGoesDoesNotGrow) {
