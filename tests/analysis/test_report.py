@@ -29,7 +29,7 @@ int main(void) {
 OVERRUN = """
 #include <stdlib.h>
 #include <string.h>
-__attribute__((noinline)) char* make_name(void) { return malloc(32); }
+__attribute__((noinline)) char* make_name(void) { return malloc(SIZE); }
 __attribute__((noinline)) void fill_name(char* name) { name[INDEX] = 'x'; }
 int main(void) { char* name = make_name(); fill_name(name); free(name); }
 """
@@ -74,10 +74,13 @@ def test_a_leak_is_told_with_its_owner_and_the_users_line(heapledger, tmp_path):
     assert [site["scope"] for site in process["sites"]] == ["hwloc"]
 
 
-@pytest.mark.parametrize("index, words", [(32, "Overflow: 1 byte written past the end of a block"),
-                                          (-1, "Underflow: 1 byte written before the start")])
-def test_the_command_after_a_canary_finding_names_the_instruction(heapledger, build, index, words):
-    program = build(OVERRUN, f"-DINDEX={index}")
+@pytest.mark.parametrize("size, index, words", [
+    (32, 32, "Overflow: 1 byte written past the end of a block"),
+    (10, 13, "Overflow: 1 byte written past the end of a block"),
+    (32, -1, "Underflow: 1 byte written before the start")])
+def test_the_command_after_a_canary_finding_names_the_instruction(heapledger, build, size, index,
+                                                                  words):
+    program = build(OVERRUN, f"-DSIZE={size}", f"-DINDEX={index}")
     text = heapledger.run(program, "it's a word", quiet=False).err
     assert words in text and "--pinpoint" in text
     [line] = re.findall(r"^ +heapledger run (.*)$", text, re.MULTILINE)
