@@ -81,6 +81,10 @@ void add_process_notes(const Profile& profile, std::vector<std::string>& notes) 
       add("No leak scan ran; heapledger snapshot --scan adds one.");
       continue;
     }
+    if (process.ending == Ending::kLost) {
+      add("There is no leak scan, because the end of the process is not recorded.");
+      continue;
+    }
     add(cat("No leak scan ran, because the process ",
             process.ending == Ending::kExit ? "was recorded without one" : ending_phrase(process),
             "."));
@@ -134,7 +138,7 @@ std::string ending_phrase(const ledger::Process& process) {
     case Ending::kRunning:
       return "was still running";
     default:
-      return "stopped reporting";
+      return "was last heard from";
   }
 }
 
@@ -155,7 +159,7 @@ std::vector<std::string> gaps_in(const Profile& profile) {
   };
   add("allocations of ", " could not be seen",
       [](const ledger::Process& process) { return has_note(process, wire::NoteKind::kBlindSpot); });
-  add("", " stopped reporting before the end",
+  add("the end of ", " is not recorded",
       [](const ledger::Process& process) { return process.ending == Ending::kLost; });
   add("", " had not ended", [](const ledger::Process& process) {
     return process.ending == Ending::kRunning && !process.is_snapshot;
