@@ -40,6 +40,12 @@ bool is_same_file(const std::string& left, const std::string& right) {
 
 }  // namespace
 
+Format format_of_name(std::string_view path) {
+  if (path.ends_with(".json")) return Format::kJson;
+  if (path.ends_with(".html")) return Format::kHtml;
+  return path.ends_with(".xml") ? Format::kJunit : Format::kText;
+}
+
 absl::Status check_not_replaced(std::string_view content, const std::string& path,
                                 const AnalysisOptions& options) {
   for (const auto& [flag, output] :
@@ -85,6 +91,10 @@ absl::Status deliver(const Result& result, const analysis::Profile& newest,
   }
   absl::Status status = options.out.empty() ? write_to(default_fd, "the report", write)
                                             : write_to_path(options.out, write);
+  if (!options.quiet && options.format == Format::kText &&
+      format_of_name(options.out) != Format::kText) {
+    tell(options.out + " holds plain text; --format chooses another form");
+  }
   if (options.quiet ||
       (options.out.empty() && (options.format == Format::kText || default_fd == STDERR_FILENO)))
     return status;

@@ -24,6 +24,9 @@ using Writer = std::function<void(analysis::Output& out, bool colour)>;
 // "-" is stdout.
 absl::Status write_to_path(const std::string& path, const Writer& write);
 
+// The format that a file's name suggests; text if it suggests none.
+Format format_of_name(std::string_view path);
+
 // Fails if an output of the options is the file at `path`. `content` is like "the ledger".
 absl::Status check_not_replaced(std::string_view content, const std::string& path,
                                 const AnalysisOptions& options);

@@ -23,7 +23,8 @@ using doctor::Grade;
 
 absl::StatusOr<std::string> locate(const std::string& program) {
   const std::optional<std::string> path = supervisor::find_program(program);
-  if (!path) return absl::NotFoundError(program + ": command not found");
+  if (!path)
+    return absl::NotFoundError(program + ": " + supervisor::explain_missing_program(program));
   struct stat file {};
   if (stat(path->c_str(), &file) != 0) return os::system_error("cannot read " + *path);
   if (!S_ISREG(file.st_mode)) return absl::InvalidArgumentError(*path + " is not a regular file");

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 
+#include "analysis/base/text.h"
 #include "analysis/cli/collector_options.h"
 #include "analysis/cli/diff_command.h"
 #include "analysis/cli/exit_status.h"
@@ -132,6 +133,24 @@ void add_compare_command(CLI::App& app, const Arguments& all, int& exit_code) {
   });
 }
 
+// The parser's own words, except for the mistakes that first-time users make.
+std::string explain_bad_call(const CLI::App& app, const Arguments& all,
+                             const CLI::ParseError& error) {
+  if (dynamic_cast<const CLI::ExtrasError*>(&error) == nullptr) return error.what();
+  if (!app.get_subcommands().empty()) {
+    const bool means_out = std::ranges::count(app.remaining(/*recurse=*/true), "-o") != 0 &&
+                           app.get_subcommands().front()->get_option_no_throw("--out") != nullptr;
+    return means_out ? "this command has no -o; the report goes to --out FILE" : error.what();
+  }
+  const std::string word = analysis::printable(all[all.size() > 1 && all[0] == "--" ? 1 : 0]);
+  if (word.starts_with('-')) return error.what();
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
+  return analysis::cat("'", word, "' is not a command; the commands are ",
+                       analysis::join_words(names),
+                       ".\nTo record a program: heapledger run -- PROGRAM [ARG]...");
+}
+
 int dispatch(const Arguments& all) {
   if (all.size() == 1 && all.front() == doctor::kTrialArgument) {
     doctor::act_as_trial();
@@ -160,7 +179,7 @@ int dispatch(const Arguments& all) {
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     const std::vector<CLI::App*> chosen = app.get_subcommands();
-    tell(std::string(error.what()) + "\nSee 'heapledger " +
+    tell(explain_bad_call(app, all, error) + "\nSee 'heapledger " +
          (chosen.empty() ? "" : chosen.front()->get_name() + " ") + "--help'.");
     return run->parsed() ? kExitRunFailed : kExitBadCall;
   }

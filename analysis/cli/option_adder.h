@@ -20,7 +20,8 @@ class OptionAdder {
       for (const std::string& value : given) {
         if (take(value)) continue;
         throw CLI::ValidationError(
-            analysis::cat(flag, " takes ", values, ", not \"", analysis::printable(value), "\""));
+            analysis::cat(flag, " takes ", values, ", not \"", analysis::printable(value), "\"",
+                          values.ends_with("SIZE") ? "; a SIZE is like 4096, 64K, 2M or 1G" : ""));
       }
       return true;
     };

@@ -1,6 +1,7 @@
 #include "analysis/cli/run.h"
 
 #include <absl/strings/str_cat.h>
+#include <elf.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "analysis/base/text.h"
 #include "analysis/cli/delivery.h"
 #include "analysis/cli/exit_status.h"
 #include "analysis/cli/report_command.h"
@@ -61,6 +63,9 @@ class LedgerOutput {
     path_ = ledger::path_with_pid(path_, pid);
     if (absl::Status status = check_not_replaced("the ledger", path_, analysis); !status.ok()) {
       return status;
+    }
+    if (os::read_start(path_, SELFMAG) == ELFMAG) {
+      return absl::InvalidArgumentError("the ledger (-o) would replace the binary " + path_);
     }
     // Opening a named pipe waits for its reader.
     const os::ScopedSignalMask signals = interruptible();
@@ -147,7 +152,8 @@ int save_and_report(RunResult& result, LedgerOutput& output, const AnalysisOptio
   const os::ScopedSignalMask signals = interruptible();
   const absl::StatusOr<bool> gates_passed = print_report(ledger, analysis, STDERR_FILENO);
   status.Update(gates_passed.status());
-  if (analysis.quiet && !result.account.why_unrecorded.empty()) tell(result.account.why_unrecorded);
+  if (analysis.quiet && !result.account.why_unrecorded.empty())
+    tell(analysis::printable(result.account.why_unrecorded));
   // A report for a machine has stderr to itself.
   const bool may_add_a_line = analysis.format == Format::kText || !analysis.out.empty();
   if (!analysis.quiet && was_saved && may_add_a_line) tell("the ledger is " + output.path());
@@ -162,6 +168,13 @@ int run_program(RunOptions& options) {
   if (!recording.ok()) return fail(kExitRunFailed, recording.status());
   if (const absl::Status status = check_analysis_options(options.analysis); !status.ok()) {
     return fail(kExitRunFailed, status);
+  }
+
+  if (options.analysis.out.empty() && !options.analysis.quiet &&
+      options.analysis.format != Format::kText &&
+      format_of_name(recording->output) == options.analysis.format) {
+    return fail(kExitRunFailed,
+                absl::InvalidArgumentError("-o names the ledger; the report goes to --out FILE"));
   }
 
   Supervisor supervisor;

@@ -148,7 +148,7 @@ void write_cause(Page& page, const Profile& profile, const Cause& cause, Detail 
                          : "";
   rest += whereabouts(profile, *cause.process, cause.process_count) + qualities(cause);
   if (detail == Detail::kWhole)
-    rest += cat("; site ", hex(site.id, 16), ", ", trend_name(site.growth.trend));
+    rest += cat("; site ", hex(site.id, 16), ", trend ", trend_name(site.growth.trend));
   page.line({"  ", {cause_headline(profile, cause), Style::kBold}, rest});
   const Stack stack = profile.stack(*cause.process, site.where.stack);
   write_stack(page, profile, stack, owner_of_bytes(stack), detail);

@@ -126,6 +126,11 @@ std::optional<std::string> find_program(const std::string& name) {
   return last_resort;
 }
 
+std::string explain_missing_program(const std::string& name) {
+  const bool is_here = static_cast<bool>(os::open_regular_file(name));
+  return "command not found" + (is_here ? "; did you mean ./" + name + "?" : "");
+}
+
 bool is_text_file(const std::string& path) {
   const std::string start = os::read_start(path, kShebangBytes);
   return !start.starts_with("#!") && start.find('\0') >= start.find('\n');

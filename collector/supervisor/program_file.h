@@ -10,6 +10,9 @@ namespace heapledger::supervisor {
 // that the error is about that. Nothing if the search of PATH finds no such file.
 std::optional<std::string> find_program(const std::string& name);
 
+// Why that found nothing: "command not found", perhaps with a hint.
+std::string explain_missing_program(const std::string& name);
+
 // Whether a shell would take the file for a script of its own, should the kernel refuse it.
 bool is_text_file(const std::string& path);
 

@@ -55,7 +55,7 @@ Supervisor::Supervisor() : inheritance_(Inheritance::take_over()) {
 absl::StatusOr<RunResult> Supervisor::run(const RunRequest& request) {
   const std::string& program = request.command.front();
   const std::optional<std::string> path = find_program(program);
-  if (!path) return start_failure(kNotFound, program, "command not found");
+  if (!path) return start_failure(kNotFound, program, explain_missing_program(program));
   const absl::StatusOr<std::string> library = find_library();
   if (!library.ok()) return library.status();
   absl::StatusOr<Rendezvous> rendezvous = Rendezvous::create(*library);
