@@ -13,6 +13,8 @@ struct Option {
   std::string fallback;
   std::string help;
   bool is_list = false;  // For an operand: it may be repeated.
+
+  bool operator==(const Option&) const = default;
 };
 
 struct Command {

@@ -2,6 +2,9 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
+#include <algorithm>
+#include <array>
+
 #include "analysis/base/text.h"
 #include "analysis/manual/manual.h"
 
@@ -12,6 +15,25 @@ using analysis::cat;
 
 std::string cell(const std::string& text) {
   return absl::StrReplaceAll(text, {{"|", "\\|"}, {"\n", " "}});
+}
+
+// The options that `command` shares with the `first` command are only named.
+std::string option_table(const Command& command, const Command& first) {
+  std::string table = "\n| Option | Default | Meaning |\n|---|---|---|\n";
+  std::vector<std::string> shared;
+  for (const Option& option : command.options) {
+    if (&command != &first && std::ranges::count(first.options, option) != 0) {
+      shared.push_back(cat("`", option.flags.back(), "`"));
+      continue;
+    }
+    const std::string gap = option.flags.empty() || option.value.empty() ? "" : " ";
+    table += cat("| `", cell(cat(absl::StrJoin(option.flags, ","), gap, option.value)), "` | ",
+                 option.fallback.empty() ? "" : cat("`", cell(option.fallback), "`"), " | ",
+                 cell(option.help), " |\n");
+  }
+  if (shared.empty()) return table;
+  return cat(table, "\nAs for [", first.name, "](#", first.name,
+             "): ", analysis::join_words(shared), ".\n");
 }
 
 // No line of the result can be taken for a request.
@@ -36,22 +58,18 @@ std::string man_option(const Option& option) {
              option.fallback.empty() ? "" : cat("[default: ", roff(option.fallback), "]\n"));
 }
 
-constexpr std::string_view kManEnding = R"(.SH ENVIRONMENT
-A program can also be recorded without this command, by naming
-.I libheapledger.so
-in
-.BR LD_PRELOAD .
-Each recording option of
-.B run
-is then the variable that its description names.
-.TP
-.B HEAPLEDGER_COLLECTOR
-Where a preloaded program streams to: unix:PATH or tcp:HOST:PORT.
-Without it, each process writes a ledger file.
-.TP
-.B HEAPLEDGER_TOKEN
-The word by which a collector admits a program.
-.SH EXAMPLES
+constexpr std::string_view kAboutPreloading =
+    "A program can also be recorded without this command, by naming libheapledger.so in\n"
+    "LD_PRELOAD. Each recording option of run is then the variable that its description names.";
+
+constexpr std::array<std::pair<const char*, const char*>, 2> kVariables = {{
+    {"HEAPLEDGER_COLLECTOR",
+     "where a preloaded program streams to: unix:PATH or tcp:HOST:PORT; "
+     "without it, each process writes a ledger file"},
+    {"HEAPLEDGER_TOKEN", "the word by which a collector admits a program"},
+}};
+
+constexpr std::string_view kManEnding = R"(.SH EXAMPLES
 .nf
 heapledger doctor ./app
 heapledger run \-o app.ledger \-\- ./app input.txt
@@ -74,16 +92,12 @@ std::string options_page(const Manual& manual) {
           manual.footer, "\n");
   for (const Command& command : manual.commands) {
     page += cat("\n## ", command.name, "\n\n", command.summary, "\n\n```\nUsage: heapledger ",
-                command.name, " ", command.usage,
-                "\n```\n\n| Option | Default | Meaning |\n|---|---|---|\n");
-    for (const Option& option : command.options) {
-      const std::string gap = option.flags.empty() || option.value.empty() ? "" : " ";
-      page += cat("| `", cell(cat(absl::StrJoin(option.flags, ","), gap, option.value)), "` | ",
-                  option.fallback.empty() ? "" : cat("`", cell(option.fallback), "`"), " | ",
-                  cell(option.help), " |\n");
-    }
+                command.name, " ", command.usage, "\n```\n",
+                option_table(command, manual.commands.front()));
     if (!command.footer.empty()) page += cat("\n", command.footer, "\n");
   }
+  page += cat("\n## Environment\n\n", kAboutPreloading, "\n\n| Variable | Meaning |\n|---|---|\n");
+  for (const auto& [name, help] : kVariables) page += cat("| `", name, "` | ", help, " |\n");
   return page;
 }
 
@@ -100,6 +114,8 @@ std::string man_page(const Manual& manual) {
     for (const Option& option : command.options) page += man_option(option);
     if (!command.footer.empty()) page += cat(".PP\n", roff(command.footer), "\n");
   }
+  page += cat(".SH ENVIRONMENT\n", kAboutPreloading, "\n");
+  for (const auto& [name, help] : kVariables) page += man_option({{name}, "", "", help});
   return cat(page, kManEnding);
 }
 
