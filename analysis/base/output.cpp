@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cstdlib>
 
+#include "collector/ledger/item_bytes.h"
 #include "collector/os/descriptor.h"
 
 namespace heapledger::analysis {
@@ -17,8 +18,7 @@ Output& Output::operator<<(uint64_t number) {
 }
 
 void Output::flush() {
-  const std::span bytes(reinterpret_cast<const uint8_t*>(buffer_.data()), buffer_.size());
-  if (error_ == 0 && !os::write_all(fd_, bytes)) error_ = errno;
+  if (error_ == 0 && !os::write_all(fd_, ledger::as_bytes(buffer_))) error_ = errno;
   buffer_.clear();
 }
 
@@ -31,6 +31,11 @@ absl::Status Output::finish(const std::string& name) {
 bool is_terminal(int fd) {
   const char* terminal = std::getenv("TERM");
   return isatty(fd) != 0 && (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+bool wants_colour() {
+  const char* no_colour = std::getenv("NO_COLOR");
+  return no_colour == nullptr || *no_colour == '\0';
 }
 
 }  // namespace heapledger::analysis

@@ -40,4 +40,7 @@ class Output {
 // Whether a person watches `fd` on a terminal that understands escape sequences.
 bool is_terminal(int fd);
 
+// Unless NO_COLOR says otherwise.
+bool wants_colour();
+
 }  // namespace heapledger::analysis

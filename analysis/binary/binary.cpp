@@ -134,6 +134,14 @@ ElfFile* Binary::file_with_dwarf() const {
   return has_dwarf(debug.get()) ? debug.get() : nullptr;
 }
 
+ledger::Module module_of(const std::string& path, const ElfFile& file) {
+  return {.path = path,
+          .soname = std::string(file.soname()),
+          .build_id = std::string(file.build_id()),
+          .file_bytes = file.bytes().size(),
+          .modified_ns = file.modified_ns()};
+}
+
 std::string fullest_path(const ledger::Module& module, const ElfFile& code) {
   namespace fs = std::filesystem;
   std::error_code error;

@@ -33,6 +33,9 @@ struct Binary {
 // Uses only files that are the recorded build. `kept` is tried before any path.
 Binary open_binary(const ledger::Module& module, os::Descriptor kept, const SearchPath& search);
 
+// The module that a process would announce for this file.
+ledger::Module module_of(const std::string& path, const ElfFile& file);
+
 // The name of the module's file that has the most version numbers. The loader opens a link.
 std::string fullest_path(const ledger::Module& module, const ElfFile& code);
 

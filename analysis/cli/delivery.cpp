@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <filesystem>
 
 #include "analysis/base/text.h"
@@ -18,9 +17,8 @@ namespace {
 using analysis::Output;
 
 absl::Status write_to(int fd, const std::string& name, const Writer& write) {
-  const char* no_colour = std::getenv("NO_COLOR");
   Output out(fd);
-  write(out, analysis::is_terminal(fd) && (no_colour == nullptr || *no_colour == '\0'));
+  write(out, analysis::is_terminal(fd) && analysis::wants_colour());
   return out.finish(name);
 }
 

@@ -47,10 +47,18 @@ void write_change(Page& page, const DiffReport& report, const ChangedCause& caus
   write_stack(page, profile, stack, owner_of_bytes(stack), detail);
 }
 
+struct StackDetail {
+  Detail alone;
+  Detail among_several;
+};
+constexpr StackDetail kForRegressions = {Detail::kFolded, Detail::kFolded};
+constexpr StackDetail kForFixes = {Detail::kFolded, Detail::kBrief};
+constexpr StackDetail kForKeptBytes = {Detail::kBrief, Detail::kBrief};
+
 class DiffText {
  public:
   DiffText(const DiffReport& report, Page& page)
-      : report_(report), diff_(report.diff), page_(page) {}
+      : report_(report), diff_(report.diff), view_(report.view), page_(page) {}
 
   void write() {
     write_verdict(page_, report_.verdict);
@@ -59,23 +67,17 @@ class DiffText {
     write_notes(page_, report_.verdict.notes);
     write_scopes();
     write_findings();
-    write_shift(Shift::kStartsGrowing, {"Now grows", Style::kBad}, 3, Detail::kFolded);
-    write_shift(Shift::kLosesMore, {"Loses more", Style::kBad}, 3, Detail::kFolded);
-    write_shift(Shift::kStopsGrowing, {"No longer grows", Style::kGood}, 1, Detail::kFolded);
-    write_shift(Shift::kLosesLess, {"Loses less", Style::kGood}, 2, Detail::kFolded);
-    write_shift(Shift::kHoldsMore, {"Keeps more", Style::kWarning}, 2, Detail::kBrief);
-    write_shift(Shift::kHoldsLess, {"Keeps less", Style::kBold}, 1, Detail::kBrief);
+    write_shift(Shift::kStartsGrowing, {"Now grows", Style::kBad}, 3, kForRegressions);
+    write_shift(Shift::kLosesMore, {"Loses more", Style::kBad}, 3, kForRegressions);
+    write_shift(Shift::kStopsGrowing, {"No longer grows", Style::kGood}, 1, kForFixes);
+    write_shift(Shift::kLosesLess, {"Loses less", Style::kGood}, 2, kForFixes);
+    write_shift(Shift::kHoldsMore, {"Keeps more", Style::kWarning}, 2, kForKeptBytes);
+    write_shift(Shift::kHoldsLess, {"Keeps less", Style::kBold}, 1, kForKeptBytes);
     write_modules();
     write_gates(page_, report_.gates);
   }
 
  private:
-  [[nodiscard]] size_t limit(size_t usual) const {
-    return report_.view.top.value_or(report_.view.all_sites        ? SIZE_MAX
-                                     : report_.view.scopes.empty() ? usual
-                                                                   : 10);
-  }
-
   void write_more(size_t hidden, std::string_view noun) {
     if (hidden != 0)
       page_.line({{cat("  ... and ", counted(hidden, noun), " (--top N)"), Style::kDim}});
@@ -90,7 +92,7 @@ class DiffText {
               after.bytes_per_second ==
           0)
         continue;
-      if (rows.size() > std::max<size_t>(limit(0), 6) && before.lost == after.lost) {
+      if (rows.size() > std::max<size_t>(view_.limit(0), 6) && before.lost == after.lost) {
         ++hidden;
         continue;
       }
@@ -120,42 +122,35 @@ class DiffText {
       for (const FindingChange& finding : diff_.findings) {
         if (finding.change != change) continue;
         if (count == 0) page_.heading(title);
-        if (++count > limit(3)) continue;
+        if (++count > view_.limit(3)) continue;
         const Profile& profile = *diff_.profiles[finding.side];
-        if (change == Change::kNew || report_.view.all_sites) {
-          write_finding(page_, profile, finding.group,
-                        report_.view.all_sites ? Detail::kWhole : Detail::kFolded);
+        if (change == Change::kNew || view_.all_sites) {
+          write_finding(page_, profile, finding.group, detail_in(view_, Detail::kFolded));
         } else {
           page_.paragraph("  ", cat(finding_headline(*finding.group.finding->record), " (",
                                     profile.scope_name(finding.group.finding->scope), ")"));
         }
       }
-      write_more(count - std::min(count, limit(3)), "more finding");
+      write_more(count - std::min(count, view_.limit(3)), "more finding");
     }
   }
 
-  void write_shift(Shift shift, const Text& title, size_t usual_count, Detail usual_detail) {
+  void write_shift(Shift shift, const Text& title, size_t usual_count, StackDetail usual_detail) {
     const auto causes = std::ranges::equal_range(report_.causes, shift, {}, &ChangedCause::shift);
     if (causes.empty()) return;
-    const Detail detail = report_.view.all_sites        ? Detail::kWhole
-                          : report_.view.scopes.empty() ? usual_detail
-                                                        : Detail::kFolded;
     // Where little changed there is room for all of it.
     const size_t shown =
-        std::min(causes.size(), limit(report_.causes.size() <= 5 ? 5 : usual_count));
+        std::min(causes.size(), view_.limit(report_.causes.size() <= 5 ? 5 : usual_count));
     page_.heading(title);
-    const bool is_wanted = shift == Shift::kStopsGrowing || shift == Shift::kLosesLess;
-    const bool is_usual = !report_.view.all_sites && report_.view.scopes.empty();
-    for (size_t i = 0; i < shown; ++i) {
-      write_change(page_, report_, causes[i],
-                   is_wanted && is_usual && shown > 1 ? Detail::kBrief : detail);
-    }
+    const Detail detail =
+        detail_in(view_, shown == 1 ? usual_detail.alone : usual_detail.among_several);
+    for (size_t i = 0; i < shown; ++i) write_change(page_, report_, causes[i], detail);
     write_more(causes.size() - shown, "other place");
   }
 
   void write_modules() {
     if (diff_.modules.empty()) return;
-    const size_t shown = std::min(diff_.modules.size(), std::max<size_t>(limit(0), 5));
+    const size_t shown = std::min(diff_.modules.size(), std::max<size_t>(view_.limit(0), 5));
     page_.heading({"Modules that differ", Style::kBold});
     for (const ModuleChange& module : std::span(diff_.modules).first(shown)) {
       page_.line({cat("  ", padded(module.name, 32), " ", version_label(module, kOld), " -> ",
@@ -166,11 +161,11 @@ class DiffText {
 
   const DiffReport& report_;
   const Diff& diff_;
+  const View& view_;
   Page& page_;
 };
 
 void explain_failure(const DiffReport& report, const GateResult& gate, Page& page) {
-  constexpr size_t kMostDetails = 20;
   size_t room = report.view.top.value_or(kMostDetails);
   for (const FindingChange& finding : report.diff.findings) {
     if (gate.kind != GateKind::kFinding || finding.change != Change::kNew || room == 0) continue;

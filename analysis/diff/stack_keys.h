@@ -24,7 +24,6 @@ enum KeyLevel : uint8_t {
   kBothEnds,    // The scope, the innermost shared name and the user's function.
   kEntryPoint,  // The scope, the function by which it was entered and the user's function.
   kInnerEnd,    // The scope and the innermost shared name.
-  kKeyLevels,
 };
 
 class StackKeys {

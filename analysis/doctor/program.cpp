@@ -53,12 +53,8 @@ using Parts = std::vector<Part>;
 void add_part(const std::string& path, const analysis::SearchPath& search, Parts& parts) {
   const std::unique_ptr<ElfFile> file = ElfFile::open(path);
   if (file == nullptr) return;
-  ledger::Module module;
-  module.path = path;
-  module.build_id = file->build_id();
-  module.file_bytes = file->bytes().size();
-  module.modified_ns = file->modified_ns();
-  Part part = {std::string(analysis::base_name(path)), open_binary(module, {}, search),
+  Part part = {std::string(analysis::base_name(path)),
+               open_binary(module_of(path, *file), {}, search),
                analysis::ScopeRules::builtin().is_system_module(file->soname(), path)};
   if (part.binary.code != nullptr) parts.push_back(std::move(part));
 }

@@ -33,7 +33,7 @@ std::map<ScopeKey, Sum> sum_by_scope(WatchedState& state, auto&& add) {
     const ledger::Site& site = sites[number];
     if (site.allocated.blocks == 0) continue;
     const uint32_t scope = number < known.sites.size() ? known.sites[number].scope : 0;
-    const Heap heap = wire::is_mapping(site.where.entry) ? Heap::kMmap : Heap::kMalloc;
+    const Heap heap = heap_of(site.where);
     Sum*& sum = places[scope][static_cast<size_t>(heap)];
     if (sum == nullptr) sum = &sums[{known.scopes[scope], heap}];
     add(*sum, site);

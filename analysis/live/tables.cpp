@@ -36,7 +36,7 @@ TableRow row_of(const WatchedState& state, Kind kind) {
   const ledger::Process& process = state.decoder.process();
   const auto silence = os::Clock::now() - state.last_heard;
   return {.kind = kind,
-          .pid = state.pid != 0 ? state.pid : process.pid,
+          .pid = state.shown_pid(),
           .mode = last_mode(process),
           .time_us = state.decoder.now().time_us,
           .silent_us = static_cast<uint64_t>(silence / std::chrono::microseconds(1))};

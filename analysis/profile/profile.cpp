@@ -192,7 +192,7 @@ void Profile::add_sites(ProcessProfile& process) {
     const Owner owner = owner_of_bytes(stack);
     find_chain(stack, owner, chain);
     site.id = id;
-    site.heap = wire::is_mapping(recorded.where.entry) ? Heap::kMmap : Heap::kMalloc;
+    site.heap = heap_of(recorded.where);
     site.scope = owner.scope;
     site.inferred = owner.inferred;
     site.chain = &*chains_.insert(chain).first;

@@ -24,6 +24,10 @@ using wire::Amount;
 
 enum class Heap : uint8_t { kMalloc, kMmap };
 
+constexpr Heap heap_of(const wire::Site& site) {
+  return wire::is_mapping(site.entry) ? Heap::kMmap : Heap::kMalloc;
+}
+
 constexpr std::string_view heap_name(Heap heap) {
   return heap == Heap::kMalloc ? "malloc" : "mmap";
 }

@@ -16,6 +16,11 @@ struct View {
   std::vector<std::string> scopes;  // Only sites that these own; empty for all.
   std::optional<size_t> top;
   bool all_sites = false;
+
+  // How many entries a list has at most, if it has `usual` without any option.
+  [[nodiscard]] size_t limit(size_t usual) const {
+    return top.value_or(all_sites ? SIZE_MAX : scopes.empty() ? usual : 10);
+  }
 };
 
 // Whether each scope's sites are listed, by ScopeId.

@@ -87,12 +87,7 @@ absl::Status write_survey(const std::string& path, const SymbolOptions& options,
   const std::unique_ptr<ElfFile> file = ElfFile::open(path);
   if (file == nullptr)
     return absl::InvalidArgumentError(path + " is not a 64-bit little-endian ELF file");
-  ledger::Module module;
-  module.path = path;
-  module.build_id = file->build_id();
-  module.file_bytes = file->bytes().size();
-  module.modified_ns = file->modified_ns();
-  const Binary binary = open_binary(module, {}, options.search);
+  const Binary binary = open_binary(module_of(path, *file), {}, options.search);
   if (binary.code == nullptr) return absl::UnavailableError(path + " changed while it was read");
   const FunctionTable functions(*binary.code);
 

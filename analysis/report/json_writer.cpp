@@ -110,7 +110,6 @@ void JsonWriter::optional_field(std::string_view name, std::string_view text) {
 }
 
 std::string ProfileJson::render(const Frame& frame) const {
-  const bool is_generated = frame.role == FrameRole::kGenerated;
   std::string text =
       cat("{\"function\":", string_or_null(frame.function->demangled),
           ",\"module\":", string_or_null(frame.module->file->path), ",\"offset\":\"0x",
@@ -118,8 +117,7 @@ std::string ProfileJson::render(const Frame& frame) const {
           ",\"line\":", frame.line == 0 ? "null" : cat(frame.line),
           ",\"inlined\":", frame.inlined ? "true" : "false",
           ",\"scope\":", string_or_null(frame.is_listed() ? profile_.scope_name(frame.scope) : ""));
-  if (!is_generated && frame.is_listed())
-    text += cat(",\"evidence\":\"", evidence_name(frame.evidence), "\"");
+  if (frame.is_listed()) text += cat(",\"evidence\":\"", evidence_name(frame.evidence), "\"");
   if (!frame.probable_name().empty())
     text += ",\"probable_function\":" + json_string(frame.probable_name());
   return text + "}";

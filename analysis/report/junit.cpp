@@ -12,8 +12,6 @@
 namespace heapledger::analysis {
 namespace {
 
-constexpr size_t kMostDetails = 20;
-
 void explain_failure(const Report& report, const GateResult& gate, Page& page) {
   size_t room = report.view.top.value_or(kMostDetails);
   if (gate.kind == GateKind::kFinding) {

@@ -11,6 +11,9 @@
 
 namespace heapledger::analysis {
 
+// How many stacks a failure quotes, unless the view says.
+inline constexpr size_t kMostDetails = 20;
+
 // One test case for each gate. `explain` writes what lies behind a failed one.
 void write_junit_suite(const std::string& suite, const Verdict& verdict,
                        std::span<const GateResult> gates,

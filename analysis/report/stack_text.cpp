@@ -131,6 +131,11 @@ class StackWriter {
 
 }  // namespace
 
+Detail detail_in(const View& view, Detail usual) {
+  if (view.all_sites) return Detail::kWhole;
+  return view.scopes.empty() ? usual : Detail::kFolded;
+}
+
 void write_stack(Page& page, const Profile& profile, const Stack& stack, const Owner& owner,
                  Detail detail) {
   if (stack.empty()) {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "analysis/profile/profile.h"
+#include "analysis/profile/summary.h"
 #include "analysis/report/page.h"
 
 namespace heapledger::analysis {
@@ -13,6 +13,9 @@ enum class Detail : uint8_t {
   kFolded,  // Also the frames round those, and where the stack passes from one scope to another.
   kWhole,
 };
+
+// The detail that the view asks for, if it is `usual` without any option.
+Detail detail_in(const View& view, Detail usual);
 
 // One line a frame, with the innermost of the user's own marked. What is left out is counted.
 void write_stack(Page& page, const Profile& profile, const Stack& stack, const Owner& owner,

@@ -18,7 +18,7 @@ std::string bytes_or_nothing(const Amount& amount) {
 class TextReport {
  public:
   TextReport(const Report& report, Page& page)
-      : report_(report), profile_(report.profile), page_(page) {}
+      : report_(report), profile_(report.profile), view_(report.view), page_(page) {}
 
   void write() {
     write_verdict(page_, report_.verdict);
@@ -40,16 +40,6 @@ class TextReport {
   }
 
  private:
-  [[nodiscard]] size_t limit(size_t usual) const {
-    return report_.view.top.value_or(report_.view.all_sites        ? SIZE_MAX
-                                     : report_.view.scopes.empty() ? usual
-                                                                   : 10);
-  }
-  [[nodiscard]] Detail detail(Detail usual) const {
-    if (report_.view.all_sites) return Detail::kWhole;
-    return report_.view.scopes.empty() ? usual : Detail::kFolded;
-  }
-
   [[nodiscard]] std::string moment_phrase() const {
     const MomentChoice& at = profile_.at();
     if (at.kind == MomentChoice::Kind::kEnd) return "at the end";
@@ -93,14 +83,14 @@ class TextReport {
 
   void write_findings() {
     const std::vector<FindingGroup>& findings = report_.summary.findings;
-    const size_t shown = std::min(findings.size(), limit(4));
+    const size_t shown = std::min(findings.size(), view_.limit(4));
     for (size_t index = 0; index < findings.size(); ++index) {
       // The crash comes last, and nobody wants it left out.
       const bool is_crash =
           findings[index].finding->record->facts.kind == wire::FindingKind::kCrash;
       if (index >= shown && !(is_crash && index + 1 == findings.size())) continue;
       page_.line();
-      write_finding(page_, profile_, findings[index], detail(Detail::kFolded));
+      write_finding(page_, profile_, findings[index], detail_in(view_, Detail::kFolded));
     }
     if (shown < findings.size()) {
       page_.heading({cat("  There are ", format_count(findings.size()),
@@ -110,8 +100,7 @@ class TextReport {
   }
 
   void write_scopes() {
-    const size_t most =
-        report_.view.all_sites ? SIZE_MAX : std::max<size_t>(10, report_.view.top.value_or(0));
+    const size_t most = view_.all_sites ? SIZE_MAX : std::max<size_t>(10, view_.top.value_or(0));
     std::vector<Row> rows = {{"Scope", "Outstanding", "Error", "Blocks", "Lost", "Possibly lost",
                               "Growth", "Suppressed", "Allocated"}};
     ScopeRow others;
@@ -184,7 +173,7 @@ class TextReport {
     std::ranges::stable_sort(programs, std::greater(), [](const Program& program) {
       return std::pair(program.lost.bytes, program.peak);
     });
-    const size_t shown = std::min(programs.size(), limit(6));
+    const size_t shown = std::min(programs.size(), view_.limit(6));
     std::vector<Row> rows = {{"Program", "Processes", "Outstanding", "Lost", "Highest peak"}};
     for (const Program& program : std::span(programs).first(shown)) {
       rows.push_back({truncated(program.name, 40), format_count(program.processes),
@@ -199,7 +188,7 @@ class TextReport {
   }
 
   void write_causes(Concern concern, const Text& title, size_t usual_count) {
-    const bool wants_system = report_.view.all_sites || !report_.view.scopes.empty();
+    const bool wants_system = view_.all_sites || !view_.scopes.empty();
     const bool is_urgent = concern == Concern::kGrowing || concern == Concern::kLost;
     size_t shown = 0;
     size_t hidden = 0;
@@ -208,8 +197,9 @@ class TextReport {
          std::ranges::equal_range(report_.summary.causes, concern, {}, &Cause::concern)) {
       if (cause.scope == kSystemScope && !wants_system) continue;
       if (shown == 0 && hidden == 0) page_.heading(title);
-      if (shown < limit(usual_count)) {
-        write_cause(page_, profile_, cause, detail(is_urgent ? Detail::kFolded : Detail::kBrief));
+      if (shown < view_.limit(usual_count)) {
+        write_cause(page_, profile_, cause,
+                    detail_in(view_, is_urgent ? Detail::kFolded : Detail::kBrief));
         ++shown;
       } else {
         ++hidden;
@@ -270,7 +260,7 @@ class TextReport {
         unused.push_back(rule);
       }
     }
-    const size_t shown = std::min(unused.size(), limit(8));
+    const size_t shown = std::min(unused.size(), view_.limit(8));
     for (const std::string& rule : std::span(unused).first(shown))
       page_.line({{"  unused: " + rule, Style::kDim}});
     if (shown < unused.size())
@@ -281,6 +271,7 @@ class TextReport {
 
   const Report& report_;
   const Profile& profile_;
+  const View& view_;
   Page& page_;
 };
 

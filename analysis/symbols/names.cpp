@@ -5,6 +5,7 @@
 #include <span>
 
 #include "analysis/base/text.h"
+#include "collector/ledger/item_bytes.h"
 #include "collector/wire/codec.h"
 
 // The attachment is a run of values in the encoding of wire/codec.h. A list is its length and its
@@ -23,10 +24,7 @@ constexpr uint32_t kVersion = 1;
 
 template <class T>
 void put(std::string& out, const T& value) {
-  const size_t start = out.size();
-  out.resize(start + wire::encoded_bound(value));
-  auto* data = reinterpret_cast<uint8_t*>(out.data());
-  out.resize(wire::encode(value, data + start) - data);
+  ledger::append_item(out, value);
 }
 
 void put(std::string& out, const std::string& text) { put(out, std::string_view(text)); }
@@ -179,7 +177,7 @@ Names load_names(ledger::Ledger& ledger) {
   Names all;
   for (const ledger::Attachment& attachment : ledger.attachments) {
     if (attachment.name != kAttachmentName) continue;
-    Bytes in(reinterpret_cast<const uint8_t*>(attachment.bytes.data()), attachment.bytes.size());
+    Bytes in = ledger::as_bytes(attachment.bytes);
     uint32_t version = 0;
     std::optional<Names> names;
     if (take(in, version) && version == kVersion) names = take_names(in);

@@ -8,6 +8,7 @@
 #include <clocale>
 #include <cwchar>
 
+#include "analysis/base/output.h"
 #include "analysis/base/text.h"
 
 #define NCURSES_NOMACROS
@@ -212,8 +213,7 @@ absl::Status show_top(const TopOptions& options) {
   curs_set(0);
   keypad(stdscr, true);
   set_escdelay(50);
-  const char* no_colour = std::getenv("NO_COLOR");
-  if (has_colors() && (no_colour == nullptr || *no_colour == '\0')) {
+  if (has_colors() && wants_colour()) {
     start_color();
     use_default_colors();
     init_pair(kBadColour, COLOR_RED, -1);

@@ -24,7 +24,7 @@ WatchedProcess::WatchedProcess(server::Client client, uint64_t serial, size_t ma
 
 uint32_t WatchedProcess::shown_pid() {
   const std::lock_guard lock(mutex_);
-  return state_.pid != 0 ? state_.pid : state_.decoder.process().pid;
+  return state_.shown_pid();
 }
 
 ledger::Process WatchedProcess::snapshot() {

@@ -27,6 +27,9 @@ class WatchedProcess {
     pid_t pid = 0;  // In the collector's namespace; 0 if the kernel does not tell.
     os::Clock::time_point last_heard{};
     std::any annex{};  // For what the analysis remembers about the process.
+
+    // The pid by which users of this host know it.
+    [[nodiscard]] uint32_t shown_pid() const { return pid != 0 ? pid : decoder.process().pid; }
   };
 
   struct Outcome {
@@ -46,7 +49,6 @@ class WatchedProcess {
     const std::lock_guard lock(mutex_);
     return look(state_);
   }
-  // The pid by which users of this host know it.
   uint32_t shown_pid();
   // A copy, marked as that of a running process.
   ledger::Process snapshot();

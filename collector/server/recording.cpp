@@ -28,10 +28,6 @@ void set_ending(ledger::Process& process, int wait_status) {
 
 void Recording::start_journal(Journal journal) { journal_.emplace(std::move(journal)); }
 
-absl::Status Recording::journal_status() const {
-  return journal_ ? journal_->status() : absl::OkStatus();
-}
-
 absl::Status Recording::on_chunk(const Client& client, const ledger::Chunk& chunk) {
   Entry*& entry = entry_of_stream_[chunk.stream];
   if (entry == nullptr) {

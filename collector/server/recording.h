@@ -35,7 +35,6 @@ class Recording : public Sink {
 
   // The journal already holds the chunks so far, and gets those that follow.
   void start_journal(Journal journal);
-  [[nodiscard]] absl::Status journal_status() const;
 
   absl::Status on_chunk(const Client& client, const ledger::Chunk& chunk) override;
   void on_binary(const Client& client, os::Descriptor file) override;
