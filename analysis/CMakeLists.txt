@@ -3,6 +3,7 @@ find_package(Threads REQUIRED)
 
 add_library(heapledger_analysis STATIC
   base/function_name.cpp
+  base/glob.cpp
   base/output.cpp
   base/text.cpp
   base/text_file.cpp

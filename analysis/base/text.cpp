@@ -1,6 +1,7 @@
 #include "analysis/base/text.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 
@@ -9,6 +10,7 @@
 #include <bit>
 #include <vector>
 
+#include "collector/wire/option_values.h"
 #include "collector/wire/site_id.h"
 
 namespace heapledger::analysis {
@@ -29,6 +31,10 @@ std::string shell_word(const std::string& word) {
 }  // namespace
 
 std::string hex(uint64_t value, int width) { return absl::StrFormat("%0*x", width, value); }
+
+std::string hex_bytes(std::string_view bytes) {
+  return absl::BytesToHexString({bytes.data(), bytes.size()});
+}
 
 size_t decode_utf8(std::string_view text, char32_t& character) {
   if (text.empty()) return 0;
@@ -69,6 +75,16 @@ std::string printable(std::string_view text) {
     }
   }
   return result;
+}
+
+std::string markup_text(std::string_view text) {
+  std::string safe;
+  while (!text.empty()) {
+    safe += printable(wire::take_until(text, '\n'));
+    if (!text.empty()) safe += "\n";
+  }
+  return absl::StrReplaceAll(safe,
+                             {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
 }
 
 std::string shell_command(std::span<const std::string> words) {
@@ -131,32 +147,6 @@ std::string first_few(std::span<const std::string> phrases, size_t limit) {
   std::vector<std::string> shown(phrases.begin(), phrases.begin() + static_cast<ptrdiff_t>(limit));
   shown.push_back(cat(phrases.size() - limit, " others"));
   return join_words(shown);
-}
-
-// fnmatch would give [ and \ a meaning, and C++ names are full of the first.
-bool glob_match(std::string_view pattern, std::string_view text, QuestionMark question_mark) {
-  size_t in_pattern = 0;
-  size_t after_star = 0;
-  size_t star_end = 0;
-  for (size_t in_text = 0; in_text < text.size();) {
-    const bool has_more = in_pattern < pattern.size();
-    if (has_more && pattern[in_pattern] == '*') {
-      after_star = ++in_pattern;
-      if (after_star == pattern.size()) return true;
-      star_end = in_text;
-    } else if (has_more &&
-               (pattern[in_pattern] == text[in_text] ||
-                (pattern[in_pattern] == '?' && question_mark == QuestionMark::kAnyCharacter))) {
-      ++in_pattern;
-      ++in_text;
-    } else if (after_star != 0) {
-      in_pattern = after_star;
-      in_text = ++star_end;
-    } else {
-      return false;
-    }
-  }
-  return pattern.find_first_not_of('*', in_pattern) == std::string_view::npos;
 }
 
 uint64_t stable_hash(std::string_view text, uint64_t seed) {

@@ -27,6 +27,8 @@ std::string cat(const Parts&... parts) {
 
 // Lower-case hexadecimal digits, at least `width` of them.
 std::string hex(uint64_t value, int width = 1);
+// Two such digits for each byte.
+std::string hex_bytes(std::string_view bytes);
 
 // The length of the valid UTF-8 character that `text` starts with, or 0 if there is none.
 size_t decode_utf8(std::string_view text, char32_t& character);
@@ -36,6 +38,10 @@ bool is_control(char32_t character);
 
 // Text from a program, made safe to show: control characters and invalid bytes become \xNN.
 std::string printable(std::string_view text);
+
+// Text for an XML or HTML element or attribute. Control characters other than line ends are spelt
+// out.
+std::string markup_text(std::string_view text);
 
 // One line that bash reads back as exactly these words. It holds no control character.
 std::string shell_command(std::span<const std::string> words);
@@ -53,12 +59,6 @@ std::string join_words(std::span<const std::string> phrases);  // "a, b and c"
 
 // "a, b and 4 others"
 std::string first_few(std::span<const std::string> phrases, size_t limit);
-
-enum class QuestionMark : uint8_t { kAnyCharacter, kLiteral };
-
-// Whether all of `text` matches; `*` stands for any run of characters.
-bool glob_match(std::string_view pattern, std::string_view text,
-                QuestionMark question_mark = QuestionMark::kAnyCharacter);
 
 // A hash that is the same in every release, so it may be stored.
 uint64_t stable_hash(std::string_view text, uint64_t seed = 1);

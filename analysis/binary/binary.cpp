@@ -1,6 +1,5 @@
 #include "analysis/binary/binary.h"
 
-#include <absl/strings/escaping.h>
 #include <elfutils/libdwelf.h>
 #include <lzma.h>
 
@@ -166,10 +165,6 @@ std::string fullest_path(const ledger::Module& module, const ElfFile& code) {
     if (name.starts_with(fullest + ".") && is_copy(name)) fullest = name;
   }
   return fullest;
-}
-
-std::string hex_bytes(std::string_view bytes) {
-  return absl::BytesToHexString({bytes.data(), bytes.size()});
 }
 
 std::unique_ptr<ElfFile> open_by_build_id(std::string_view build_id, const SearchPath& search) {

@@ -42,6 +42,4 @@ std::string fullest_path(const ledger::Module& module, const ElfFile& code);
 // The debug file of that build ID, from a .build-id folder.
 std::unique_ptr<ElfFile> open_by_build_id(std::string_view build_id, const SearchPath& search);
 
-std::string hex_bytes(std::string_view bytes);
-
 }  // namespace heapledger::analysis

@@ -4,9 +4,8 @@
 #include <bitset>
 #include <cstring>
 
-#include "analysis/base/text.h"
+#include "analysis/base/glob.h"
 #include "analysis/binary/references.h"
-#include "analysis/rules/scope_rules.h"
 
 namespace heapledger::analysis {
 namespace {

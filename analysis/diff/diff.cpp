@@ -8,7 +8,6 @@
 #include <tuple>
 
 #include "analysis/base/text.h"
-#include "analysis/binary/binary.h"
 #include "analysis/profile/sampling.h"
 #include "analysis/profile/verdict.h"
 

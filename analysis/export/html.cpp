@@ -11,7 +11,6 @@
 #include "analysis/export/flame_tree.h"
 #include "analysis/profile/sampling.h"
 #include "analysis/report/finding_words.h"
-#include "analysis/report/junit.h"
 #include "analysis/report/text_parts.h"
 
 namespace heapledger::analysis {

@@ -8,7 +8,6 @@
 #include <set>
 
 #include "analysis/base/text.h"
-#include "analysis/binary/binary.h"
 #include "analysis/export/weighted_stacks.h"
 #include "analysis/profile/sampling.h"
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <string>
 
+#include "analysis/base/glob.h"
 #include "analysis/base/text.h"
 
 namespace heapledger::analysis {

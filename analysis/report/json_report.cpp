@@ -2,7 +2,6 @@
 #include <array>
 
 #include "analysis/base/text.h"
-#include "analysis/binary/binary.h"
 #include "analysis/profile/sampling.h"
 #include "analysis/report/finding_words.h"
 #include "analysis/report/json_writer.h"

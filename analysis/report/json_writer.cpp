@@ -4,7 +4,6 @@
 #include <charconv>
 
 #include "analysis/base/text.h"
-#include "analysis/binary/binary.h"
 #include "analysis/profile/verdict.h"
 #include "analysis/report/finding_words.h"
 

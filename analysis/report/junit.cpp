@@ -1,13 +1,10 @@
 #include "analysis/report/junit.h"
 
-#include <absl/strings/str_replace.h>
-
 #include <algorithm>
 
 #include "analysis/base/text.h"
 #include "analysis/report/report.h"
 #include "analysis/report/text_parts.h"
-#include "collector/wire/option_values.h"
 
 namespace heapledger::analysis {
 namespace {
@@ -34,16 +31,6 @@ void explain_failure(const Report& report, const GateResult& gate, Page& page) {
 }
 
 }  // namespace
-
-std::string markup_text(std::string_view text) {
-  std::string safe;
-  while (!text.empty()) {
-    safe += printable(wire::take_until(text, '\n'));
-    if (!text.empty()) safe += "\n";
-  }
-  return absl::StrReplaceAll(safe,
-                             {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
-}
 
 void write_junit_suite(const std::string& suite, const Verdict& verdict,
                        std::span<const GateResult> gates,

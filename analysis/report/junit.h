@@ -19,8 +19,4 @@ void write_junit_suite(const std::string& suite, const Verdict& verdict,
                        std::span<const GateResult> gates,
                        const std::function<void(const GateResult&, Page&)>& explain, Output& out);
 
-// Text for an XML or HTML element or attribute. Control characters other than line ends are spelt
-// out.
-std::string markup_text(std::string_view text);
-
 }  // namespace heapledger::analysis

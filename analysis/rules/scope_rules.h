@@ -8,17 +8,9 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/base/glob.h"
+
 namespace heapledger::analysis {
-
-using Patterns = std::vector<std::string>;
-
-bool matches_any(const Patterns& patterns, std::string_view text);
-
-// The longest part of a pattern that has no wildcard.
-std::string_view longest_literal(std::string_view pattern);
-
-// A `string` or `marker` pattern has a literal part of at least this length.
-inline constexpr size_t kMinLiteralBytes = 4;
 
 enum class ScopeRole : uint8_t {
   kLibrary,
