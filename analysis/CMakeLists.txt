@@ -40,6 +40,7 @@ add_library(heapledger_analysis STATIC
   report/json_writer.cpp
   report/junit.cpp
   report/page.cpp
+  report/profile_json.cpp
   report/stack_text.cpp
   report/text_parts.cpp
   report/text_report.cpp

@@ -2,8 +2,9 @@ find_package(CLI11 REQUIRED)
 
 add_executable(heapledger_command
   analysis_options.cpp
+  analysis_subcommands.cpp
   collect.cpp
-  collector_options.cpp
+  collector_subcommands.cpp
   delivery.cpp
   diff_command.cpp
   doctor_command.cpp

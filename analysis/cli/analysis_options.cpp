@@ -8,18 +8,13 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 #include <charconv>
-#include <memory>
 #include <optional>
 
 #include "analysis/base/text.h"
 #include "analysis/base/text_file.h"
 #include "analysis/cli/delivery.h"
-#include "analysis/cli/diff_command.h"
-#include "analysis/cli/doctor_command.h"
-#include "analysis/cli/exit_status.h"
 #include "analysis/cli/option_adder.h"
-#include "analysis/cli/report_command.h"
-#include "analysis/cli/scopes_command.h"
+#include "collector/os/descriptor.h"
 #include "collector/wire/option_values.h"
 
 namespace heapledger::cli {
@@ -70,15 +65,6 @@ bool parse_budgets(std::string_view list, std::vector<analysis::Budget>& budgets
   return true;
 }
 
-void add_debug_dir_option(const OptionAdder& adder, AnalysisOptions& options) {
-  adder.add(
-      "--debug-dir", "DIR",
-      "a folder of debug files or unstripped binaries, by name or under .build-id; may be repeated",
-      [&options](const std::string& path) {
-        return !options.symbols.search.debug_dirs.emplace_back(path).empty();
-      });
-}
-
 void add_suppressions(const std::string& path, AnalysisOptions& options) {
   std::vector<analysis::Suppression>& rules = options.profile.suppressions;
   const absl::StatusOr<std::string> text = analysis::read_text_file(path);
@@ -109,60 +95,16 @@ absl::Status check_writable(const std::string& path) {
              : os::system_error("cannot write " + path);
 }
 
-void add_report_command(CLI::App& app, int& exit_code) {
-  CLI::App* command = app.add_subcommand("report", "Report on saved runs");
-  const auto options = std::make_shared<AnalysisOptions>();
-  const auto ledgers = std::make_shared<std::vector<std::string>>();
-  command->add_option("LEDGER", *ledgers, "ledger files, or folders of them")
-      ->type_name("")
-      ->required();
-  add_analysis_options(*command, *options);
-  command->callback([options, ledgers, &exit_code] { exit_code = report(*ledgers, *options); });
-}
-
-void add_diff_command(CLI::App& app, int& exit_code) {
-  CLI::App* command = app.add_subcommand("diff", "Show what changed between two runs");
-  const auto options = std::make_shared<AnalysisOptions>();
-  const auto paths = std::make_shared<std::array<std::string, 2>>();
-  command->add_option("OLD", (*paths)[0], "a ledger, or a folder of them")
-      ->type_name("")
-      ->required();
-  command->add_option("NEW", (*paths)[1], "the same for the other run")->type_name("")->required();
-  add_diff_options(*command, *options);
-  command->callback([options, paths, &exit_code] { exit_code = diff(*paths, *options); });
-}
-
-void add_scopes_command(CLI::App& app, int& exit_code) {
-  CLI::App* command =
-      app.add_subcommand("scopes", "Show which libraries are recognised inside a binary, and why");
-  const auto options = std::make_shared<AnalysisOptions>();
-  const auto binaries = std::make_shared<std::vector<std::string>>();
-  command
-      ->add_option("BINARY", *binaries,
-                   "executables or shared libraries; without any, the built-in rules are printed")
-      ->type_name("");
-  add_symbol_options(OptionAdder(*command, "Options"), *options);
-  command->callback(
-      [options, binaries, &exit_code] { exit_code = show_scopes(*binaries, *options); });
-}
-
-void add_doctor_command(CLI::App& app, int& exit_code) {
-  CLI::App* command = app.add_subcommand(
-      "doctor", "Say whether recording will work here, and what will be missing");
-  const auto options = std::make_shared<AnalysisOptions>();
-  const auto program = std::make_shared<std::string>();
-  command->add_option("PROGRAM", *program, "is read, with the libraries that it needs, but not run")
-      ->type_name("");
-  add_debug_dir_option(OptionAdder(*command, "Options"), *options);
-  command->footer("The exit status is 1 if recording will not work; warnings leave it at 0.");
-  command->callback([options, program, &exit_code] {
-    const absl::Status status = check_analysis_options(*options);
-    exit_code =
-        status.ok() ? run_doctor(*program, options->symbols.search) : fail(kExitBadCall, status);
-  });
-}
-
 }  // namespace
+
+void add_debug_dir_option(const OptionAdder& adder, AnalysisOptions& options) {
+  adder.add(
+      "--debug-dir", "DIR",
+      "a folder of debug files or unstripped binaries, by name or under .build-id; may be repeated",
+      [&options](const std::string& path) {
+        return !options.symbols.search.debug_dirs.emplace_back(path).empty();
+      });
+}
 
 void add_symbol_options(const OptionAdder& adder, AnalysisOptions& options) {
   adder.add("--scopes", "FILE",
@@ -240,13 +182,6 @@ void add_diff_options(CLI::App& command, AnalysisOptions& options) {
            });
   command.footer(
       "Gates apply only to what is new or grew; a budget limits how much the scope may add.");
-}
-
-void add_analysis_commands(CLI::App& app, int& exit_code) {
-  add_report_command(app, exit_code);
-  add_diff_command(app, exit_code);
-  add_scopes_command(app, exit_code);
-  add_doctor_command(app, exit_code);
 }
 
 absl::Status check_analysis_options(const AnalysisOptions& options) {

@@ -1,4 +1,4 @@
-// The options that run, report and diff share, and the command line of the analysis commands.
+// The options that run, report and diff share.
 #pragma once
 
 #include <absl/status/status.h>
@@ -38,6 +38,8 @@ struct AnalysisOptions {
 
 class OptionAdder;
 
+void add_debug_dir_option(const OptionAdder& adder, AnalysisOptions& options);
+
 // Only --scopes, --sysroot and --debug-dir.
 void add_symbol_options(const OptionAdder& adder, AnalysisOptions& options);
 
@@ -45,9 +47,6 @@ void add_analysis_options(CLI::App& command, AnalysisOptions& options);
 
 // The further options of diff and compare.
 void add_diff_options(CLI::App& command, AnalysisOptions& options);
-
-// Adds report, diff, scopes and doctor.
-void add_analysis_commands(CLI::App& app, int& exit_code);
 
 // Whatever would otherwise fail only after the program has run.
 absl::Status check_analysis_options(const AnalysisOptions& options);

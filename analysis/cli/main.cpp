@@ -9,7 +9,8 @@
 #include <string>
 
 #include "analysis/base/text.h"
-#include "analysis/cli/collector_options.h"
+#include "analysis/cli/analysis_subcommands.h"
+#include "analysis/cli/collector_subcommands.h"
 #include "analysis/cli/diff_command.h"
 #include "analysis/cli/exit_status.h"
 #include "analysis/cli/help.h"

@@ -2,7 +2,7 @@
 
 #include "analysis/diff/diff_report.h"
 #include "analysis/profile/sampling.h"
-#include "analysis/report/json_writer.h"
+#include "analysis/report/profile_json.h"
 
 namespace heapledger::analysis {
 namespace {

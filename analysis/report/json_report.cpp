@@ -4,7 +4,7 @@
 #include "analysis/base/text.h"
 #include "analysis/profile/sampling.h"
 #include "analysis/report/finding_words.h"
-#include "analysis/report/json_writer.h"
+#include "analysis/report/profile_json.h"
 #include "analysis/report/report.h"
 
 namespace heapledger::analysis {

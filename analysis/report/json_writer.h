@@ -6,17 +6,17 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "analysis/base/output.h"
 #include "analysis/profile/gates.h"
-#include "analysis/profile/profile.h"
 
 namespace heapledger::analysis {
 
 // A JSON string for any bytes: what is not UTF-8 becomes U+FFFD. It holds no control character,
 // and nothing that could end an HTML script element.
 std::string json_string(std::string_view text);
+// The same, but null for empty text.
+std::string json_string_or_null(std::string_view text);
 
 class JsonWriter {
  public:
@@ -74,25 +74,6 @@ class JsonWriter {
   Output& out_;
   bool needs_comma_ = false;
   bool starts_line_ = false;
-};
-
-// Writes the parts of a profile that a report and a diff both hold.
-class ProfileJson {
- public:
-  ProfileJson(JsonWriter& json, const Profile& profile)
-      : json_(json), profile_(profile), frames_(profile.frames().size()) {}
-
-  void stack(std::string_view name, const ProcessProfile& process, uint32_t node);
-  void chain(const Chain& scopes);
-  void finding_fields(const ProcessProfile& process, const Finding& finding);
-
- private:
-  [[nodiscard]] std::string render(const Frame& frame) const;
-
-  JsonWriter& json_;
-  const Profile& profile_;
-  std::vector<std::string> frames_;  // Each is rendered once.
-  Stack stack_;
 };
 
 }  // namespace heapledger::analysis

@@ -1,4 +1,4 @@
-#include "analysis/cli/collector_options.h"
+#include "analysis/cli/collector_subcommands.h"
 
 #include <array>
 #include <memory>

@@ -1,0 +1,104 @@
+#include "analysis/report/profile_json.h"
+
+#include <array>
+
+#include "analysis/base/text.h"
+#include "analysis/profile/verdict.h"
+#include "analysis/report/finding_words.h"
+
+namespace heapledger::analysis {
+namespace {
+
+std::string_view noticed_name(wire::Noticed noticed) {
+  constexpr std::array<std::string_view, static_cast<size_t>(wire::Noticed::kCount)> kNames = {
+      "free", "realloc", "allocation", "quarantine", "sweep", "exit", "crash", "read", "write"};
+  return kNames[static_cast<size_t>(noticed)];
+}
+
+std::string_view place_name(wire::Place place) {
+  constexpr std::array<std::string_view, static_cast<size_t>(wire::Place::kCount)> kNames = {
+      "",       "unknown",      "null",       "stack",        "stack_overflow",
+      "module", "inside_block", "past_block", "before_block", "freed_block"};
+  return kNames[static_cast<size_t>(place)];
+}
+
+}  // namespace
+
+std::string ProfileJson::render(const Frame& frame) const {
+  std::string text =
+      cat("{\"function\":", json_string_or_null(frame.function->demangled),
+          ",\"module\":", json_string_or_null(frame.module->file->path), ",\"offset\":\"0x",
+          hex(frame.offset), "\",\"file\":", json_string_or_null(frame.file),
+          ",\"line\":", frame.line == 0 ? "null" : cat(frame.line),
+          ",\"inlined\":", frame.inlined ? "true" : "false", ",\"scope\":",
+          json_string_or_null(frame.is_listed() ? profile_.scope_name(frame.scope) : ""));
+  if (frame.is_listed()) text += cat(",\"evidence\":\"", evidence_name(frame.evidence), "\"");
+  if (!frame.probable_name().empty())
+    text += ",\"probable_function\":" + json_string(frame.probable_name());
+  return text + "}";
+}
+
+void ProfileJson::stack(std::string_view name, const ProcessProfile& process, uint32_t node) {
+  profile_.frames().expand(process.index, node, stack_);
+  json_.key(name).open("[");
+  for (const Frame* frame : stack_) {
+    std::string& text = frames_[frame->index];
+    if (text.empty()) text = render(*frame);
+    json_.raw(text);
+  }
+  json_.close("]");
+}
+
+void ProfileJson::chain(const Chain& scopes) {
+  json_.key("chain").open("[");
+  for (const ScopeId scope : scopes) json_.value(profile_.scope_name(scope));
+  json_.close("]");
+}
+
+void ProfileJson::finding_fields(const ProcessProfile& process, const Finding& finding) {
+  const ledger::Finding& record = *finding.record;
+  const wire::Finding& facts = record.facts;
+  json_.field("kind", finding_name(facts.kind));
+  json_.key("size").raw(facts.has_block ? cat(facts.size) : "null");
+  json_.key("offset").raw(facts.has_block ? cat(facts.offset) : "null");
+  json_.field("count", finding.count);
+  json_.optional_field("site", facts.has_block ? hex(finding.site, 16) : "");
+  json_.field("scope", profile_.scope_name(finding.scope));
+  json_.field("message", finding_headline(record));
+  json_.field("extent", facts.extent);
+  json_.field("noticed", noticed_name(facts.noticed));
+  json_.field("time_us", facts.time_us);
+  json_.optional_field("signal", facts.signal == 0 ? "" : signal_name(facts.signal));
+  json_.optional_field("address",
+                       facts.place == wire::Place::kNone ? "" : "0x" + hex(facts.address));
+  json_.optional_field("place", place_name(facts.place));
+  json_.optional_field("allocated_with", facts.has_block ? entry_name(facts.allocated.entry) : "");
+  json_.optional_field("released_with", facts.released_by == wire::Entry::kUnknown
+                                            ? ""
+                                            : entry_name(facts.released_by));
+  json_.optional_field("damaged_bytes", hex_bytes(record.damaged_bytes));
+  json_.optional_field("guard_command", guard_command(profile_, process, finding));
+  json_.optional_field("suppressed_by",
+                       finding.suppression == nullptr ? "" : finding.suppression->name);
+  stack("allocated", process, facts.has_block ? facts.allocated.stack : 0);
+  stack("freed", process, facts.freed_stack);
+  stack("accessed", process, facts.accessed_stack);
+  stack("noticed_in", process, facts.noticed_stack);
+  stack("thread_created", process, facts.allocated.thread_origin);
+  for (const auto& [name, node] :
+       {std::pair("freed_scope", facts.freed_stack), {"accessed_scope", facts.accessed_stack}}) {
+    json_.optional_field(
+        name,
+        node == 0 ? "" : profile_.scope_name(owner_of_code(profile_.stack(process, node)).scope));
+  }
+  json_.field("victim_count", facts.victim_count);
+  json_.key("victims").array(record.victims, [&](const wire::Victim& victim) {
+    json_.object([&] {
+      json_.field("distance", victim.distance);
+      json_.key("size").raw(victim.allocated_stack == 0 ? "null" : cat(victim.size));
+      stack("allocated", process, victim.allocated_stack);
+    });
+  });
+}
+
+}  // namespace heapledger::analysis

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/profile/profile.h"
+#include "analysis/report/json_writer.h"
+
+namespace heapledger::analysis {
+
+// Writes the parts of a profile that a report and a diff both hold.
+class ProfileJson {
+ public:
+  ProfileJson(JsonWriter& json, const Profile& profile)
+      : json_(json), profile_(profile), frames_(profile.frames().size()) {}
+
+  void stack(std::string_view name, const ProcessProfile& process, uint32_t node);
+  void chain(const Chain& scopes);
+  void finding_fields(const ProcessProfile& process, const Finding& finding);
+
+ private:
+  [[nodiscard]] std::string render(const Frame& frame) const;
+
+  JsonWriter& json_;
+  const Profile& profile_;
+  std::vector<std::string> frames_;  // Each is rendered once.
+  Stack stack_;
+};
+
+}  // namespace heapledger::analysis
