@@ -2,9 +2,6 @@
 
 #include <absl/strings/str_replace.h>
 
-#include <algorithm>
-#include <functional>
-
 #include "analysis/base/text.h"
 #include "analysis/profile/sampling.h"
 #include "analysis/profile/verdict.h"

@@ -1,7 +1,6 @@
 // The options page, the man page and the shell completions, all from the table behind --help.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 

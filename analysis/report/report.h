@@ -1,7 +1,6 @@
 // One run's report, and the formats in which it can be written.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "analysis/base/output.h"

@@ -4,7 +4,6 @@
 #include <absl/strings/match.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "analysis/base/embedded_files.h"
 #include "analysis/base/text.h"

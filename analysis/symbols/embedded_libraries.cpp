@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "analysis/base/function_name.h"
-#include "analysis/base/text.h"
 #include "analysis/binary/references.h"
 #include "analysis/binary/string_search.h"
 #include "analysis/symbols/library_extent.h"

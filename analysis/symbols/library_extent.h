@@ -9,7 +9,6 @@
 #include <map>
 #include <set>
 #include <span>
-#include <vector>
 
 #include "analysis/symbols/names.h"
 

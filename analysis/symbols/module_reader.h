@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 
 #include "analysis/binary/binary.h"
 #include "analysis/rules/scope_rules.h"

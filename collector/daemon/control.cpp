@@ -1,7 +1,5 @@
 #include "collector/daemon/control.h"
 
-#include <absl/strings/str_cat.h>
-
 #include "collector/ledger/chunk_writer.h"
 #include "collector/ledger/item_bytes.h"
 #include "collector/os/timed_socket.h"

@@ -4,7 +4,6 @@
 
 #include <absl/status/statusor.h>
 
-#include <chrono>
 #include <cstdint>
 #include <string>
 #include <string_view>

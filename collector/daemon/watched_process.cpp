@@ -1,6 +1,5 @@
 #include "collector/daemon/watched_process.h"
 
-#include <absl/strings/str_cat.h>
 #include <sys/socket.h>
 
 #include "collector/server/recording.h"

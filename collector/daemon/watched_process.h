@@ -8,7 +8,6 @@
 #include <map>
 #include <mutex>
 #include <optional>
-#include <string>
 
 #include "collector/ledger/process_decoder.h"
 #include "collector/os/other_process.h"
