@@ -81,7 +81,9 @@ void Intake::record(Entry& entry, const ledger::Chunk& chunk) {
   server::Journal& journal = *entry.journal;
   if (journal.has_started()) {
     journal.append(chunk.stored);
-    if (journal.status().ok() && journal.wants_rewrite()) rewrite(journal, *entry.process);
+    if (journal.status().ok() && journal.wants_rewrite(entry.footprint)) {
+      rewrite(journal, *entry.process);
+    }
     return;
   }
   // What an earlier collector left stays until the replay has figures to replace it with.

@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -30,8 +31,11 @@ class Journal {
 
   void append(ledger::Bytes chunk);
 
-  // Whether the chunks since the last rewrite outweigh it, by more than the slack.
-  [[nodiscard]] bool wants_rewrite() const { return bytes_ > 4 * rewritten_bytes_ + slack_bytes_; }
+  // Whether the chunks since the last rewrite outweigh it, by more than the slack. A rewrite takes
+  // time in proportion to the tables, and saves little while the chunks are what fills them.
+  [[nodiscard]] bool wants_rewrite(size_t table_bytes) const {
+    return bytes_ > std::max<uint64_t>(4 * rewritten_bytes_, table_bytes / 2) + slack_bytes_;
+  }
   // Replaces the file with the compact form of everything so far, which `encode` writes.
   void rewrite(const std::function<void(ledger::ChunkWriter&)>& encode);
 

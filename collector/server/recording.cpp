@@ -49,7 +49,7 @@ absl::Status Recording::on_chunk(const Client& client, const ledger::Chunk& chun
   }
   if (status.ok() && journal_) {
     journal_->append(chunk.stored);
-    if (journal_->wants_rewrite()) rewrite_journal();
+    if (journal_->wants_rewrite(decoder.footprint())) rewrite_journal();
   }
   return status;
 }
