@@ -1,6 +1,5 @@
 #include "analysis/report/finding_words.h"
 
-#include <algorithm>
 #include <array>
 
 #include "analysis/base/text.h"
@@ -134,14 +133,6 @@ std::string crash(const wire::Finding& facts) {
              address(facts));
 }
 
-// A guarded block is aligned too, so its guard page usually starts some bytes after its end.
-bool stays_within_padding(const wire::Finding& facts) {
-  constexpr uint64_t kAlignment = 16;
-  const uint64_t padded_size = (facts.size + kAlignment - 1) / kAlignment * kAlignment;
-  return facts.kind == FindingKind::kOverflow &&
-         magnitude(facts.offset) + std::max<uint64_t>(facts.extent, 1) <= padded_size;
-}
-
 std::string_view access_label(const wire::Finding& facts) {
   if (facts.kind == FindingKind::kCrash || followed_stale_pointer(facts)) return "Crashed in";
   if (facts.kind == FindingKind::kDoubleFree) return "Freed again by";
@@ -194,7 +185,7 @@ std::string guard_command(const Profile& profile, const ProcessProfile& process,
   }
   std::string command = "heapledger run --guard=site:" + hex(finding.site, 16);
   if (facts.kind == FindingKind::kUnderflow) command += " --guard-side=front";
-  if (stays_within_padding(facts)) command += " --guard-side=exact";
+  if (facts.stays_within_padding()) command += " --guard-side=exact";
   // The ID covers as many frames as were recorded.
   if (process.record->max_frames != wire::Options().max_frames)
     command += cat(" --max-frames=", process.record->max_frames);

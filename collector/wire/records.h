@@ -305,6 +305,14 @@ struct Finding {
   uint32_t victim_count = 0;       // May be more than the Victim items that follow.
   std::string_view damaged_bytes;  // The first few, from `offset` on; in full mode only.
 
+  // A guarded block is aligned too, so its guard page usually starts some bytes after its end.
+  [[nodiscard]] bool stays_within_padding() const {
+    constexpr uint64_t kAlignment = 16;
+    const uint64_t padded_size = (size + kAlignment - 1) / kAlignment * kAlignment;
+    return kind == FindingKind::kOverflow &&
+           static_cast<uint64_t>(offset) + (extent == 0 ? 1 : extent) <= padded_size;
+  }
+
   static bool fields(auto& self, auto&& visit) {
     return visit(self.number, self.kind, self.count, self.time_us, self.noticed, self.has_block,
                  self.size, self.offset, self.extent, self.allocated, self.freed_stack,

@@ -1,5 +1,7 @@
 #include "interposer/heap/guard_rules.h"
 
+#include <atomic>
+
 #include "interposer/heap/guarded_blocks.h"
 #include "interposer/heap/sampling.h"
 #include "interposer/platform/text.h"
@@ -11,6 +13,13 @@ namespace heapledger::guard_rules {
 namespace {
 
 using Kind = wire::GuardRule::Kind;
+
+constinit std::atomic<bool> any_was_selected = false;
+
+bool noting(bool is_selected) {
+  if (is_selected) any_was_selected.store(true, std::memory_order_relaxed);
+  return is_selected;
+}
 
 bool any_rule(Kind kind, FunctionRef<bool(const wire::GuardRule&)> selects) {
   bool found = false;
@@ -55,12 +64,13 @@ bool has_module(uint32_t stack, std::string_view glob) {
 }  // namespace
 
 bool select_site(uint32_t stack, wire::Entry entry) {
-  return any_rule(Kind::kSite,
-                  [&](const wire::GuardRule& rule) {
-                    return rule.site_id == stack_tree::site_id(stack, entry);
-                  }) ||
-         any_rule(Kind::kModule,
-                  [&](const wire::GuardRule& rule) { return has_module(stack, rule.module_glob); });
+  const auto names_site = [&](const wire::GuardRule& rule) {
+    return rule.site_id == stack_tree::site_id(stack, entry);
+  };
+  const auto names_module = [&](const wire::GuardRule& rule) {
+    return has_module(stack, rule.module_glob);
+  };
+  return noting(any_rule(Kind::kSite, names_site) || any_rule(Kind::kModule, names_module));
 }
 
 bool any_selects_blocks() {
@@ -73,12 +83,15 @@ bool select_block(size_t size) {
   const BlockRules& rules = block_rules();
   if (rules.one_in != 0 && sampling::random() % rules.one_in == 0 &&
       guarded_blocks::live_count() < kPoolBlocks) {
-    return true;
+    return noting(true);
   }
-  return rules.has_sizes && any_rule(Kind::kSize, [&](const wire::GuardRule& rule) {
-           return rule.min_size <= size && size <= rule.max_size;
-         });
+  const auto covers_size = [&](const wire::GuardRule& rule) {
+    return rule.min_size <= size && size <= rule.max_size;
+  };
+  return noting(rules.has_sizes && any_rule(Kind::kSize, covers_size));
 }
+
+bool has_selected() { return any_was_selected; }
 
 bool glob_matches(std::string_view glob, std::string_view text) {
   size_t in_glob = 0;

@@ -16,6 +16,9 @@ bool select_site(uint32_t stack, wire::Entry entry);
 bool any_selects_blocks();
 bool select_block(size_t size);
 
+// Whether select_site() or select_block() has ever said yes.
+bool has_selected();
+
 // `*` stands for any run of characters and `?` for one.
 bool glob_matches(std::string_view glob, std::string_view text);
 

@@ -5,6 +5,7 @@
 #include "interposer/elf/link_chain.h"
 #include "interposer/faults/crash.h"
 #include "interposer/faults/sweep.h"
+#include "interposer/heap/guard_rules.h"
 #include "interposer/heap/sampling.h"
 #include "interposer/heap/sites.h"
 #include "interposer/lifecycle/gate.h"
@@ -82,6 +83,9 @@ void conclude(wire::End end, FunctionRef<void(stream::Ending&)> last_work) {
 void check_and_scan(const ThreadState& self, stream::Ending& ending) {
   timer::stop();
   family::note_unrecorded_members();
+  if (!options().guard.empty() && process.generation == 0 && !guard_rules::has_selected()) {
+    notes::add(wire::NoteKind::kOther, "No block matched --guard, so none had a guard page.");
+  }
   // The scan reads /proc, and the program may have used up its descriptors.
   const DescriptorLimitLift lift;
   stream::stop_measuring();

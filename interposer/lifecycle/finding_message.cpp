@@ -57,8 +57,10 @@ void print_finding(uint32_t number, std::string_view ledger) {
   add_stack("freed at", facts.freed_stack);
   if (facts.has_block && facts.accessed_stack == 0) {
     message << "  To stop at the instruction, run again with HEAPLEDGER_GUARD=site:"
-            << Hex{stack_tree::site_id(facts.allocated.stack, facts.allocated.entry), 16}
-            << (facts.kind == Kind::kUnderflow ? " HEAPLEDGER_GUARD_SIDE=front\n" : "\n");
+            << Hex{stack_tree::site_id(facts.allocated.stack, facts.allocated.entry), 16};
+    if (facts.kind == Kind::kUnderflow) message << " HEAPLEDGER_GUARD_SIDE=front";
+    if (facts.stays_within_padding()) message << " HEAPLEDGER_GUARD_SIDE=exact";
+    message << "\n";
   }
   if (!ledger.empty()) message << "  For function names: heapledger report " << ledger << "\n";
   notes::print(message.view());

@@ -41,6 +41,23 @@ def test_suggested_guard_stops_at_the_instruction(heapledger, build):
     assert names(finding["accessed"], "fill_row")
 
 
+def test_suggested_guard_reaches_damage_within_the_padding(heapledger, build):
+    program = build(OVERRUN.replace("32", "10").replace("33", "14"), *FLAGS)
+    printed = execute([program], env=bare(heapledger)).err
+    advice = dict(re.findall(r"(HEAPLEDGER_GUARD\w*)=(\S+)", printed))
+    assert execute([program], env=bare(heapledger, **advice)).status == 128 + signal.SIGSEGV
+
+
+@pytest.mark.parametrize("guard, matches", [
+    ("module:absent", False), ("site:0000000000001234", False), ("size:70-80", False),
+    ("module:main", True), ("size:30-40", True), ("all", True)])
+def test_guard_that_matches_nothing_is_reported(heapledger, build, guard, matches):
+    program = build(OVERRUN.replace("33", "32"), *FLAGS)
+    result = heapledger.run(program, options=[f"--guard={guard}"])
+    assert result.status == 0
+    assert ("No block matched --guard" in heapledger("report", heapledger.ledger).out) != matches
+
+
 def test_abort_stops_at_once_with_the_finding_delivered(heapledger, build):
     result = heapledger.run(build(OVERRUN, *FLAGS), options=["--on-error=abort"])
     assert (result.status, result.out) == (128 + signal.SIGABRT, "")
