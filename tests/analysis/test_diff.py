@@ -174,9 +174,9 @@ def test_compare_works_while_sigchld_is_ignored(heapledger):
     assert result.status == 0 and "No change." in result.out
 
 
-def test_ending_compare_ends_the_program(heapledger, start):
-    child = start([heapledger.command, "compare", "-o", "pair", "--",
-                   "sh", "-c", "echo started; exec sleep 600"])
+def test_ending_compare_ends_the_program(heapledger, start, build):
+    program = build('#include <unistd.h>\nint main(void) { write(2, "started\\n", 8); pause(); }')
+    child = start([heapledger.command, "compare", "-o", "pair", "--", program])
     assert child.stderr.readline() == "started\n"
     child.terminate()
     assert finish(child, timeout=60).status == 128 + signal.SIGTERM  # Waits for stderr to close.
