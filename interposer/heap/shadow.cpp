@@ -65,6 +65,13 @@ bool change(uintptr_t user, State from, State to) {
 }
 
 uintptr_t first_in(Range range, Among among) {
+  uintptr_t user = 0;
+  list_first_in(range, among, {&user, 1});
+  return user;
+}
+
+std::span<uintptr_t> list_first_in(Range range, Among among, std::span<uintptr_t> room) {
+  size_t count = 0;
   const uintptr_t end = std::min(range.end, kAddressLimit);
   for (uintptr_t at = align_down(range.begin, kWordSpan); at < end;) {
     const Cell* cells = cell(at);
@@ -77,11 +84,12 @@ uintptr_t first_in(Range range, Among among) {
       const uint64_t word = load_cells(cells);
       for (uint64_t left = word & in_every_byte(among); left != 0; left &= left - 1) {
         const uintptr_t user = start_of_block(at, word, std::countr_zero(left));
-        if (user >= range.begin) return user < end ? user : 0;
+        if (user >= range.begin && user < end) room[count++] = user;
+        if (count == room.size()) return room;
       }
     }
   }
-  return 0;
+  return room.first(count);
 }
 
 uintptr_t last_in(Range range, Among among) {

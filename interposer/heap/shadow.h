@@ -9,7 +9,9 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstdint>
+#include <span>
 
 #include "interposer/platform/kernel.h"
 
@@ -81,11 +83,13 @@ inline bool is_blank(uintptr_t address) {
 Cell* make_cell(uintptr_t address);
 
 constexpr uint8_t value(State state, uintptr_t user) {
-  return static_cast<uint8_t>(state) | static_cast<uint8_t>(user >> 4 & 1);
+  return static_cast<uint8_t>(static_cast<uint8_t>(state) + (user >> 4 & 1));
 }
 
 inline bool holds(const Cell& cell, State state, uintptr_t user) {
-  return cell.load(std::memory_order_acquire) == value(state, user) && user % 16 == 0;
+  // Rotating brings the bit that tells the half to the bottom, and any misalignment to the top.
+  return cell.load(std::memory_order_acquire) ==
+         static_cast<uint8_t>(state) + std::rotr(user % 32, 4);
 }
 
 inline void set(Cell& cell, State state, uintptr_t user) {
@@ -109,13 +113,24 @@ enum class Among : uint8_t {
 uintptr_t first_in(Range range, Among among);
 uintptr_t last_in(Range range, Among among);
 
+// The lowest starts in the range, as many as fit.
+std::span<uintptr_t> list_first_in(Range range, Among among, std::span<uintptr_t> room);
+
 inline constexpr uintptr_t kAddressLimit = uintptr_t{1} << kAddressBits;
 
+enum class Reading : uint8_t { kCells, kHeaders };
+
+// A state may have changed by the time of its visit.
 template <class Visit>
-void for_each_in(Range range, Among among, Visit visit) {
-  for (uintptr_t user = first_in(range, among); user != 0;
-       user = first_in({user + 1, range.end}, among)) {
-    visit(user);
+void for_each_in(Range range, Among among, Visit visit, Reading reading = Reading::kCells) {
+  std::array<uintptr_t, 32> room;
+  for (;; range.begin = room.back() + 1) {
+    const std::span users = list_first_in(range, among, room);
+    if (reading == Reading::kHeaders) {
+      for (const uintptr_t user : users) __builtin_prefetch(pointer_to(user - 1));
+    }
+    for (const uintptr_t user : users) visit(user);
+    if (users.size() < room.size()) return;
   }
 }
 

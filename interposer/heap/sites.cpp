@@ -14,9 +14,11 @@ namespace heapledger::sites {
 namespace {
 
 constinit StableVector<wire::Site, 14, Tag::kSiteBits> all_sites;
+// Most stacks come only once, and would fill this far beyond any cache. So a stack enters when it
+// comes again; until then its node's label names its site.
 constinit WordMap by_hash;
 constinit uint32_t first_own_site = 1;
-constinit uint32_t loader_module = 0;
+constinit Range loader_extent;
 constinit Range dlopen_code;
 
 bool passes_through_dlopen(uint32_t stack) {
@@ -28,8 +30,8 @@ bool passes_through_dlopen(uint32_t stack) {
   return found;
 }
 
-uint64_t flags_for(uint32_t stack, wire::Entry entry) {
-  if (stack_tree::innermost_module(stack) == loader_module) {
+uint64_t flags_for(uint32_t stack, wire::Entry entry, uintptr_t caller_pc) {
+  if (loader_extent.contains(arch::code_address(caller_pc))) {
     // Its blocks are never guarded, since one of them must be able to be a loader record.
     return passes_through_dlopen(stack) ? SiteHandle::kInDlopen : 0;
   }
@@ -38,25 +40,40 @@ uint64_t flags_for(uint32_t stack, wire::Entry entry) {
   return guard_rules::any_selects_blocks() ? SiteHandle::kMayBeGuarded : 0;
 }
 
-[[gnu::noinline]] uint64_t add_site(Unwinder& unwinder, uint64_t key, wire::Entry entry,
-                                    uint32_t thread_origin) {
+[[gnu::noinline]] uint64_t find_or_add_site(Thread& thread, uint64_t key, wire::Entry entry,
+                                            uintptr_t caller_pc) {
+  thread.last_site_was_new = false;
   const Locked locked(incarnation().tables_lock);
   if (!locked) return 0;
-  if (const uint64_t known = by_hash.find(key)) return known;
-  const uint32_t stack = unwinder.node();
-  const uint32_t number = stack == 0 ? 0 : all_sites.append({stack, entry, thread_origin});
-  if (number == 0) return 0;
-  const uint64_t word = number | flags_for(stack, entry);
-  by_hash.set(key, word);
+  const bool is_cut = thread.unwinder.is_cut();
+  if (const uint64_t known = is_cut ? by_hash.find(key) : 0) return known;
+  const uint32_t stack = thread.unwinder.node();
+  if (stack == 0) return 0;
+  uint32_t number = stack_tree::label(stack);
+  const bool has_label = number >= first_own_site;
+  if (const uint64_t known = has_label ? by_hash.find(key) : 0) return known;
+  if (!has_label || all_sites[number].entry != entry ||
+      all_sites[number].thread_origin != thread.origin) {
+    number = all_sites.append({stack, entry, thread.origin});
+    if (number == 0) return 0;
+    thread.last_site_was_new = true;
+  }
+  const uint64_t word = number | flags_for(stack, entry, caller_pc);
+  if (has_label || is_cut) {
+    by_hash.set(key, word);
+  } else {
+    stack_tree::set_label(stack, number);
+  }
   return word;
 }
 
-[[gnu::noinline]] uint32_t add_stack(Unwinder& unwinder, uint64_t key) {
+[[gnu::noinline]] uint32_t find_or_add_stack(Unwinder& unwinder, uint64_t key) {
   const Locked locked(incarnation().tables_lock);
   if (!locked) return 0;
   if (const uint64_t known = by_hash.find(key)) return static_cast<uint32_t>(known);
+  const uint32_t nodes_before = stack_tree::count();
   const uint32_t stack = unwinder.node();
-  by_hash.set(key, stack);
+  if (stack <= nodes_before || unwinder.is_cut()) by_hash.set(key, stack);
   return stack;
 }
 
@@ -66,8 +83,9 @@ uint64_t by_unwinding(Thread& thread, const arch::Frame& caller, wire::Entry ent
   const auto kind = static_cast<uint8_t>(entry);
   const uint64_t key =
       Unwinder::extend(thread.unwinder.capture(caller), uint64_t{thread.origin} << 8 | kind);
-  const uint64_t word = by_hash.find(key);
-  if (word == 0) return add_site(thread.unwinder, key, entry, thread.origin);
+  // New sites come in runs, and the tree tells that one is new without a cache miss.
+  const uint64_t word = thread.last_site_was_new ? 0 : by_hash.find(key);
+  if (word == 0) return find_or_add_site(thread, key, entry, caller.pc);
   thread.known_stacks.offer(caller, kind, word, options().max_frames);
   return word;
 }
@@ -76,7 +94,7 @@ uint32_t stack_at(Unwinder& unwinder, const arch::Frame& frame) {
   const uint64_t key =
       Unwinder::extend(unwinder.capture(frame), static_cast<uint8_t>(wire::Entry::kFree));
   const uint64_t stack = by_hash.find(key);
-  return stack != 0 ? static_cast<uint32_t>(stack) : add_stack(unwinder, key);
+  return stack != 0 ? static_cast<uint32_t>(stack) : find_or_add_stack(unwinder, key);
 }
 
 uint32_t stack_by_unwinding(Thread& thread, const arch::Frame& caller) {
@@ -93,8 +111,10 @@ wire::Site get(uint32_t number) {
 }
 
 void start_own() {
-  if (loader_module == 0) {
-    loader_module = modules::containing(_r_debug.r_brk);
+  if (process.generation == 0) {
+    if (const uint32_t loader = modules::containing(_r_debug.r_brk)) {
+      loader_extent = modules::get(loader).extent;
+    }
     if (const link_map* definer = elf::next_definer("dlopen")) {
       dlopen_code = elf::Object(*definer).extent_of_symbol("dlopen");
     }

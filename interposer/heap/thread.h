@@ -24,6 +24,7 @@ struct Thread {
   // handler or from the program's allocator, are not tracked.
   std::atomic<bool> is_busy = false;
   uint32_t origin = 0;  // The stack that created the thread.
+  bool last_site_was_new = false;
   mimalloc::Heap heap;
   SiteCounters counters;
   Level level;

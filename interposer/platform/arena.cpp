@@ -65,6 +65,17 @@ std::string_view copy(std::string_view text) {
   return {memory, text.size()};
 }
 
+void populate(void* start, size_t bytes) {
+  constexpr int kPopulateWrite = 23;  // Since Linux 5.14.
+  const uintptr_t end = address_of(start) + bytes;
+  const uintptr_t first_page = align_down(address_of(start), page_size());
+  if (bytes > page_size() && kernel(SYS_madvise, first_page, end - first_page, kPopulateWrite) == 0)
+    return;
+  for (uintptr_t at = address_of(start); at < end; at = align_up(at + 1, page_size())) {
+    *pointer_to<volatile char>(at) = 0;
+  }
+}
+
 void discard(void* start, size_t bytes) {
   const uintptr_t begin = align_up(address_of(start), page_size());
   const uintptr_t end = align_down(address_of(start) + bytes, page_size());

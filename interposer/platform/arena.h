@@ -21,6 +21,10 @@ T* allocate_array(size_t count) {
 // The copy ends with a zero byte, beyond the view. Empty when out of memory.
 std::string_view copy(std::string_view text);
 
+// Makes a part of an allocation resident before its first use. That is cheaper than a fault for
+// each page, and far cheaper than the two faults of a page that is read and then written.
+void populate(void* start, size_t bytes);
+
 // Gives back the whole pages of an allocation, which read as zeros afterwards.
 void discard(void* start, size_t bytes);
 

@@ -34,6 +34,15 @@ class Buffer {
     return true;
   }
 
+  // For a table that only grows, and all of whose items will be used.
+  bool extend_table(size_t count) {
+    if (count <= size_) return true;
+    if (!reserve(count)) return false;
+    arena::populate(end(), (count - size_) * sizeof(T));
+    size_ = count;
+    return true;
+  }
+
   // For a table that only grows: makes it all zeros again.
   void zero_all() { std::fill(begin(), end(), T{}); }
 
@@ -59,6 +68,7 @@ class Buffer {
     T* items = arena::allocate_array<T>(capacity);
     failed_ |= items == nullptr;
     if (items == nullptr) return false;
+    arena::populate(items, size_ * sizeof(T));
     if (size_ != 0) std::memcpy(static_cast<void*>(items), items_, size_ * sizeof(T));
     arena::discard(items_, capacity_ * sizeof(T));
     items_ = items;

@@ -28,8 +28,12 @@ class StableVector {
     if (is_full()) return 0;
     const uint32_t number = size() + 1;
     T*& chunk = chunks_[number >> kChunkBits];
-    if (chunk == nullptr) chunk = arena::allocate_array<T>(size_t{1} << kChunkBits);
-    if (chunk == nullptr) return 0;
+    if (chunk == nullptr) [[unlikely]] {
+      chunk = arena::allocate_array<T>(size_t{1} << kChunkBits);
+      if (chunk == nullptr) return 0;
+      // A table that has come this far is likely to fill the chunk.
+      if (number >> kChunkBits > 1) arena::populate(chunk, sizeof(T) << kChunkBits);
+    }
     (*this)[number] = entry;
     size_.store(number, std::memory_order_release);
     return number;

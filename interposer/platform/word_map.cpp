@@ -27,25 +27,12 @@ void WordMap::for_each(FunctionRef<void(uint64_t, uint64_t)> visit) const {
   }
 }
 
-void WordMap::erase_keys_in(Range keys) {
-  for_each([&](uint64_t key, uint64_t /*value*/) {
-    if (keys.contains(key)) set(key, 0);
-  });
-}
-
 bool WordMap::grow() {
   const uintptr_t old = table_;
   const size_t capacity = std::max<size_t>(256, 2 * capacity_of(old));
-  const auto* slots = arena::allocate_array<Slot>(capacity);
+  auto* slots = arena::allocate_array<Slot>(capacity);
   if (slots == nullptr) return false;
-  // A large table is read at random, and all of it is resident anyway.
-  constexpr size_t kHugePage = size_t{2} << 20;
-  if (capacity * sizeof(Slot) > kHugePage) {
-    kernel(SYS_madvise, slots, capacity * sizeof(Slot), MADV_HUGEPAGE);
-  }
-  // Reading a fresh page and then writing it would fault twice.
-  constexpr int kPopulateWrite = 23;
-  kernel(SYS_madvise, slots, capacity * sizeof(Slot), kPopulateWrite);
+  arena::populate(slots, capacity * sizeof(Slot));
   const uintptr_t table = address_of(slots) | static_cast<unsigned>(std::countl_zero(capacity) + 1);
   size_t used = 0;
   for_each([&](uint64_t key, uint64_t value) {

@@ -14,6 +14,10 @@ namespace heapledger {
 
 class WordMap {
  public:
+  constexpr WordMap() = default;
+  // Four neighbouring keys share a cache line, if keys lie about 2^spacing_bits apart.
+  explicit constexpr WordMap(uint8_t spacing_bits) : spacing_bits_(spacing_bits) {}
+
   // Returns 0 if there is no entry.
   [[nodiscard]] uint64_t find(uint64_t key) const {
     const uintptr_t table = table_.load(std::memory_order_acquire);
@@ -29,8 +33,8 @@ class WordMap {
   // A value of 0 removes the entry. False when out of memory.
   bool set(uint64_t key, uint64_t value);
 
+  // The visitor may remove entries.
   void for_each(FunctionRef<void(uint64_t key, uint64_t value)> visit) const;
-  void erase_keys_in(Range keys);
 
   // Only while no other thread reads.
   void clear() {
@@ -52,8 +56,9 @@ class WordMap {
   static size_t capacity_of(uintptr_t table) { return table == 0 ? 0 : last_index(table) + 1; }
 
   // The key's slot, or the empty one where it belongs.
-  static Slot& slot_for(uintptr_t table, uint64_t key) {
-    size_t index = (key * 0x9e3779b97f4a7c15) >> (table & kShiftMask);
+  [[nodiscard]] Slot& slot_for(uintptr_t table, uint64_t key) const {
+    const uint64_t place = key >> spacing_bits_;
+    size_t index = ((place / 4 * 0x9e3779b97f4a7c15) >> (table & kShiftMask)) ^ (place % 4);
     for (;; index = (index + 1) & last_index(table)) {
       Slot& slot = slots_of(table)[index];
       const uint64_t found = slot.key.load(std::memory_order_relaxed);
@@ -66,6 +71,7 @@ class WordMap {
   bool grow();
 
   std::atomic<uintptr_t> table_ = 0;
+  uint8_t spacing_bits_ = 0;
   size_t used_ = 0;  // Slots with a key, including those of removed entries.
 };
 

@@ -13,8 +13,13 @@ struct Node {
   uint32_t location = 0;
 };
 
-// Usually the existing node, if there is one; 0 if memory has run out. Under the tables lock.
+// The one node with these values; 0 if memory has run out. Under the tables lock, as are the next
+// two.
 uint32_t child(uint32_t caller, uint32_t location);
+
+// A node can carry one number below 2^31, which is 0 at first.
+uint32_t label(uint32_t node);
+void set_label(uint32_t node, uint32_t label);
 
 // Any thread may call these at any time.
 uint32_t count();

@@ -13,7 +13,7 @@ namespace {
 constinit StableVector<FrameRule, 10, 20> tabled_rules;
 constinit StableVector<wire::Location, 13, Step::kLocationBits> locations;
 // By module and offset, so that a module that is loaded again makes the same sites.
-constinit WordMap by_offset;
+constinit WordMap unloaded_steps;
 // Generated code comes and goes and has no names, so all of it is one location.
 constinit Step generated_code;
 
@@ -42,6 +42,10 @@ std::optional<uintptr_t> frame_record_offset(Step step) {
   return int64_t{rule.caller_sp.offset} + rule.frame_pointer_slot.offset;
 }
 
+uint64_t key_of(const wire::Location& location) {
+  return uint64_t{location.module} << 48 | location.offset;
+}
+
 Step step_in_module(uint32_t number, uintptr_t address) {
   modules::Module& module = modules::get(number);
   if (!module.has_run) {
@@ -49,13 +53,9 @@ Step step_in_module(uint32_t number, uintptr_t address) {
     events::module_ran(number);
   }
   const uint64_t offset = address - module.bias;
-  const uint64_t key = uint64_t{number} << 48 | offset;
-  if (const Step known{by_offset.find(key)}) return known;
+  if (const Step known{unloaded_steps.find(key_of({number, offset}))}) return known;
   const uint32_t location = locations.append({number, offset});
-  if (location == 0) return {};
-  const Step step(location, read_frame_rule(module.frame_index, address));
-  by_offset.set(key, step.word());
-  return step;
+  return location == 0 ? Step() : Step(location, read_frame_rule(module.frame_index, address));
 }
 
 }  // namespace
@@ -86,7 +86,8 @@ namespace steps {
 Step learn(uintptr_t address) {
   const Locked locked(incarnation().tables_lock);
   if (!locked) return {};
-  Step step;
+  Step step(by_address.find(address));
+  if (step) return step;
   if (const uint32_t module = modules::containing(address)) {
     step = step_in_module(module, address);
   } else {
@@ -109,7 +110,14 @@ uintptr_t stack_pointer_after_guess(const arch::Frame& caller) {
                                                                    : caller.sp;
 }
 
-void forget(Range addresses) { by_address.erase_keys_in(addresses); }
+void forget(Range addresses) {
+  by_address.for_each([&](uint64_t address, uint64_t word) {
+    if (!addresses.contains(address)) return;
+    const wire::Location& place = locations[Step(word).location()];
+    if (place.module != 0) unloaded_steps.set(key_of(place), word);
+    by_address.set(address, 0);
+  });
+}
 
 void forget_generated_code(Range addresses) {
   if (generated_code) forget(addresses);

@@ -46,7 +46,7 @@ class Step {
 
 namespace steps {
 
-inline constinit WordMap by_address;
+inline constinit WordMap by_address(5);  // Calls lie about 32 bytes apart.
 
 // Takes the tables lock. False if that fails or memory has run out.
 Step learn(uintptr_t address);

@@ -270,7 +270,7 @@ uint64_t Unwinder::capture(const arch::Frame& innermost) {
     top->needs_fp = needs_fp;
   }
   top_ = top;
-  if (static_cast<size_t>(top - frames_) < max_frames_) [[likely]] {
+  if (!is_cut()) [[likely]] {
     return hash;
   }
   return hash - (top - max_frames_)->hash * multiplier_of_window_;

@@ -35,6 +35,8 @@ class Unwinder {
   // The stack last captured, as a node of the stack tree; 0 if there is none. Under the tables
   // lock.
   uint32_t node();
+  // Whether the stack last captured is so deep that others may have its hash but another node.
+  [[nodiscard]] bool is_cut() const { return static_cast<size_t>(top_ - frames_) >= max_frames_; }
 
   // For keys that combine a stack's hash with a small number.
   static constexpr uint64_t extend(uint64_t hash, uint64_t value) {

@@ -9,6 +9,7 @@
 #include <random>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "interposer/elf/link_chain.h"
 #include "interposer/heap/guard_rules.h"
@@ -17,6 +18,7 @@
 #include "interposer/heap/shadow.h"
 #include "interposer/platform/safe_memory.h"
 #include "interposer/platform/word_map.h"
+#include "interposer/stack/stack_tree.h"
 #include "interposer/transport/address.h"
 
 namespace heapledger {
@@ -31,9 +33,32 @@ TEST(WordMap, AgreesWithAMapThroughGrowthAndRemoval) {
     model[key] = random() % 3 == 0 ? 0 : random();
     ASSERT_TRUE(map.set(key, model[key]));
   }
-  map.erase_keys_in({100, 200});
+  map.for_each([&](uint64_t key, uint64_t /*value*/) {
+    if (key >= 100 && key < 200) map.set(key, 0);
+  });
   for (const auto& [key, value] : model) {
     EXPECT_EQ(map.find(key), key >= 100 && key < 200 ? 0 : value) << key;
+  }
+}
+
+TEST(StackTree, HasOneNodeForEachCallerAndLocationAndKeepsLabels) {
+  std::mt19937 random(5);
+  std::map<std::pair<uint32_t, uint32_t>, uint32_t> model;
+  std::vector<uint32_t> labels(1);
+  for (int step = 0; step < 50'000; ++step) {
+    // A few nodes get far more children than their lists hold.
+    const size_t callers = random() % 2 == 0 ? std::min<size_t>(labels.size(), 8) : labels.size();
+    const auto caller = static_cast<uint32_t>(random() % callers);
+    const auto location = static_cast<uint32_t>(1 + random() % 300);
+    const auto [known, is_new] = model.try_emplace({caller, location}, labels.size());
+    if (is_new) labels.push_back(0);
+    const uint32_t node = stack_tree::child(caller, location);
+    ASSERT_EQ(node, known->second);
+    ASSERT_EQ(stack_tree::get(node).caller, caller);
+    if (random() % 3 == 0) stack_tree::set_label(node, labels[node] = random() >> 1);
+  }
+  for (uint32_t node = 1; node < labels.size(); ++node) {
+    ASSERT_EQ(stack_tree::label(node), labels[node]);
   }
 }
 
@@ -59,6 +84,10 @@ TEST(Shadow, FindsNeighboursAcrossLeavesAndHoles) {
                 above == live.begin() ? 0 : *std::prev(above));
     }
   }
+  std::vector<uintptr_t> listed;
+  shadow::for_each_in({kBase, shadow::kAddressLimit}, shadow::Among::kLive,
+                      [&](uintptr_t start) { listed.push_back(start); });
+  EXPECT_TRUE(std::ranges::equal(listed, live));
 }
 
 class Layout : public testing::TestWithParam<size_t> {

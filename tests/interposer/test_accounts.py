@@ -24,6 +24,24 @@ def test_peak_between_ticks_is_exact_and_has_its_holders(heapledger, build):
     assert 970_000 <= at_peak <= 1_000_000
 
 
+def test_one_call_that_reaches_several_functions_keeps_its_sites_apart(heapledger, build):
+    program = build(HEADERS + r"""
+        #include <sys/wait.h>
+        void *deeper(size_t size) { return malloc(size); }
+        void *(*makers[])(size_t) = {malloc, deeper, valloc};
+        void round_of(size_t size) { for (int i = 0; i < 3; i++) makers[i](size << i); }
+        int main(void) {
+          for (int i = 0; i < 10; i++) {
+            if (i == 7 && fork() != 0) return wait(0) < 0;
+            round_of(100);
+          }
+        }""")
+    heapledger.run(program)
+    for process, rounds in zip(heapledger.processes(), (7, 3), strict=True):
+        assert total(sites_in([process], "deeper")) == [200 * rounds, rounds]
+        assert total(sites_in([process], "round_of")) == [700 * rounds, 3 * rounds]
+
+
 def test_mappings_follow_partial_unmapping_and_moves(heapledger, build):
     program = build(HEADERS + r"""
         #define MAP(pages) mmap(0, (pages) * 4096, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
