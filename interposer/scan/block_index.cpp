@@ -45,7 +45,7 @@ std::optional<Block> BlockIndex::describe(uintptr_t user) {
 
 bool BlockIndex::build() {
   PageProbe probe;
-  shadow::for_each_in({0, shadow::kAddressLimit}, Among::kOccupied, [&](uintptr_t user) {
+  const auto add = [&](uintptr_t user) {
     const State state = shadow::state(user);
     const bool has_header = state != State::kRecorded && state != State::kRetired;
     const auto block =
@@ -59,7 +59,8 @@ bool BlockIndex::build() {
     }
     if (bounds_.begin == 0) bounds_.begin = user;
     bounds_.end = user + block->size + 1;
-  });
+  };
+  shadow::for_each_in({0, shadow::kAddressLimit}, Among::kOccupied, add, shadow::Reading::kHeaders);
   return !large_.failed();
 }
 

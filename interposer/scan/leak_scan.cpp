@@ -16,30 +16,32 @@ namespace {
 
 using Mark = BlockIndex::Mark;
 
-wire::Amount& class_for(wire::Classes& classes, Mark mark) {
+wire::Amount wire::Classes::*class_for(Mark mark) {
   switch (mark) {
     case Mark::kReachable:
-      return classes.still_reachable;
+      return &wire::Classes::still_reachable;
     case Mark::kPossible:
-      return classes.possibly_lost;
+      return &wire::Classes::possibly_lost;
     case Mark::kIndirect:
-      return classes.indirectly_lost;
+      return &wire::Classes::indirectly_lost;
     default:
-      return classes.definitely_lost;
+      return &wire::Classes::definitely_lost;
   }
 }
 
 // Also clears the marks, since other threads may free blocks yet.
-void tally(std::span<wire::Classes> by_site) {
-  shadow::for_each_in({0, shadow::kAddressLimit}, shadow::Among::kLive, [&](uintptr_t user) {
+void tally(SiteClasses& by_site) {
+  const auto add = [&](uintptr_t user) {
     const auto block = BlockIndex::describe(user);
     const size_t index = block ? size_t{block->tag.site()} - sites::first_own() : SIZE_MAX;
     if (index < by_site.size()) {
-      class_for(by_site[index], BlockIndex::mark(user)) +=
-          sampling::weight_of(block->size, block->tag.counting()).amount;
+      by_site.add(index, class_for(BlockIndex::mark(user)),
+                  sampling::weight_of(block->size, block->tag.counting()).amount);
     }
     BlockIndex::set_mark(user, Mark::kUnreached);
-  });
+  };
+  shadow::for_each_in({0, shadow::kAddressLimit}, shadow::Among::kLive, add,
+                      shadow::Reading::kHeaders);
 }
 
 }  // namespace
@@ -59,20 +61,20 @@ LeakScan scan_for_leaks(const ThreadState& self) {
   }
   BlockIndex blocks;
   Marker marker(space, blocks);
-  static constinit Buffer<wire::Classes> by_site;
-  by_site.zero_all();
-  const bool is_complete =
+  static constinit SiteClasses by_site;
+  const bool is_marked =
       blocks.build() &&
       for_each_root(space, blocks, self, [&](Range words) { marker.add_root(words); }) &&
-      marker.finish() && by_site.resize(sites::last() + 1 - sites::first_own());
-  tally({by_site.begin(), by_site.end()});
+      marker.finish() && by_site.reset(sites::last() + 1 - sites::first_own());
+  tally(by_site);
+  const bool is_complete = is_marked && !by_site.failed();
   if (!is_complete) result.failure = "there was not enough memory";
   if (is_complete && sampling::has_run()) {
     notes::add(wire::NoteKind::kOther,
                "The leak scan had to take all unsampled memory, free or not, for a root. What it "
                "calls lost is lost, but some of what it calls reachable may be lost too.");
   }
-  result.by_site = {by_site.begin(), by_site.end()};
+  result.by_site = by_site;
   result.duration_us = clock_us() - start;
   return result;
 }

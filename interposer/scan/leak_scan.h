@@ -2,18 +2,17 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string_view>
 
 #include "collector/wire/records.h"
+#include "interposer/scan/site_classes.h"
 #include "interposer/scan/world.h"
 
 namespace heapledger {
 
 struct LeakScan {
   std::string_view failure;  // Why there is no result, or empty.
-  // From sites::first_own() on. The entries' own site numbers are not set. Valid until the next.
-  std::span<const wire::Classes> by_site;
+  SiteClasses by_site;       // Valid until the next scan.
   uint64_t duration_us = 0;
 };
 

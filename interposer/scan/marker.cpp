@@ -1,5 +1,7 @@
 #include "interposer/scan/marker.h"
 
+#include <array>
+
 #include "interposer/platform/safe_memory.h"
 
 namespace heapledger {
@@ -25,22 +27,31 @@ void Marker::follow(uintptr_t pointer, uintptr_t user, Mark from) {
   BlockIndex::set_mark(user, after);
   // An earlier leader has marked all that it points to already.
   if (user < leader_) return;
-  __builtin_prefetch(pointer_to(user - block::kHeaderBytes));
   pending_.push_back(user);
 }
 
+void Marker::scan_block(uintptr_t user) {
+  const auto block = BlockIndex::describe(user);
+  if (!block) return;
+  const Mark from = leader_ != 0 ? Mark::kIndirect : BlockIndex::mark(user);
+  const Range bytes = {user, user + block->size};
+  if (block->size < BlockIndex::kLargeBytes) {
+    scan(bytes, from);
+  } else {
+    space_.for_each_written(bytes, true, [&](Range words) { scan(words, from); });
+  }
+}
+
+// Blocks wait in a short queue while their memory is fetched.
 void Marker::scan_pending() {
-  while (!pending_.empty()) {
-    const uintptr_t user = pending_.pop_back();
-    const auto block = BlockIndex::describe(user);
-    if (!block) continue;
-    const Mark from = leader_ != 0 ? Mark::kIndirect : BlockIndex::mark(user);
-    const Range bytes = {user, user + block->size};
-    if (block->size < BlockIndex::kLargeBytes) {
-      scan(bytes, from);
-    } else {
-      space_.for_each_written(bytes, true, [&](Range words) { scan(words, from); });
+  std::array<uintptr_t, 16> queue;
+  for (size_t head = 0, tail = 0; head != tail || !pending_.empty(); ++head) {
+    while (tail - head < queue.size() && !pending_.empty()) {
+      const uintptr_t user = queue[tail++ % queue.size()] = pending_.pop_back();
+      __builtin_prefetch(pointer_to(user - block::kHeaderBytes));
+      __builtin_prefetch(pointer_to(user + 48));
     }
+    scan_block(queue[head % queue.size()]);
   }
 }
 

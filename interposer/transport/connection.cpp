@@ -62,6 +62,13 @@ long open_in_child() {
 
 bool is_open() { return is_connected; }
 
+void enlarge_buffer() {
+  constexpr int kBytes = 4 << 20;
+  if (is_connected && collector.family() == AF_UNIX) {
+    kernel(SYS_setsockopt, hidden::stream.checked(), SOL_SOCKET, SO_SNDBUF, &kBytes, sizeof kBytes);
+  }
+}
+
 long send(std::span<const uint8_t> bytes) {
   const int socket = hidden::stream.checked();
   const long sent = kernel(SYS_sendto, socket, bytes.data(), bytes.size(), kSendFlags, nullptr, 0);

@@ -22,6 +22,9 @@ long open_in_child();
 
 bool is_open();
 
+// As far as the system allows.
+void enlarge_buffer();
+
 // Returns how many bytes were taken, or an error, after which it is closed.
 long send(std::span<const uint8_t> bytes);
 

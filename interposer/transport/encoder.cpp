@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <utility>
 
 #include "collector/wire/site_id.h"
@@ -81,7 +82,7 @@ void Encoder::start_over() {
 }
 
 void Encoder::queue_stack(uint32_t stack) {
-  if (stack >= node_numbers_.size() && !node_numbers_.resize(stack_tree::count() + 1)) return;
+  if (stack >= node_numbers_.size() && !node_numbers_.extend_table(stack_tree::count() + 1)) return;
   const size_t start = queued_nodes_.size();
   for (; stack != 0 && node_numbers_[stack] == 0; stack = stack_tree::get(stack).caller) {
     queued_nodes_.push_back(stack);
@@ -101,7 +102,7 @@ wire::Site Encoder::as_sent(wire::Site site) const {
 
 void Encoder::put_queued_stacks() {
   put_modules();
-  if (!location_numbers_.resize(steps::location_count() + 1) || queued_nodes_.failed()) {
+  if (!location_numbers_.extend_table(steps::location_count() + 1) || queued_nodes_.failed()) {
     out_->fail();
     return;
   }
@@ -175,7 +176,7 @@ void Encoder::put_news() {
 }
 
 // `page` counts from the first of this process's own.
-void Encoder::put_page(uint32_t page, const std::span<const wire::Classes>* scanned) {
+void Encoder::put_page(uint32_t page, const SiteClasses* scanned) {
   const bool has_samples = sampling::has_run();
   sum_page(first_own_page() + page, &Thread::counters, page_amounts);
   if (has_samples) sum_page(first_own_page() + page, &Thread::spreads, page_spreads);
@@ -184,13 +185,14 @@ void Encoder::put_page(uint32_t page, const std::span<const wire::Classes>* scan
     const Sums& sums = page_amounts[index - first];
     wire::Counter counter = {index + 1, sums.allocated, sums.outstanding()};
     if (scanned != nullptr && !wire::is_mapping(sites::get(sites::first_own() + index).entry)) {
-      counter.outstanding = index < scanned->size() ? total_of((*scanned)[index]) : wire::Amount{};
+      counter.outstanding = total_of(scanned->of(index));
       counter.allocated = {std::max(counter.allocated.bytes, counter.outstanding.bytes),
                            std::max(counter.allocated.blocks, counter.outstanding.blocks)};
     }
     const uint64_t digest = digest_of(counter);
     if (std::exchange(counter_digests_[index], digest) == digest) continue;
     out_->put(counter);
+    ++counters_put_;
     const Sums& spreads = page_spreads[index - first];
     if (has_samples && spreads.allocated.blocks != 0) {
       out_->put(wire::Uncertainty{index + 1, sampling::standard_error(spreads.allocated.bytes),
@@ -211,9 +213,9 @@ bool Encoder::put_counters() {
     }
   }
   put_sites();
-  if (!counter_digests_.resize(std::max<size_t>(counter_digests_.size(), sites_))) out_->fail();
+  if (!counter_digests_.extend_table(sites_)) out_->fail();
   if (out_->failed()) return false;
-  const size_t size_before = out_->size();
+  const uint64_t put_before = counters_put_;
   for (uint32_t page = 0; knows_no_counters_ && page < pages_for(sites_); ++page)
     put_page(page, nullptr);
   knows_no_counters_ = false;
@@ -222,20 +224,20 @@ bool Encoder::put_counters() {
     put_page(page - first_own_page(), nullptr);
   }
   changed_pages_.resize(0);
-  return out_->size() != size_before;
+  return counters_put_ != put_before;
 }
 
-void Encoder::put_scanned_counters(std::span<const wire::Classes> by_site) {
+void Encoder::put_scanned_counters(const SiteClasses& by_site) {
   put_sites();
-  if (!counter_digests_.resize(std::max<size_t>(counter_digests_.size(), sites_))) out_->fail();
+  if (!counter_digests_.extend_table(sites_)) out_->fail();
   for (uint32_t page = 0; !out_->failed() && page < pages_for(sites_); ++page) {
     put_page(page, &by_site);
   }
 }
 
-void Encoder::put_classes(std::span<const wire::Classes> by_site) {
+void Encoder::put_classes(const SiteClasses& by_site) {
   for (uint32_t index = 0; index < by_site.size(); ++index) {
-    wire::Classes classes = by_site[index];
+    wire::Classes classes = by_site.of(index);
     classes.site = index + 1;
     if (total_of(classes).blocks != 0) out_->put(classes);
   }

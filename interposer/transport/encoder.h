@@ -5,9 +5,9 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 
 #include "interposer/platform/buffer.h"
+#include "interposer/scan/site_classes.h"
 #include "interposer/transport/outbox.h"
 
 namespace heapledger {
@@ -27,8 +27,8 @@ class Encoder {
 
   // All counters once more, with the scan's result (scan/leak_scan.h) as the outstanding amounts.
   // The counters would differ only for blocks that an overrun has made nameless.
-  void put_scanned_counters(std::span<const wire::Classes> by_site);
-  void put_classes(std::span<const wire::Classes> by_site);
+  void put_scanned_counters(const SiteClasses& by_site);
+  void put_classes(const SiteClasses& by_site);
 
  private:
   struct SentFinding {
@@ -44,7 +44,7 @@ class Encoder {
   void put_modules();
   void put_sites();
   void put_finding(uint32_t number);
-  void put_page(uint32_t page, const std::span<const wire::Classes>* scanned);
+  void put_page(uint32_t page, const SiteClasses* scanned);
 
   Outbox* out_;
   uint32_t modules_ = 0;
@@ -53,6 +53,7 @@ class Encoder {
   uint32_t sites_ = 0;
   uint32_t notes_ = 0;
   uint32_t spawned_ = 0;
+  uint64_t counters_put_ = 0;
   bool knows_no_counters_ = true;
   Buffer<uint32_t> location_numbers_;
   Buffer<uint32_t> node_numbers_;

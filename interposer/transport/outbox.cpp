@@ -25,11 +25,14 @@ void Outbox::start(uint64_t stream, bool with_preamble) {
 }
 
 uint8_t* Outbox::make_room(wire::RecordType type, size_t bytes) {
+  if (chunk_start_ != kNone && bytes_.size() - chunk_start_ + bytes > kChunkBytes) {
+    close_chunk();
+    send_();
+  }
   if (failed() ||
       !bytes_.reserve(bytes_.size() + sizeof(wire::ChunkHeader) + 1 + kLengthBytes + bytes)) {
     return nullptr;
   }
-  if (chunk_start_ != kNone && bytes_.size() - chunk_start_ + bytes > kChunkBytes) close_chunk();
   if (chunk_start_ == kNone) {
     chunk_start_ = bytes_.size();
     bytes_.resize(chunk_start_ + sizeof(wire::ChunkHeader));

@@ -13,6 +13,9 @@ namespace heapledger {
 
 class Outbox {
  public:
+  // `send` is called when a chunk is full, so that a large update need not pile up.
+  explicit constexpr Outbox(size_t (*send)()) : send_(send) {}
+
   // Drops what is waiting, and begins a stream.
   void start(uint64_t stream, bool with_preamble);
 
@@ -39,6 +42,7 @@ class Outbox {
   void close_record();
   void close_chunk();
 
+  size_t (*send_)();
   Buffer<uint8_t> bytes_;
   size_t sent_ = 0;
   bool failed_ = false;

@@ -26,8 +26,10 @@ constexpr uint64_t kReconnectInterval = 500 * kMillisecond;
 constexpr uint64_t kQuietTickInterval = 500 * kMillisecond;
 constexpr size_t kLargestBacklog = size_t{4} << 20;
 
+size_t send_what_fits();
+
 constinit Target target = Target::kNowhere;
-constinit Outbox outbox;
+constinit Outbox outbox(send_what_fits);
 constinit Encoder encoder(outbox);
 constinit wire::Process description;
 constinit Buffer<wire::ModeSet> mode_history;
@@ -157,7 +159,10 @@ bool send_all(uint64_t patience_us) {
     timespec slice = to_timespec(20 * kMillisecond);
     if (kernel(SYS_ppoll, &socket, 1, &slice, nullptr, 0) < 0) sleep_us(kMillisecond);
     const size_t before = std::exchange(left, send_what_fits());
-    if (left < before) last_progress = clock_us();
+    if (left == before) continue;
+    last_progress = clock_us();
+    // A collector that is reading can be left to take the rest after the program has gone.
+    connection::enlarge_buffer();
   }
   return outbox.size() == 0;
 }
@@ -237,7 +242,7 @@ void open() {
   is_closed = false;
   last_tick_us = 0;
   // The parent may have been changing these.
-  outbox = {};
+  outbox = Outbox(send_what_fits);
   mode_history = {};
   if (description.mode == wire::Mode::kSample) mode_history.push_back(current_mode(0));
   encoder = Encoder(outbox);

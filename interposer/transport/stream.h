@@ -12,6 +12,7 @@
 
 #include "collector/wire/records.h"
 #include "collector/wire/request.h"
+#include "interposer/scan/site_classes.h"
 
 namespace heapledger::stream {
 
@@ -38,7 +39,7 @@ void pass_module_file(uint32_t module, bool may_be_overwritten);
 void stop_measuring();
 
 struct ScanResult {
-  std::span<const wire::Classes> by_site;
+  SiteClasses by_site;
   uint64_t duration_us = 0;
 };
 
