@@ -22,7 +22,7 @@ void* try_sample(Request request, const arch::Frame& caller);
   if (sampling::is_on()) [[unlikely]] {
     return try_sample(request, arch::Frame(caller));
   }
-  const Gate gate;
+  Gate gate;
   return gate ? tracking::allocate(gate.thread(), request, caller) : nullptr;
 }
 
@@ -30,7 +30,7 @@ void* try_sample(Request request, const arch::Frame& caller);
 [[gnu::always_inline]] inline bool try_release(void* pointer, Release how,
                                                const arch::Frame& caller) {
   if (pointer == nullptr) return true;
-  const Gate gate;
+  Gate gate;
   return gate ? tracking::release(gate.thread(), address_of(pointer), how, caller)
               : tracking::release_unchecked(address_of(pointer));
 }

@@ -96,7 +96,7 @@ Result call_original(Argument... argument) {
   if (sampling::is_on()) [[unlikely]] {
     return new_while_sampling(request, arch::Frame(caller));
   }
-  const Gate gate;
+  Gate gate;
   return gate && is_standing_in ? tracking::allocate(gate.thread(), request, caller) : nullptr;
 }
 

@@ -161,7 +161,7 @@ struct RearWords {
 
 // `rear` is the canary's address, or that of a copy.
 inline bool rear_is_intact(uintptr_t rear, size_t size, uint64_t seal) {
-  const RearWords words(size, seal);
+  RearWords words(size, seal);
   return ((load(rear) ^ seal) | (load(rear + words.second_offset) ^ seal) |
           (load(rear + words.last_offset) ^ words.last)) == 0;
 }
@@ -181,7 +181,7 @@ inline uint64_t extension_check(uint64_t extension, uint64_t seal) {
   store(block.user - 16, header);
   store(block.user - 8, front_canary(sealed));
   const uintptr_t rear = block.user + block.size;
-  const RearWords words(block.size, sealed);
+  RearWords words(block.size, sealed);
   store(rear, sealed);
   store(rear + words.second_offset, sealed);
   store(rear + words.last_offset, words.last);

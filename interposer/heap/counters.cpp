@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "interposer/heap/sites.h"
 #include "interposer/platform/arena.h"
@@ -15,6 +16,18 @@ const SiteCounters::Page* SiteCounters::page(uint32_t index) const {
 bool SiteCounters::take_change(uint32_t index) {
   std::atomic<bool>& changed = slots_.load()[index].changed;
   return changed.load(std::memory_order_relaxed) && changed.exchange(false);
+}
+
+SiteCounters::Page* SiteCounters::new_page() {
+  if (spare_pages_.empty()) {
+    const size_t count = std::clamp(pages_in_use_ / 8, 1U, 64U);
+    Page* pages = arena::allocate_array<Page>(count);
+    if (pages == nullptr) return nullptr;
+    arena::populate(pages, count * sizeof(Page));
+    spare_pages_ = {pages, count};
+  }
+  ++pages_in_use_;
+  return std::exchange(spare_pages_, spare_pages_.subspan(1)).data();
 }
 
 SiteCounters::Slot* SiteCounters::add_page(uint32_t site) {
@@ -33,7 +46,7 @@ SiteCounters::Slot* SiteCounters::add_page(uint32_t site) {
     slot_count_ = count;
   }
   Slot& slot = slots_.load()[index];
-  slot.page = arena::allocate_array<Page>(1);
+  slot.page = new_page();
   return slot.page != nullptr ? &slot : nullptr;
 }
 

@@ -6,19 +6,18 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <span>
 
 #include "collector/wire/records.h"
+#include "interposer/platform/arch.h"
 
 namespace heapledger {
 
 // A number with one writer, which needs no atomic addition.
 class Tally {
  public:
-  uint64_t add(uint64_t amount) {
-    const uint64_t sum = value_.load(std::memory_order_relaxed) + amount;
-    value_.store(sum, std::memory_order_release);
-    return sum;
-  }
+  void add(uint64_t amount) { arch::add_unshared<std::memory_order_release>(value_, amount); }
+  [[nodiscard]] uint64_t own() const { return value_.load(std::memory_order_relaxed); }
   [[nodiscard]] uint64_t get() const { return value_.load(std::memory_order_acquire); }
 
  private:
@@ -37,19 +36,24 @@ class SiteCounters {
   static constexpr uint32_t kSitesPerPage = 64;
   using Page = std::array<Counter, kSitesPerPage>;
 
+  // What to do if this thread has no counter for the site yet.
+  enum class Missing : uint8_t { kAdd, kFail };
+
   // Returns how many blocks this thread has allocated there; 0 if memory has run out.
   [[gnu::always_inline]] uint64_t add(uint32_t site, wire::Amount amount) {
     uint64_t blocks = 0;
-    update(site, [&](Counter& counter) {
+    update<Missing::kAdd>(site, [&](Counter& counter) {
       counter.allocated_bytes.add(amount.bytes);
-      blocks = counter.allocated_blocks.add(amount.blocks);
+      counter.allocated_blocks.add(amount.blocks);
+      blocks = counter.allocated_blocks.own();
     });
     return blocks;
   }
 
   // False for a block that is not counted: one inherited through fork, or of no known site.
+  template <Missing kMissing = Missing::kAdd>
   [[gnu::always_inline]] bool remove(uint32_t site, wire::Amount amount) {
-    return update(site, [&](Counter& counter) {
+    return update<kMissing>(site, [&](Counter& counter) {
       counter.freed_bytes.add(amount.bytes);
       counter.freed_blocks.add(amount.blocks);
     });
@@ -67,6 +71,7 @@ class SiteCounters {
     std::atomic<bool> changed;
   };
 
+  template <Missing kMissing>
   [[gnu::always_inline]] bool update(uint32_t site, auto change) {
     const uint32_t index = site / kSitesPerPage;
     Slot* slot = nullptr;
@@ -76,7 +81,7 @@ class SiteCounters {
       page = slot->page.load(std::memory_order_relaxed);
     }
     if (page == nullptr) [[unlikely]] {
-      slot = add_page(site);
+      slot = kMissing == Missing::kAdd ? add_page(site) : nullptr;
       if (slot == nullptr) return false;
       page = slot->page.load(std::memory_order_relaxed);
     }
@@ -86,9 +91,12 @@ class SiteCounters {
   }
 
   Slot* add_page(uint32_t site);
+  Page* new_page();
 
   std::atomic<Slot*> slots_ = nullptr;
   std::atomic<uint32_t> slot_count_ = 0;
+  std::span<Page> spare_pages_;
+  uint32_t pages_in_use_ = 0;
 };
 
 }  // namespace heapledger

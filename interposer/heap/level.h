@@ -10,14 +10,16 @@
 #include <cstdint>
 
 #include "collector/wire/records.h"
+#include "interposer/platform/arch.h"
 
 namespace heapledger {
 
 class Level {
  public:
   void rise(wire::Amount amount) {
-    const int64_t change = add(bytes_, static_cast<int64_t>(amount.bytes));
+    add(bytes_, static_cast<int64_t>(amount.bytes));
     add(blocks_, static_cast<int64_t>(amount.blocks));
+    const int64_t change = bytes_.load(std::memory_order_relaxed);
     if (change > high_bytes_.load(std::memory_order_relaxed)) {
       high_bytes_.store(change, std::memory_order_relaxed);
       high_blocks_.store(blocks_.load(std::memory_order_relaxed), std::memory_order_relaxed);
@@ -27,10 +29,13 @@ class Level {
     }
   }
 
+  [[nodiscard]] bool is_ready_to_fall(uint64_t bytes) const {
+    return bytes_.load(std::memory_order_relaxed) - static_cast<int64_t>(bytes) >= floor_;
+  }
+
   // Before the site's counter falls.
   void prepare_to_fall(uint64_t bytes) {
-    if (bytes_.load(std::memory_order_relaxed) - static_cast<int64_t>(bytes) < floor_)
-        [[unlikely]] {
+    if (!is_ready_to_fall(bytes)) [[unlikely]] {
       publish_before_fall();
     }
   }
@@ -57,10 +62,8 @@ class Level {
   static void reset(int64_t inherited);
 
  private:
-  static int64_t add(std::atomic<int64_t>& number, int64_t amount) {
-    const int64_t sum = number.load(std::memory_order_relaxed) + amount;
-    number.store(sum, std::memory_order_relaxed);
-    return sum;
+  static void add(std::atomic<int64_t>& number, int64_t amount) {
+    arch::add_unshared<std::memory_order_relaxed>(number, amount);
   }
 
   void publish_before_fall();

@@ -92,11 +92,11 @@ class Quarantine {
     const Entry& entry = slot(head);
     const Entry& later = slot(head + kLookAhead);
     __builtin_prefetch(&later + kLookAhead);
-    const uintptr_t first = later.user - block::kHeaderBytes;
-    const uintptr_t last = later.user + later.poisoned_bytes + 8;
-#pragma GCC unroll 4
-    for (uintptr_t offset = 0; offset < 256; offset += 64) {
-      __builtin_prefetch(pointer_to(std::min(first + offset, last)));
+    const uintptr_t last =
+        later.user + std::min<size_t>(later.poisoned_bytes, kAlwaysPoisoned) + 16;
+    for (uintptr_t line = align_down(later.user - block::kHeaderBytes, 64); line < last;
+         line += 64) {
+      __builtin_prefetch(pointer_to(line));
     }
     __builtin_prefetch(shadow::cell(later.user));
     head_.store(head + 1, std::memory_order_release);

@@ -24,6 +24,17 @@ namespace heapledger::tracking {
   }
 }
 
+// The same without any call, which spares the caller its registers. False if it did nothing.
+[[gnu::always_inline]] inline bool try_take_out(Thread& thread, uint32_t site,
+                                                wire::Amount amount) {
+  if (!thread.level.is_ready_to_fall(amount.bytes) ||
+      !thread.counters.remove<SiteCounters::Missing::kFail>(site, amount)) [[unlikely]] {
+    return false;
+  }
+  thread.level.fall(amount);
+  return true;
+}
+
 void count_sample(Thread& thread, Tag tag, size_t size);
 void count_release_of_sample(Thread& thread, Tag tag, size_t size);
 

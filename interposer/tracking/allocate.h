@@ -39,10 +39,9 @@ void* finish_allocation(Thread& thread, SiteHandle site, const Request& request,
 // For a block that counts exactly.
 [[gnu::always_inline]] inline void* allocate(Thread& thread, const Request& request,
                                              const arch::Frame& caller) {
-  const SiteHandle site = sites::at(thread, caller, request.entry);
+  SiteHandle site = sites::at(thread, caller, request.entry);
   mi_heap_t* heap = thread.heap.get();
-  if (!site.is_plain() || heap == nullptr || request.size > kLargestForMimalloc ||
-      request.alignment > block::kAlignment) [[unlikely]] {
+  if (!site.is_plain() || heap == nullptr || request.alignment > block::kAlignment) [[unlikely]] {
     return allocate_at(thread, site, Request(request));
   }
   uintptr_t user = 0;
@@ -50,6 +49,8 @@ void* finish_allocation(Thread& thread, SiteHandle site, const Request& request,
   if (const SpareBlocks::Spare* spare = thread.spare_blocks.take(request.size)) {
     user = spare->user;
     cell = spare->cell;
+  } else if (request.size > kLargestForMimalloc) [[unlikely]] {
+    return allocate_at(thread, site, Request(request));
   } else {
     const uintptr_t raw = address_of(
         mimalloc::functions.heap_malloc(heap, block::kHeaderBytes + block::padded(request.size)));
@@ -60,7 +61,7 @@ void* finish_allocation(Thread& thread, SiteHandle site, const Request& request,
     }
     mimalloc::prefetch_next(raw);
   }
-  const Tag tag(site.number(), family_of(request.entry), Source::kMimalloc, false);
+  Tag tag(site.number(), family_of(request.entry), Source::kMimalloc, false);
   block::write({user, request.size, tag, user - block::kHeaderBytes});
   if (request.zeroed) std::memset(pointer_to(user), 0, request.size);
   shadow::set(*cell, shadow::State::kLive, user);

@@ -18,8 +18,7 @@ using Kind = Inspected::Kind;
 using shadow::State;
 
 void hand_on(const Block& block, shadow::Cell& cell, uint32_t freed_stack) {
-  shadow::set(cell, State::kReleased, block.user);
-  block::mark_released(block);
+  mark_released(block, cell);
   if (block.size > kLargestForMimalloc) freed_blocks::remember_large({block, freed_stack});
   give_to_allocator(block);
 }
@@ -44,10 +43,12 @@ bool canaries_are_intact(const std::optional<Block>& block) {
   const uintptr_t user = entry.user;
   shadow::Cell& cell = *shadow::cell(user);
   const uint64_t header = block::load(user - block::kHeaderBytes);
-  const Block block = block::claimed_by(user, header);
+  Block block = block::claimed_by(user, header);
   if (is_ordinary(block, header) && poison::is_intact(user, entry.poisoned_bytes, user) &&
       shadow::holds(cell, State::kQuarantined, user)) [[likely]] {
-    recycle(thread, block, cell);
+    // Not to the spare blocks: they would come back scattered, and mimalloc regroups them by page.
+    mark_released(block, cell);
+    mimalloc::functions.free(pointer_to(block.raw));
   } else {
     evict_carefully(Quarantine::Entry(entry));
   }

@@ -19,33 +19,27 @@ inline bool quarantines() {
   return process.mode.load(std::memory_order_relaxed) == wire::Mode::kFull;
 }
 
-// The block at `user`, if it is live and all is well with it; nothing is reported.
-[[gnu::always_inline]] inline std::optional<Block> intact_block(const shadow::Cell* cell,
-                                                                uintptr_t user) {
-  if (cell == nullptr || !shadow::holds(*cell, shadow::State::kLive, user)) [[unlikely]] {
-    return std::nullopt;
-  }
-  const std::optional<Block> block = block::read_header(user);
-  if (!block || (block->size >= 4096 && blocks_may_be_protected.load(std::memory_order_relaxed)) ||
-      !block::rear_is_intact(user + block->size, block->size,
-                             block::front_canary(block::load(user - 8)))) [[unlikely]] {
-    return std::nullopt;
-  }
-  return block;
+// Whether all is well with the block that `header` claims, which has no extension.
+[[gnu::always_inline]] inline bool is_intact(const Block& block, uint64_t header) {
+  const uint64_t seal = block::seal(block.user, header);
+  return block::load(block.user - 8) == block::front_canary(seal) &&
+         (block.size < 4096 || !blocks_may_be_protected.load(std::memory_order_relaxed)) &&
+         block::rear_is_intact(block.user + block.size, block.size, seal);
 }
 
-// Whether the block that `header` claims is intact, and of the kind that the fast paths handle.
+// Whether it is also of the kind that the fast paths handle.
 [[gnu::always_inline]] inline bool is_ordinary(const Block& block, uint64_t header) {
-  const uint64_t seal = block::seal(block.user, header);
-  return block::load(block.user - 8) == block::front_canary(seal) && block.tag.is_ordinary() &&
-         (block.size < 4096 || !blocks_may_be_protected.load(std::memory_order_relaxed)) &&
-         block::rear_is_intact(block.user + block.size, block.size, seal) && mimalloc::can_free();
+  return block.tag.is_ordinary() && is_intact(block, header) && mimalloc::can_free();
+}
+
+[[gnu::always_inline]] inline void mark_released(const Block& block, shadow::Cell& cell) {
+  shadow::set(cell, shadow::State::kReleased, block.user);
+  block::mark_released(block);
 }
 
 // For an ordinary block.
 [[gnu::always_inline]] inline void recycle(Thread& thread, const Block& block, shadow::Cell& cell) {
-  shadow::set(cell, shadow::State::kReleased, block.user);
-  block::mark_released(block);
+  mark_released(block, cell);
   if (!thread.spare_blocks.keep(block.size, block.user, cell)) {
     mimalloc::functions.free(pointer_to(block.raw));
   }
@@ -82,13 +76,13 @@ bool release_slowly(Thread& thread, uintptr_t pointer, Release how, const arch::
     return release_slowly(thread, pointer, how, arch::Frame(caller));
   }
   const uint64_t header = block::load(pointer - block::kHeaderBytes);
-  const Block block = block::claimed_by(pointer, header);
-  if (!is_ordinary(block, header) || !how.matches(block)) [[unlikely]] {
+  Block block = block::claimed_by(pointer, header);
+  if (!is_ordinary(block, header) || !how.matches(block) ||
+      !try_take_out(thread, block.tag.site(), {block.size, 1})) [[unlikely]] {
     return release_slowly(thread, pointer, how, arch::Frame(caller));
   }
-  take_out(thread, block.tag.site(), {block.size, 1});
   if (quarantines()) {
-    quarantine_ordinary(thread, pointer, block.size, *cell, caller);
+    quarantine_ordinary(thread, pointer, block.size, *cell, arch::Frame(caller));
   } else {
     recycle(thread, block, *cell);
   }

@@ -13,6 +13,19 @@ using Kind = Inspected::Kind;
 using Outcome = Resized::Outcome;
 using shadow::State;
 
+Inspected inspect_quickly(Thread& thread, uintptr_t pointer, const arch::Frame& caller) {
+  const Release how = {wire::Entry::kRealloc};
+  const shadow::Cell* cell = shadow::cell(pointer);
+  if (cell != nullptr && shadow::holds(*cell, State::kLive, pointer)) {
+    const uint64_t header = block::load(pointer - block::kHeaderBytes);
+    const Block block = block::claimed_by(pointer, header);
+    if (!block.tag.is_extended() && is_intact(block, header) && how.matches(block)) {
+      return {Kind::kIntact, block};
+    }
+  }
+  return inspect(thread, pointer, how, caller);
+}
+
 // Only a block that moves leaves an old pointer for the quarantine to catch. Moving at every small
 // step of a large block would make appending quadratic.
 bool should_move(const Block& old, size_t size) {
@@ -50,8 +63,7 @@ void* resize_without_copy(Thread& thread, const Block& old, size_t size, Tag tag
     block::mark_released(old);
     return reseal(thread, old, old.raw, size, tag);
   }
-  shadow::set(cell, State::kReleased, old.user);
-  block::mark_released(old);
+  mark_released(old, cell);
   const int errno_before = errno;
   void* raw =
       program_allocator::call(program_allocator::next().realloc, pointer_to(old.raw), bytes);
@@ -79,10 +91,7 @@ void copy(char* to, const char* from, size_t bytes) {
 
 Resized resize(Thread& thread, uintptr_t pointer, const Request& request,
                const arch::Frame& caller) {
-  const Release how = {wire::Entry::kRealloc};
-  const auto intact = intact_block(shadow::cell(pointer), pointer);
-  const Inspected old = intact && how.matches(*intact) ? Inspected{Kind::kIntact, *intact}
-                                                       : inspect(thread, pointer, how, caller);
+  const Inspected old = inspect_quickly(thread, pointer, caller);
   if (old.kind == Kind::kUntracked) return {Outcome::kUntracked};
   const SiteHandle site = sites::at(thread, caller, request.entry);
 

@@ -7,6 +7,7 @@
 #include <ucontext.h>
 
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
@@ -63,6 +64,11 @@ inline uintptr_t code_address(uintptr_t return_address) {
   register uintptr_t link asm("x30") = return_address;
   asm("hint 7" : "+r"(link));
   return link;
+}
+
+template <std::memory_order kStoreOrder, class Number>
+[[gnu::always_inline]] inline void add_unshared(std::atomic<Number>& number, Number amount) {
+  number.store(number.load(std::memory_order_relaxed) + amount, kStoreOrder);
 }
 
 // The compiler may put the frame record anywhere in the frame.

@@ -7,6 +7,7 @@
 #include <ucontext.h>
 
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
@@ -68,6 +69,14 @@ inline uintptr_t thread_pointer() {
 
 // Removes the signature from a return address.
 inline uintptr_t code_address(uintptr_t return_address) { return return_address; }
+
+// To a number that only this thread writes. As a load and a store, but in one instruction.
+template <std::memory_order kStoreOrder, class Number>
+[[gnu::always_inline]] inline void add_unshared(std::atomic<Number>& number, Number amount) {
+  static_assert(sizeof number == 8 && kStoreOrder != std::memory_order_seq_cst);
+  if (kStoreOrder != std::memory_order_relaxed) std::atomic_signal_fence(kStoreOrder);
+  asm volatile("addq %1, %0" : "+m"(number) : "er"(amount) : "cc");
+}
 
 // The frame that called the function which this is inlined into.
 [[gnu::always_inline]] inline Frame caller() {
