@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <utility>
 
 #include "analysis/base/text.h"
@@ -46,11 +47,25 @@ GateResult check_budget(const Budget& budget, const Profile& profile, const Summ
               passed ? "" : cat(", ", format_bytes(bytes - budget.bytes), " too much"))};
 }
 
+// As when a wrapper script ends with the exec of a static program.
+bool became_unrecorded_program(const Profile& profile) {
+  std::map<const ledger::Process*, wire::Ending> last_endings;
+  for (const ProcessProfile& process : profile.processes()) {
+    const ledger::Process& root = profile.root_of(process);
+    if (process.record->pid == root.pid) last_endings[&root] = process.record->ending;
+  }
+  return std::ranges::any_of(last_endings,
+                             [](const auto& last) { return last.second == wire::Ending::kExec; });
+}
+
 std::string why_unchecked(const Profile& profile, bool needs_scan) {
   const std::vector<ledger::Process>& processes = profile.ledger().processes;
   if (std::ranges::all_of(processes,
                           [](const ledger::Process& process) { return process.moments.empty(); })) {
     return "cannot be checked: nothing was recorded";
+  }
+  if (became_unrecorded_program(profile)) {
+    return "cannot be checked: it became a program that was not recorded";
   }
   if (!needs_scan) return "";
   // Children that were killed or left running are common; the program itself must have been

@@ -63,6 +63,13 @@ def test_gates_decide_the_exit_status(heapledger, leaky):
     assert heapledger.run("true", options=["--fail-on=leak", "--leak-scan=off"]).status == 23
 
 
+@pytest.mark.parametrize("flags, expected", [((), 0), (("-static",), 23)])
+def test_gates_fail_if_a_wrapper_becomes_an_unrecorded_program(heapledger, build, flags, expected):
+    program = build("int main(void) {}", *flags)
+    result = heapledger.run("sh", "-c", f"exec {program}", options=["--fail-on=finding,growth"])
+    assert result.status == expected
+
+
 @pytest.mark.parametrize("save", [
     lambda text: text.encode(),
     lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
