@@ -1,5 +1,7 @@
 #include "interposer/heap/program_allocator.h"
 
+#include <malloc.h>
+
 #include "interposer/elf/link_chain.h"
 #include "interposer/platform/text.h"
 
@@ -41,6 +43,12 @@ void resolve() {
   }
   const Range extent = elf::loaded_extent(elf::segments_of(*next_definer));
   next_code = {next_definer->l_addr + extent.begin, next_definer->l_addr + extent.end};
+}
+
+void set_up_glibc() {
+  // Setting a parameter that glibc ignores does so without taking any memory.
+  const uintptr_t set_parameter = elf::Object(*elf::libc()).address_of_symbol("mallopt");
+  if (set_parameter != 0) call(reinterpret_cast<decltype(&mallopt)>(set_parameter), M_NLBLKS, 0);
 }
 
 const Functions& of_libc() { return libc_functions; }

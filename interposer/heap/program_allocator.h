@@ -28,6 +28,10 @@ struct Functions {
 // Once, before anything else here.
 void resolve();
 
+// glibc sets its allocator up in the first call, without a lock, and gives that thread the main
+// arena. Since we serve the first calls ourselves, this must be done before there are two threads.
+void set_up_glibc();
+
 inline constinit Functions next_functions;
 inline const Functions& next() { return next_functions; }
 // glibc's own, for a wrapper that comes after us and reaches for the function after itself.

@@ -84,6 +84,7 @@ void start_up() {
   note_what_cannot_be_seen();
   modules::add_loaded();
   sites::start_own();
+  program_allocator::set_up_glibc();
   mimalloc::load();
   bind_entry_points();
   sampling::prepare();
