@@ -2,18 +2,16 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "collector/wire/glob.h"
+
 namespace heapledger::analysis {
 
-enum class QuestionMark : uint8_t { kAnyCharacter, kLiteral };
-
-// Whether all of `text` matches; `*` stands for any run of characters.
-bool glob_match(std::string_view pattern, std::string_view text,
-                QuestionMark question_mark = QuestionMark::kAnyCharacter);
+using wire::glob_match;
+using wire::QuestionMark;
 
 using Patterns = std::vector<std::string>;  // None is empty.
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "collector/wire/glob.h"
 #include "interposer/heap/guarded_blocks.h"
 #include "interposer/heap/sampling.h"
 #include "interposer/platform/text.h"
@@ -55,8 +56,8 @@ bool has_module(uint32_t stack, std::string_view glob) {
     if (found || location.module == 0 || location.module == previous) return;
     previous = location.module;
     const wire::Module& module = modules::get(location.module).record;
-    found = glob_matches(glob, module.path) || glob_matches(glob, base_name(module.path)) ||
-            glob_matches(glob, module.soname);
+    found = wire::glob_match(glob, module.path) || wire::glob_match(glob, base_name(module.path)) ||
+            wire::glob_match(glob, module.soname);
   });
   return found;
 }
@@ -92,26 +93,5 @@ bool select_block(size_t size) {
 }
 
 bool has_selected() { return any_was_selected; }
-
-bool glob_matches(std::string_view glob, std::string_view text) {
-  size_t in_glob = 0;
-  size_t after_star = 0;  // 0 until there has been one.
-  size_t star_matches_to = 0;
-  for (size_t in_text = 0; in_text < text.size();) {
-    if (in_glob < glob.size() && glob[in_glob] == '*') {
-      after_star = ++in_glob;
-      star_matches_to = in_text;
-    } else if (in_glob < glob.size() && (glob[in_glob] == '?' || glob[in_glob] == text[in_text])) {
-      ++in_glob;
-      ++in_text;
-    } else if (after_star != 0) {
-      in_glob = after_star;
-      in_text = ++star_matches_to;
-    } else {
-      return false;
-    }
-  }
-  return glob.find_first_not_of('*', in_glob) == std::string_view::npos;
-}
 
 }  // namespace heapledger::guard_rules

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
 
 #include "collector/wire/records.h"
 
@@ -18,8 +17,5 @@ bool select_block(size_t size);
 
 // Whether select_site() or select_block() has ever said yes.
 bool has_selected();
-
-// `*` stands for any run of characters and `?` for one.
-bool glob_matches(std::string_view glob, std::string_view text);
 
 }  // namespace heapledger::guard_rules

@@ -11,8 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "collector/wire/glob.h"
 #include "interposer/elf/link_chain.h"
-#include "interposer/heap/guard_rules.h"
 #include "interposer/heap/mappings.h"
 #include "interposer/heap/quarantine.h"
 #include "interposer/heap/shadow.h"
@@ -205,10 +205,10 @@ TEST(Symbols, AreThoseThatTheLoaderFinds) {
 }
 
 TEST(GuardRules, Globs) {
-  EXPECT_TRUE(guard_rules::glob_matches("lib*vino?so*", "libopenvino.so.2541"));
-  EXPECT_TRUE(guard_rules::glob_matches("*aab", "aaaab"));
-  EXPECT_FALSE(guard_rules::glob_matches("lib*.so", "libhwloc.so.15"));
-  EXPECT_FALSE(guard_rules::glob_matches("?", ""));
+  EXPECT_TRUE(wire::glob_match("lib*vino?so*", "libopenvino.so.2541"));
+  EXPECT_TRUE(wire::glob_match("*aab", "aaaab"));
+  EXPECT_FALSE(wire::glob_match("lib*.so", "libhwloc.so.15"));
+  EXPECT_FALSE(wire::glob_match("?", ""));
 }
 
 TEST(Addresses, AcceptWhatCanBeReachedWithoutAResolver) {
