@@ -43,6 +43,7 @@ add_library(heapledger_analysis STATIC
   profile/group_growth.cpp
   profile/heaps.cpp
   profile/holders.cpp
+  profile/mark_gains.cpp
   profile/ownership.cpp
   profile/peaks.cpp
   profile/process_profile.cpp
@@ -78,7 +79,8 @@ add_library(heapledger_analysis STATIC
   symbols/embedded_libraries.cpp
   symbols/library_extent.cpp
   symbols/module_reader.cpp
-  symbols/names.cpp)
+  symbols/names.cpp
+  symbols/packages.cpp)
 target_link_libraries(heapledger_analysis
   PUBLIC heapledger_ledger
   PRIVATE absl::flat_hash_map absl::str_format PkgConfig::BINARY_FORMATS PkgConfig::ZSTD Threads::Threads

@@ -33,7 +33,7 @@ endfunction()
 file(GLOB unwinding CONFIGURE_DEPENDS
   platform/*.cpp platform/${CMAKE_SYSTEM_PROCESSOR}/*.cpp platform/${CMAKE_SYSTEM_PROCESSOR}/*.S
   elf/*.cpp process/*.cpp stack/*.cpp)
-file(GLOB recording CONFIGURE_DEPENDS accounts/*.cpp blocks/*.cpp threads/*.cpp
+file(GLOB recording CONFIGURE_DEPENDS python/*.cpp accounts/*.cpp blocks/*.cpp threads/*.cpp
   faults/*.cpp tracking/*.cpp scan/*.cpp transport/*.cpp)
 file(GLOB wrapping CONFIGURE_DEPENDS lifecycle/*.cpp hooks/*.cpp entry/*.cpp)
 add_interposer_layer(heapledger_unwinding ${unwinding})

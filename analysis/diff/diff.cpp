@@ -10,6 +10,7 @@
 #include "analysis/base/text.h"
 #include "analysis/profile/process_words.h"
 #include "analysis/profile/sampling.h"
+#include "collector/wire/site_id.h"
 
 namespace heapledger::analysis {
 namespace {
@@ -289,6 +290,16 @@ std::map<std::string, std::map<std::string, ModuleVersion>> versions_in(const Pr
     const std::string build_id = hex_bytes(file.build_id);
     const std::string build =
         build_id.empty() ? cat(file.file_bytes, " ", file.modified_ns) : build_id;
+    if (!names.package.version.empty() && module.scope != kSystemScope) {
+      versions[names.package.name][names.package.version] = {file.path, "", names.package.version};
+      continue;
+    }
+    if (file.is_python()) {
+      // Another checkout has other times.
+      if (module.scope == kAppScope && file.file_bytes != 0)
+        versions[std::string(wire::portable_name(file.path))][cat(file.file_bytes)] = {file.path, "", ""};
+      continue;
+    }
     const std::string name = file.role == wire::ModuleRole::kExecutable
                                  ? library_name("", file.path)
                                  : library_name(file.soname, file.path);

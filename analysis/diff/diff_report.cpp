@@ -344,7 +344,11 @@ std::vector<GateResult> check_gates(const Gates& gates, const DiffReport& report
   }
   for (const Budget& budget : gates.budgets) {
     const double at_sites = sum([&](const SiteChange& site) {
-      return is_under(budget, diff.scope_of(site), site.heap()) ? site.bytes : 0;
+      const std::string& library = diff.profile_of(site).scope_name(site.shown().site->library);
+      return is_under(budget, diff.scope_of(site), site.heap()) ||
+                     is_under(budget, library, site.heap())
+                 ? site.bytes
+                 : 0;
     });
     const double added = std::max(at_sites, gain_of_scopes(&budget, &ScopeChange::counted_bytes));
     results.emplace_back(budget,

@@ -233,7 +233,7 @@ void explain_failure(const DiffReport& report, const GateResult& gate, Page& pag
         (gate.question == Question::kLeaks &&
          cause.sums[kNew].lost.bytes > cause.sums[kOld].lost.bytes) ||
         (gate.question == Question::kAmounts && cause.shift <= Shift::kHoldsMore &&
-         profile.scopes().find(gate.budget.scope) == cause.largest->shown().site->scope &&
+         cause.largest->shown().site->answers_to(profile.scopes().find(gate.budget.scope)) &&
          gate.budget.covers(cause.largest->heap()));
     if (!is_relevant || room == 0) continue;
     write_change(page, report, cause, Detail::kFolded);

@@ -21,7 +21,8 @@ StackKeys::StackKeys(const BySide<const Profile*>& profiles) {
       Marks& marks = marks_[side][frame.index];
       const auto [hash, is_new] = hashes.try_emplace(frame.function, 0);
       if (is_new && !frame.function->name.empty())
-        hash->second = stable_hash(versionless_name(frame.function->name));
+        hash->second = frame.is_python() ? frame.function->identity
+                                         : stable_hash(versionless_name(frame.function->name));
       const AddressNames& address = *frame.address;
       const uint64_t place = address.function_start != 0 ? address.function_start : frame.offset;
       marks.name = marks.shared_name = hash->second;

@@ -172,7 +172,7 @@ class PprofWriter {
   }
 
   uint64_t mapping_id(const CodeModule& module) {
-    if (module.role == FrameRole::kGenerated) return 0;
+    if (module.role == FrameRole::kGenerated || module.file->is_python()) return 0;
     const auto [entry, is_new] =
         mappings_.try_emplace(module_key(*module.file), mappings_.size() + 1);
     const uint64_t id = entry->second;
@@ -212,8 +212,9 @@ class PprofWriter {
     uint64_t& known = locations_of_frames_[&outermost];
     if (known != 0) return known;
     const uint64_t mapping = mapping_id(*outermost.module);
-    const auto [entry, is_new] =
-        locations_.try_emplace({mapping, outermost.offset}, locations_.size() + 1);
+    const uint64_t place =
+        outermost.is_python() ? function_id(outermost) << 32 | outermost.line : outermost.offset;
+    const auto [entry, is_new] = locations_.try_emplace({mapping, place}, locations_.size() + 1);
     known = entry->second;
     if (!is_new) return known;
     std::vector<uint64_t> functions;
@@ -221,7 +222,7 @@ class PprofWriter {
     ProtoWriter message(profile_, kLocation);
     message.add_number(kLocationId, entry->second);
     message.add_number(kLocationMapping, mapping);
-    message.add_number(kAddress, range_starts_[mapping] + outermost.offset);
+    if (!outermost.is_python()) message.add_number(kAddress, range_starts_[mapping] + outermost.offset);
     for (size_t index = 0; index < calls.size(); ++index) {
       ProtoWriter line(message, kLine);
       line.add_number(kLineFunction, functions[index]);

@@ -6,6 +6,7 @@ add_library(heapledger_live STATIC
   name_cache.cpp
   name_reader.cpp
   name_workers.cpp
+  package_cache.cpp
   tables.cpp
   web_pages.cpp)
 target_link_libraries(heapledger_live PUBLIC heapledger_analysis heapledger_daemon)

@@ -44,6 +44,7 @@ Names NameCache::names_for(session::Session& process, const ledger::Stacks& stac
     const os::Descriptor file = process.open_binary(*request.module);
     names[entry.first] = look_up(process.client(), request, file);
   }
+  packages_.add_to(names, stacks, reader_);
   return names;
 }
 

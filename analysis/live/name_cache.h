@@ -6,6 +6,7 @@
 #include <string>
 
 #include "analysis/live/name_reader.h"
+#include "analysis/live/package_cache.h"
 #include "collector/session/session.h"
 
 namespace heapledger::analysis {
@@ -47,6 +48,7 @@ class NameCache {
 
   const NameReader reader_;
   const SymbolOptions& options_;
+  PackageCache packages_;
   std::mutex mutex_;  // Also for the entries' `reading` and `last_use`.
   std::map<std::string, std::shared_ptr<Entry>> entries_;
   uint64_t uses_ = 0;

@@ -2,8 +2,10 @@
 
 #include <unistd.h>
 
+#include <deque>
 #include <map>
 
+#include "analysis/symbols/packages.h"
 #include "collector/ledger/item_bytes.h"
 
 // A confined process cannot reach debuginfod, and only reading the module tells what to ask for. So
@@ -25,11 +27,19 @@ struct NameQuestion {
   std::string_view known_names;
   bool may_wish = false;
   std::string_view wishes;  // A run of those of earlier rounds.
+  std::string_view unpackaged{};  // A run of modules. If there are any, they alone are asked about.
 
   static bool fields(auto& self, auto&& visit) {
     return visit(self.module, self.offsets, self.wants_lines, self.known_names, self.may_wish,
-                 self.wishes);
+                 self.wishes, self.unpackaged);
   }
+};
+
+struct PackageAnswer {
+  std::string_view name;
+  std::string_view version;
+
+  static bool fields(auto& self, auto&& visit) { return visit(self.name, self.version); }
 };
 
 struct NameAnswer {
@@ -55,6 +65,27 @@ std::string item_as_bytes(const Item& item) {
   return bytes;
 }
 
+wire::Module as_sent(const ledger::Module& module) {
+  return {module.path, module.soname,     module.build_id,
+          module.role, module.file_bytes, module.modified_ns};
+}
+
+ledger::Module as_received(const wire::Module& sent) {
+  return {std::string(sent.path), std::string(sent.soname), std::string(sent.build_id), sent.role,
+          sent.file_bytes,        sent.modified_ns};
+}
+
+std::string answer_about_packages(const SymbolOptions& options, std::string_view unpackaged) {
+  std::deque<ledger::Module> modules;
+  std::vector<const ledger::Module*> asked;
+  for (const wire::Module& sent : items_in<wire::Module>(unpackaged))
+    asked.push_back(&modules.emplace_back(as_received(sent)));
+  std::string answer;
+  for (const Package& package : find_packages(asked, options.search.sysroot))
+    ledger::append_item(answer, PackageAnswer{package.name, package.version});
+  return answer;
+}
+
 std::string answer_confined(SymbolOptions options, const NameQuestion& question,
                             os::Descriptor file) {
   std::map<std::pair<std::string_view, BuildPart>, os::Descriptor> fetched;
@@ -75,10 +106,7 @@ std::string answer_confined(SymbolOptions options, const NameQuestion& question,
   std::vector<std::string> folders = options.search.debug_dirs;
   folders.insert(folders.end(), {"/usr", "/lib", "/lib64", options.search.sysroot});
   os::confine_to(folders);
-  const wire::Module& sent = question.module;
-  const ledger::Module module = {
-      std::string(sent.path), std::string(sent.soname), std::string(sent.build_id), sent.role,
-      sent.file_bytes,        sent.modified_ns};
+  const ledger::Module module = as_received(question.module);
   const ModuleRequest request = {&module, items_in<uint64_t>(question.offsets),
                                  question.wants_lines};
   if (question.may_wish) {
@@ -97,7 +125,9 @@ absl::StatusOr<NameReader> NameReader::start(const SymbolOptions& options) {
   absl::StatusOr<std::unique_ptr<os::Sandbox>> sandbox =
       os::Sandbox::start([&](std::string_view job, os::Descriptor file) {
         const std::vector<NameQuestion> asked = items_in<NameQuestion>(job);
-        return asked.empty() ? "" : answer_confined(options, asked.front(), std::move(file));
+        if (asked.empty()) return std::string();
+        return asked[0].unpackaged.empty() ? answer_confined(options, asked[0], std::move(file))
+                                           : answer_about_packages(options, asked[0].unpackaged);
       });
   if (!sandbox.ok()) return sandbox.status();
   return NameReader(*std::move(sandbox));
@@ -117,8 +147,7 @@ absl::StatusOr<ModuleNames> NameReader::read(const ModuleRequest& request, const
   int rounds_left = is_debuginfod_configured() ? kMostRounds : 0;
   for (std::string wishes;; --rounds_left) {
     const bool may_wish = rounds_left > 0;
-    const NameQuestion question = {{module.path, module.soname, module.build_id, module.role,
-                                    module.file_bytes, module.modified_ns},
+    const NameQuestion question = {as_sent(module),
                                    offsets,
                                    request.wants_lines,
                                    known_names,
@@ -135,6 +164,20 @@ absl::StatusOr<ModuleNames> NameReader::read(const ModuleRequest& request, const
     if (answer.wishes.empty()) rounds_left = 0;
     wishes += answer.wishes;
   }
+}
+
+std::vector<Package> NameReader::read_packages(
+    std::span<const ledger::Module* const> modules) const {
+  if (modules.empty()) return {};
+  std::string unpackaged;
+  for (const ledger::Module* module : modules) ledger::append_item(unpackaged, as_sent(*module));
+  NameQuestion question;
+  question.unpackaged = unpackaged;
+  const std::string bytes = sandbox_->run(item_as_bytes(question), {}).value_or("");
+  std::vector<Package> packages;
+  for (const PackageAnswer& answer : items_in<PackageAnswer>(bytes))
+    packages.push_back({std::string(answer.name), std::string(answer.version)});
+  return packages.size() == modules.size() ? packages : std::vector<Package>();
 }
 
 }  // namespace heapledger::analysis

@@ -4,6 +4,8 @@
 #include <absl/status/statusor.h>
 
 #include <memory>
+#include <span>
+#include <vector>
 
 #include "analysis/symbols/annotate.h"
 #include "collector/os/sandbox.h"
@@ -22,6 +24,11 @@ class NameReader {
   [[nodiscard]] absl::StatusOr<ModuleNames> read(const ModuleRequest& request,
                                                  const ModuleNames& known,
                                                  const os::Descriptor& file) const;
+
+  // One for each module, or none if that failed. The records may lie anywhere, so this reader is not
+  // confined to folders; but it tells only of files whose size and time, or build ID, it was given.
+  [[nodiscard]] std::vector<Package> read_packages(
+      std::span<const ledger::Module* const> modules) const;
 
  private:
   explicit NameReader(std::unique_ptr<os::Sandbox> sandbox) : sandbox_(std::move(sandbox)) {}

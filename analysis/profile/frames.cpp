@@ -10,9 +10,12 @@
 #include "analysis/base/function_name.h"
 #include "analysis/base/parallel.h"
 #include "analysis/base/text.h"
+#include "analysis/symbols/packages.h"
 #include "collector/ledger/stack.h"
 
 namespace heapledger::analysis {
+
+constexpr std::string_view kInterpreter = "Python";
 
 Scopes::Scopes(const ScopeRules& rules) : rules_(rules) {
   for (const char* name : {"app", "system", "unknown"}) add(name);
@@ -42,17 +45,26 @@ class FrameTable::Builder {
     std::vector<std::vector<CodeModule*>> modules;
     for (const ledger::Stacks* stacks : table_.stacks_) {
       std::vector<CodeModule*>& by_number = modules.emplace_back();
-      for (const ledger::Module& file : stacks->modules) by_number.push_back(&module_for(file));
+      const bool has_packages = runs_python(*stacks);
+      has_python_ |= has_packages;
+      for (const ledger::Module& file : stacks->modules)
+        by_number.push_back(&module_for(file, has_packages));
     }
     describe_functions();
     for (size_t index = 0; index < modules.size(); ++index) {
       std::vector<Span>& spans = table_.spans_.emplace_back();
       for (const wire::Location& location : table_.stacks_[index]->locations) {
-        spans.push_back(span_for(*modules[index][location.module], location.offset));
+        const CodeModule& module = *modules[index][location.module];
+        spans.push_back(module.file->is_python()
+                            ? python_span_for(module, table_.stacks_[index]->names[location.function],
+                                              location.offset)
+                            : span_for(module, location.offset));
       }
     }
     for (const auto& [frame, twin] : twins_)
       table_.frames_[frame].otherwise = &table_.frames_[twin];
+    for (const auto& [frame, twin] : plumbing_twins_)
+      table_.frames_[frame].as_plumbing = &table_.frames_[twin];
   }
 
  private:
@@ -61,7 +73,7 @@ class FrameTable::Builder {
     const ScopeRule* rule = nullptr;
   };
 
-  CodeModule& module_for(const ledger::Module& file) {
+  CodeModule& module_for(const ledger::Module& file, bool has_packages) {
     const std::string key = module_key(file);
     const auto [entry, is_new] = table_.modules_.try_emplace(key);
     CodeModule& module = entry->second;
@@ -73,20 +85,89 @@ class FrameTable::Builder {
       return matches_module(patterns, file.soname, file.path);
     };
     if (file.path.empty() && file.role == wire::ModuleRole::kLibrary) return module;
+    if (has_packages && file.role != wire::ModuleRole::kInterposer) {
+      const std::string& recorded = module.names->package.name;
+      module.package = recorded.empty() ? package_by_path(file.path) : recorded;
+    }
+    if (file.is_python()) return place_python_file(module);
     if (rules_.is_system_module(file.soname, file.path)) {
       module.scope = kSystemScope;
       module.role = is_in(rules_.system.loaders) ? FrameRole::kLoader : FrameRole::kSystem;
       return module;
     }
     module.role = is_in(rules_.plumbing.modules) ? FrameRole::kPlumbing : FrameRole::kOwner;
+    module.is_bridge = has_packages && is_in(rules_.plumbing.bridges);
     if (const ScopeRule* rule = rules_.find_module(file.soname, file.path)) {
-      module.scope = table_.scopes_.add(rule->name);
+      module.scope = module.library = table_.scopes_.add(rule->name);
     } else if (file.role == wire::ModuleRole::kExecutable) {
-      module.scope = kAppScope;
+      module.scope = module.library = kAppScope;
     } else {
-      module.scope = table_.scopes_.add(library_name(file.soname, file.path));
+      module.library = table_.scopes_.add(library_name(file.soname, file.path));
+      module.scope = module.package.empty() ? module.library : scope_of_package(module.package);
     }
     return module;
+  }
+
+  ScopeId scope_of_package(const std::string& package) {
+    const ScopeRule* rule = rules_.find(&ScopeRule::packages, package);
+    return table_.scopes_.add(rule != nullptr ? rule->name : package);
+  }
+
+  // Packages lie within the standard library's folder, so only its rule gives way to them.
+  CodeModule& place_python_file(CodeModule& module) {
+    const ScopeRule* rule = rules_.find(&ScopeRule::sources, module.file->path);
+    module.role = FrameRole::kOwner;
+    if (!module.package.empty() && (rule == nullptr || rule->name == kInterpreter)) {
+      module.scope = scope_of_package(module.package);
+    } else {
+      module.scope = rule != nullptr ? table_.scopes_.add(rule->name) : kAppScope;
+    }
+    return module;
+  }
+
+  Span python_span_for(const CodeModule& module, std::string_view name, uint64_t line) {
+    static const AddressNames no_address;
+    const auto [function, is_new_function] = python_functions_.try_emplace({&module, name});
+    if (is_new_function) {
+      function->second = &table_.python_functions_.emplace_back();
+      function->second->symbol = name;
+      function->second->name = function->second->demangled = name;
+      function->second->identity = wire::function_identity(module.identity, stable_hash(name));
+    }
+    const auto [entry, is_new] = spans_.try_emplace({function->second, line});
+    if (!is_new) return entry->second;
+    Frame& frame = table_.frames_.emplace_back();
+    frame.index = table_.frames_.size() - 1;
+    frame.line = static_cast<uint32_t>(line);
+    frame.offset = line;
+    frame.module = &module;
+    frame.function = function->second;
+    frame.address = &no_address;
+    frame.file = module.file->path;
+    assign(frame, module.scope, Evidence::kModule);
+    frame.library = table_.scopes_.add(std::string(kInterpreter));
+    entry->second = {frame.index, 1};
+    relate_to_interpreter(frame.index);
+    return entry->second;
+  }
+
+  void relate_to_interpreter(uint32_t index) {
+    Frame& frame = table_.frames_[index];
+    if (!has_python_ || !frame.is_listed()) return;
+    const CodeModule& module = *frame.module;
+    const bool passes_on = table_.scopes_[frame.scope].name == kInterpreter || module.is_bridge;
+    frame.directs_interpreter = !passes_on && (frame.is_python() || !module.package.empty());
+    if (!passes_on && !(frame.is_python() && is_generated(frame.file))) return;
+    Frame twin = frame;
+    twin.index = table_.frames_.size();
+    twin.role = FrameRole::kPlumbing;
+    plumbing_twins_.emplace_back(index, twin.index);
+    table_.frames_.push_back(twin);
+  }
+
+  // Such as the <string> in which a dataclass has its methods. What is typed at a prompt is not.
+  static bool is_generated(std::string_view file) {
+    return file.starts_with('<') && file.find("input-") == std::string_view::npos;
   }
 
   // Demangling is most of the work of building the table.
@@ -148,12 +229,18 @@ class FrameTable::Builder {
       frame.address = address;
       frame.file = module.names->strings[call.file];
       attribute(frame, calls.size() > 1);
+      if (frame.role == FrameRole::kOwner)
+        frame.library = frame.scope == module.scope ? module.library : frame.scope;
     }
     for (uint32_t index = span.first; index < span.first + span.count; ++index) {
-      if (frames[index].evidence != Evidence::kCalled) continue;
+      if (frames[index].evidence != Evidence::kCalled) {
+        relate_to_interpreter(index);
+        continue;
+      }
       Frame twin = frames[index];
       twin.index = frames.size();
       assign(twin, module.scope, Evidence::kModule);
+      twin.library = twin.role == FrameRole::kOwner ? module.library : kUnknownScope;
       twins_.emplace_back(index, twin.index);
       frames.push_back(twin);
     }
@@ -210,9 +297,13 @@ class FrameTable::Builder {
 
   FrameTable& table_;
   const ScopeRules& rules_;
-  absl::flat_hash_map<std::pair<const CodeModule*, uint64_t>, Span> spans_;
+  bool has_python_ = false;
+  // By module and offset, or by Python function and line.
+  absl::flat_hash_map<std::pair<const void*, uint64_t>, Span> spans_;
+  absl::flat_hash_map<std::pair<const CodeModule*, std::string_view>, Function*> python_functions_;
   absl::flat_hash_map<const void*, SourceVerdict> sources_;
   std::vector<std::pair<uint32_t, uint32_t>> twins_;
+  std::vector<std::pair<uint32_t, uint32_t>> plumbing_twins_;
 };
 
 FrameTable::FrameTable(std::vector<const ledger::Stacks*> stacks, Names names, Scopes& scopes)
@@ -227,7 +318,11 @@ void FrameTable::expand(size_t process, uint32_t node, Stack& stack) const {
     for (uint32_t call = 0; call < span.count; ++call) stack.push_back(&frames_[span.first + call]);
   }
   ScopeId caller = kUnknownScope;
+  const CodeModule* director = nullptr;  // The outermost. With `python -c` it is generated itself.
   for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
+    if ((*frame)->as_plumbing != nullptr && director != nullptr && director != (*frame)->module)
+      *frame = (*frame)->as_plumbing;
+    if (director == nullptr && (*frame)->directs_interpreter) director = (*frame)->module;
     if ((*frame)->evidence == Evidence::kCalled && (*frame)->scope != caller) {
       *frame = (*frame)->otherwise;
     }
@@ -254,7 +349,8 @@ std::string frame_title(const Frame& frame) {
 }
 
 std::string telling_title(const Frame& frame) {
-  std::string title = frame.function->crate.empty() ? telling_name(frame.function->demangled) : "";
+  const bool is_cpp = frame.function->crate.empty() && !frame.is_python();
+  std::string title = is_cpp ? telling_name(frame.function->demangled) : "";
   return title.empty() ? frame_title(frame) : title;
 }
 
@@ -264,7 +360,8 @@ std::string likely_title(const Frame& frame) {
 
 std::string frame_place(const Frame& frame) {
   if (frame.file.empty()) return std::string(base_name(frame.module->file->path));
-  return cat(base_name(frame.file), frame.line == 0 ? "" : cat(":", frame.line));
+  const std::string_view file = frame.is_python() ? wire::portable_name(frame.file) : base_name(frame.file);
+  return cat(file, frame.line == 0 ? "" : cat(":", frame.line));
 }
 
 }  // namespace heapledger::analysis

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <optional>
 #include <string>
@@ -70,16 +71,23 @@ struct CodeModule {
   const ModuleNames* names = nullptr;
   uint64_t identity = 0;  // wire::module_identity
   ScopeId scope = kUnknownScope;
+  ScopeId library = kUnknownScope;  // What the scope would be without the package.
   FrameRole role = FrameRole::kGenerated;
-  std::vector<Function> functions;  // By StringId.
+  std::string package;              // Its record's name, or else the one that its path gives.
+  bool is_bridge = false;
+  std::vector<Function> functions;  // By StringId; not for a Python file.
 };
 
 struct Frame {
   uint32_t index = 0;  // Below FrameTable::size, for tables that are kept by frame.
   ScopeId scope = kUnknownScope;
+  // The native library that would own its bytes if there were no Python frames and no packages, or
+  // kUnknownScope.
+  ScopeId library = kUnknownScope;
   FrameRole role = FrameRole::kGenerated;
   Evidence evidence = Evidence::kModule;
   bool inlined = false;
+  bool directs_interpreter = false;  // It is a package's or the user's, in a Python program.
   uint32_t line = 0;
   uint64_t offset = 0;
   const CodeModule* module = nullptr;  // Generated code has one too, with an empty path.
@@ -88,8 +96,11 @@ struct Frame {
   std::string_view file;
   // With Evidence::kCalled: the same frame in its module's scope, for when others call it.
   const Frame* otherwise = nullptr;
+  // Of the interpreter and of generated Python: the same as plumbing, for when it has been directed.
+  const Frame* as_plumbing = nullptr;
 
   [[nodiscard]] bool is_listed() const { return role <= FrameRole::kHelper; }
+  [[nodiscard]] bool is_python() const { return module->file->is_python(); }
   [[nodiscard]] std::string_view probable_name() const {
     return module->names->strings[address->probable_name];
   }
@@ -127,6 +138,7 @@ class FrameTable {
   Names names_;
   Scopes& scopes_;
   std::map<std::string, CodeModule> modules_;
+  std::deque<Function> python_functions_;
   std::vector<Frame> frames_;
   std::vector<std::vector<Span>> spans_;  // For each process, by location.
 };

@@ -33,7 +33,7 @@ Measurement measure_growth(const Summary& summary, std::optional<uint64_t> floor
                            " over the run"));
 }
 
-Measurement measure_budget(const Budget& budget, const Profile& profile, const Summary& summary) {
+Measurement measure_budget(const Budget& budget, const Profile& profile) {
   const std::optional<ScopeId> scope = profile.scopes().find(budget.scope);
   if (!scope) return {true, "this run has no such scope"};
   if (scope == kSystemScope) return {true, "no gate counts the system's memory"};
@@ -41,10 +41,12 @@ Measurement measure_budget(const Budget& budget, const Profile& profile, const S
     return {true, "this run has no such heap"};
   uint64_t bytes = 0;
   double variance = 0;
-  for (const Total& row : summary.scopes) {
-    if (row.scope != scope || !budget.covers(*row.heap)) continue;
-    bytes += row.unsuppressed().bytes;
-    variance += row.variance_in(row.unsuppressed());
+  for (const ProcessProfile& process : profile.processes()) {
+    for (const Site& site : process.sites) {
+      if (!site.answers_to(scope) || !budget.covers(*site.heap)) continue;
+      bytes += site.unsuppressed().bytes;
+      variance += site.variance_in(site.unsuppressed());
+    }
   }
   const bool passed = bytes <= budget.bytes;
   return {passed, cat(format_bytes(bytes), plus_minus(variance), " outstanding",
@@ -103,7 +105,7 @@ std::vector<GateResult> check_gates(const Gates& gates, const Profile& profile,
                          assurance_of(profile, Question::kLeaks));
   }
   for (const Budget& budget : gates.budgets) {
-    results.emplace_back(budget, measure_budget(budget, profile, summary),
+    results.emplace_back(budget, measure_budget(budget, profile),
                          assurance_of(profile, Question::kAmounts));
   }
   return results;

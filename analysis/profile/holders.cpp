@@ -22,7 +22,9 @@ const Frame* telling_frame(const ProcessProfile& process, uint32_t node) {
 HolderStep step_for(const ProcessProfile& process, const wire::Holder& holder) {
   const ledger::Process& record = *process.record;
   HolderStep step = {holder.kind, ""};
-  if (holder.module != 0) {
+  if (holder.name != 0) {
+    step.name = record.names[holder.name];
+  } else if (holder.module != 0) {
     step.module = &process.frames->modules().at(module_key(record.modules[holder.module]));
     step.offset = holder.offset;
     const AddressNames* variable = step.module->names->find(offset_of_variable(holder));
@@ -35,12 +37,18 @@ HolderStep step_for(const ProcessProfile& process, const wire::Holder& holder) {
             telling_frame(process, record.sites[holder.holding_site].where.stack)) {
       step.name = frame_title(*frame);
       step.module = frame->module;
+      if (frame->is_python()) step.place = frame_place(*frame);
     }
   }
   return step;
 }
 
 std::string quoted_name(const std::string& name) { return cat("`", truncated(name, 80), "`"); }
+
+std::string maker_phrase(const std::string& function, const std::string& place) {
+  if (function.empty()) return "...";
+  return place.empty() ? quoted_name(function) : cat(quoted_name(function), " (", place, ")");
+}
 
 // What a compiler calls the code that does; the variable says more.
 bool initialises_globals(std::string_view function) {
@@ -49,7 +57,7 @@ bool initialises_globals(std::string_view function) {
 }
 
 std::string variable_phrase(const HolderStep& root, std::string_view kind) {
-  if (root.module == nullptr) return cat("a ", kind);
+  if (root.module == nullptr) return root.name.empty() ? cat("a ", kind) : quoted_name(root.name);
   const std::string_view file = base_name(root.module->file->path);
   if (root.name.empty()) return cat("a ", kind, " at ", file, "+0x", hex(root.offset));
   return cat("the ", kind, " ", quoted_name(root.name),
@@ -102,12 +110,11 @@ std::string held_by_phrase(const ProcessProfile& process, const Site& site) {
   // The blocks of one container come from one function. What makes the last is on the stack above.
   std::vector<std::string> through;
   for (const HolderStep& step : std::span(held.steps).subspan(1)) {
-    if (!initialises_globals(step.name))
-      through.push_back(step.name.empty() ? "..." : quoted_name(step.name));
+    if (!initialises_globals(step.name)) through.push_back(maker_phrase(step.name, step.place));
   }
   through.erase(std::unique(through.begin(), through.end()), through.end());
   const Frame* own = telling_frame(process, site.where.stack);
-  if (own != nullptr && !through.empty() && through.back() == quoted_name(frame_title(*own)))
+  if (own != nullptr && !through.empty() && through.back() == maker_phrase(frame_title(*own), own->is_python() ? frame_place(*own) : ""))
     through.pop_back();
   constexpr size_t kMostNames = 4;
   if (through.size() > kMostNames) {

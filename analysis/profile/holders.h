@@ -16,6 +16,7 @@ struct HolderStep {
   std::string name;  // The variable, or the function that made the block or mapping. May be empty.
   const CodeModule* module = nullptr;  // Of that variable or function.
   uint64_t offset = 0;                 // Of a variable.
+  std::string place{};                 // The line of a Python function.
   std::optional<uint64_t> site{};      // The ID of the block's or mapping's.
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 
 namespace heapledger::analysis {
 namespace {
@@ -39,6 +40,14 @@ Owner owner_of_cut_stack(const Stack& stack) {
   if (owner.scope != kSystemScope) return owner;
   const Frame& frame = *stack[owner.frame];
   return frame.role == FrameRole::kLoader || frame.function->is_keeper ? owner : Owner();
+}
+
+ScopeId library_of(const Stack& stack, const Owner& owner) {
+  if (owner.scope == kSystemScope || owner.scope == kUnknownScope) return owner.scope;
+  for (const Frame* frame : std::span(stack).first(owner.frame + 1)) {
+    if (frame->library != kUnknownScope) return frame->library;
+  }
+  return owner.scope;
 }
 
 Owner owner_of_code(const Stack& stack) {

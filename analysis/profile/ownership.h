@@ -22,6 +22,10 @@ Owner owner_of_bytes(const Stack& stack);
 // caller, who was cut off, asked for: no gate would count them.
 Owner owner_of_cut_stack(const Stack& stack);
 
+// The second name by which options select a site: that of the native library, where the owner is a
+// package or Python code. docs/python.md has examples.
+ScopeId library_of(const Stack& stack, const Owner& owner);
+
 // Whose code was running, for a stack that frees or touches memory.
 Owner owner_of_code(const Stack& stack);
 

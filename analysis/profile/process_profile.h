@@ -77,6 +77,7 @@ struct Site : Usage {
   uint8_t suppressed_classes = 0;
   Grouping judged_by = Grouping::kSite;  // Otherwise its growth is its share of that group's.
   ScopeId scope = kUnreadScope;
+  ScopeId library = kUnreadScope;  // See library_of.
   const Chain* chain = nullptr;
   const PoolRule* pool = nullptr;  // If the blocks are the chunks of one.
   const RulesByClass* rules = nullptr;
@@ -84,6 +85,11 @@ struct Site : Usage {
   const Suppression* suppression = nullptr;     // The first that had anything to suppress.
   Growth growth;
   std::span<const ledger::Sample> timeline;
+
+  // Whether an option that names that scope means this site.
+  [[nodiscard]] bool answers_to(std::optional<ScopeId> named) const {
+    return named == scope || (named == library && library != kSystemScope);
+  }
 
   // These say what gates count: nothing that is suppressed or the system's.
   [[nodiscard]] Amount counted(uint8_t set) const {

@@ -101,11 +101,12 @@ void SiteTable::add(const SiteNews& news, const FrameTable& frames, size_t proce
     const Owner owner = traits.is_cut_off ? owner_of_cut_stack(stack) : owner_of_bytes(stack);
     find_chain(stack, owner, traits.chain);
     traits.inferred = owner.inferred;
+    traits.library = where.heap <= wire::kMmapHeap ? library_of(stack, owner) : owner.scope;
     traits.pool = pool_of(stack, owner, news.heap_names[where.heap], frames.scopes().rules());
-    traits.rules = may_hold ? suppressor.for_site(stack, where.entry, owner.scope) : RulesByClass();
+    traits.rules = may_hold ? suppressor.for_site(stack, where.entry, {owner.scope, traits.library}) : RulesByClass();
     traits.callers_rules =
         may_hold && owner.scope == kSystemScope
-            ? suppressor.for_site(stack, where.entry, caller_of_system(traits.chain))
+            ? suppressor.for_site(stack, where.entry, {caller_of_system(traits.chain)})
             : RulesByClass();
     const Frame* user = user_frame(stack);
     if (user == nullptr) {
@@ -196,6 +197,7 @@ void SiteTable::read_sites(ProcessProfile& process, History history) const {
       site.inferred = facts.traits->inferred;
       site.is_cut_off = facts.traits->is_cut_off;
       site.scope = facts.traits->chain.front();
+      site.library = facts.traits->library;
       site.chain = &facts.traits->chain;
       site.pool = facts.traits->pool;
       site.rules = &facts.traits->rules;

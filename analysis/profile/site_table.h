@@ -54,6 +54,7 @@ class SiteTable {
   // What many sites have in common.
   struct Traits {
     Chain chain;  // Starts with the owner.
+    ScopeId library = kUnreadScope;
     bool inferred = false;
     bool is_cut_off = false;
     const PoolRule* pool = nullptr;

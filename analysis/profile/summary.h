@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/profile/mark_gains.h"
 #include "analysis/profile/profile.h"
 
 namespace heapledger::analysis {
@@ -34,7 +35,10 @@ class SiteFilter {
  public:
   SiteFilter(const Profile& profile, const View& view);
 
-  bool operator()(const Site& site) const { return scopes_[site.scope] && view_.shows(*site.heap); }
+  bool operator()(const Site& site) const {
+    const bool by_library = site.answers_to(site.library) && scopes_[site.library];
+    return (scopes_[site.scope] || by_library) && view_.shows(*site.heap);
+  }
 
  private:
   const View& view_;
@@ -49,6 +53,7 @@ struct Cause : Total {
   Concern concern = Concern::kKept;
   Amount amount;  // What the concern is about; if it is growing, the most that it held.
   Amount indirectly_lost;
+  MarkGains gains;
   size_t process_count = 0;
   bool is_start_up = false;                 // The loader called it, before main.
   const ProcessProfile* process = nullptr;  // That of `site`, which here holds the most.

@@ -81,14 +81,30 @@ bool matches_allocator(const FramePattern& pattern, wire::Entry entry) {
                              [&](std::string_view name) { return glob_match(pattern.glob, name); });
 }
 
+// Python frames stand for the interpreter's, so a rule that names those goes on at its next "...".
+bool names_interpreters_loop(const FramePattern& pattern) {
+  return pattern.kind == Kind::kFunction
+             ? pattern.glob.find("PyEval_Eval") != std::string::npos
+             : pattern.kind == Kind::kObject && pattern.glob.find("python") != std::string::npos;
+}
+
 // Whether the patterns match the start of the stack, which the allocator's frame precedes. Inlined
 // frames may be left out, as they are when Valgrind runs without debug information.
 bool matches_stack(std::span<const FramePattern> patterns, wire::Entry entry, const Stack& stack) {
   // Where the next pattern may apply. 0 is the allocator, and i + 1 is stack[i].
   std::vector<size_t> positions = {0};
   std::vector<size_t> next;
+  bool is_in_interpreter = false;
   for (const FramePattern& pattern : patterns) {
     next.clear();
+    const auto python = !names_interpreters_loop(pattern)
+                            ? positions.end()
+                            : std::ranges::find_if(positions, [&](size_t position) {
+                                return position - 1 < stack.size() && stack[position - 1]->is_python();
+                              });
+    is_in_interpreter = pattern.kind != Kind::kAnyFrames && (is_in_interpreter || python != positions.end());
+    if (python != positions.end()) positions = {*python};
+    if (is_in_interpreter) continue;
     if (pattern.kind == Kind::kAnyFrames) {
       for (size_t at = positions.front(); at <= stack.size() + 1; ++at) next.push_back(at);
       positions.swap(next);
@@ -184,13 +200,13 @@ Suppressor::Suppressor(std::span<const Suppression> rules, const FrameTable& fra
   for (const Suppression& rule : rules) uses_.emplace_back().rule = &rule;
 }
 
-RulesByClass Suppressor::for_site(const Stack& stack, wire::Entry entry, ScopeId scope) {
+RulesByClass Suppressor::for_site(const Stack& stack, wire::Entry entry, ScopeNames scopes) {
   RulesByClass found{};
   uint8_t open = kAllClasses;
   for (size_t rule = 0; rule < rules_.size(); ++rule) {
     const uint8_t classes = open & rules_[rule].classes;
     if (classes == 0 || rules_[rule].kind == Suppression::Kind::kFreeStack ||
-        !matches(rule, stack, entry, scope))
+        !matches(rule, stack, entry, scopes))
       continue;
     open &= ~classes;
     for (size_t index = 0; index < found.size(); ++index) {
@@ -202,7 +218,7 @@ RulesByClass Suppressor::for_site(const Stack& stack, wire::Entry entry, ScopeId
 
 const Suppression* Suppressor::for_bad_free(const Stack& stack, wire::Entry entry, ScopeId scope) {
   for (size_t rule = 0; rule < rules_.size(); ++rule) {
-    if (rules_[rule].kind == Suppression::Kind::kFreeStack && matches(rule, stack, entry, scope))
+    if (rules_[rule].kind == Suppression::Kind::kFreeStack && matches(rule, stack, entry, {scope}))
       return &rules_[rule];
   }
   return nullptr;
@@ -270,11 +286,13 @@ void Suppressor::suppress_orphans(ProcessProfile& process) {
   }
 }
 
-bool Suppressor::matches(size_t rule, const Stack& stack, wire::Entry entry, ScopeId scope) {
+bool Suppressor::matches(size_t rule, const Stack& stack, wire::Entry entry, ScopeNames scopes) {
   const Suppression& suppression = rules_[rule];
   if (suppression.kind == Suppression::Kind::kScope) {
-    return glob_match(absl::AsciiStrToLower(suppression.glob),
-                      absl::AsciiStrToLower(frames_.scopes()[scope].name));
+    return std::ranges::any_of(scopes, [&](ScopeId scope) {
+      return glob_match(absl::AsciiStrToLower(suppression.glob),
+                        absl::AsciiStrToLower(frames_.scopes()[scope].name));
+    });
   }
   if (suppression.kind != Suppression::Kind::kAnyFrame)
     return matches_stack(suppression.frames, entry, stack);

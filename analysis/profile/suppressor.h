@@ -20,9 +20,11 @@ struct SuppressionUse {
 // Finds the rules that match a stack, and counts what each has suppressed.
 class Suppressor {
  public:
+  using ScopeNames = std::initializer_list<ScopeId>;  // That a site answers to.
+
   Suppressor(std::span<const Suppression> rules, const FrameTable& frames);
 
-  RulesByClass for_site(const Stack& stack, wire::Entry entry, ScopeId scope);
+  RulesByClass for_site(const Stack& stack, wire::Entry entry, ScopeNames scopes);
   const Suppression* for_bad_free(const Stack& stack, wire::Entry entry, ScopeId scope);
 
   // Also suppresses the blocks that only suppressed lost blocks point to.
@@ -33,7 +35,7 @@ class Suppressor {
   [[nodiscard]] const std::vector<SuppressionUse>& uses() const { return uses_; }
 
  private:
-  bool matches(size_t rule, const Stack& stack, wire::Entry entry, ScopeId scope);
+  bool matches(size_t rule, const Stack& stack, wire::Entry entry, ScopeNames scopes);
   SuppressionUse& use_of(const Suppression* rule) { return uses_[rule - rules_.data()]; }
 
   std::span<const Suppression> rules_;

@@ -137,6 +137,7 @@ class JsonReport {
       json_.key("marks").array(record.marks,
                                [&](const ledger::Mark& mark) { write(process, mark); });
       if (record.memory) write_memory(process);
+      write_packages(record);
       json_.key("modules").array(std::span(record.modules).subspan(1),
                                  [&](const ledger::Module& module) { write(module); });
       json_.key("scopes").array(process.scopes, [&](const Total& scope) {
@@ -218,7 +219,7 @@ class JsonReport {
       json_.object([&] {
         json_.field("kind", holder_kind_name(step.kind));
         json_.field("name", text_or_null(step.name));
-        json_.field("module", text_or_null(step.module == nullptr ? "" : step.module->file->path));
+        json_.field("module", text_or_null(step.module == nullptr || step.module->file->is_python() ? "" : step.module->file->path));
         json_.field("site", text_or_null(step.site ? hex(*step.site, 16) : ""));
       });
     });
@@ -233,7 +234,7 @@ class JsonReport {
   }
 
   void write(const ledger::Module& file) {
-    if (file.role == wire::ModuleRole::kInterposer) return;
+    if (file.role == wire::ModuleRole::kInterposer || file.is_python()) return;
     const CodeModule& module = profile_.frames().modules().at(module_key(file));
     const ModuleNames& names = *module.names;
     json_.object([&] {
@@ -249,6 +250,38 @@ class JsonReport {
           json_.field("scope", names.strings[embedded.scope]);
           json_.optional_field("version", names.strings[embedded.version]);
         });
+      });
+    });
+  }
+
+  void write_packages(const ledger::Process& record) {
+    std::map<std::string, const CodeModule*> packages;
+    for (const ledger::Module& file : record.modules) {
+      const CodeModule& module = profile_.frames().modules().at(module_key(file));
+      if (module.package.empty() || module.scope == kSystemScope) continue;
+      // A package may bring libraries that have scopes of their own.
+      const CodeModule*& known = packages[module.package];
+      if (known == nullptr || (file.is_python() && !known->file->is_python())) known = &module;
+    }
+    if (packages.empty()) return;
+    json_.key("packages").array(packages, [&](const auto& entry) {
+      json_.object([&] {
+        json_.field("name", entry.first);
+        json_.optional_field("version", entry.second->names->package.version);
+        json_.field("scope", profile_.scope_name(entry.second->scope));
+      });
+    });
+  }
+
+  void write_gains(const ProcessProfile& process, const Site& site) {
+    MarkGains gains;
+    gains.add(process, site, UINT64_MAX);
+    const std::vector<MarkGains::Gain> all = gains.from_largest();
+    if (all.empty()) return;
+    json_.key("gained_during").array(all, [&](const MarkGains::Gain& gain) {
+      json_.object([&] {
+        json_.field("mark", gain.mark);
+        json_.field("bytes", gain.bytes);
       });
     });
   }
@@ -346,6 +379,7 @@ class JsonReport {
       }
       if (site.grows_within) json_.field("grows_with", "pages");
       write_holders(process, site);
+      write_gains(process, site);
       parts_.stack("frames", process, site.where.stack);
       if (site.where.thread_origin != 0)
         parts_.stack("thread_created", process, site.where.thread_origin);

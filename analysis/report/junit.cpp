@@ -23,7 +23,7 @@ void explain_failure(const Report& report, const GateResult& gate, Page& page) {
     const bool is_relevant = gate.question == Question::kGrowth ? cause.concern == Concern::kGrowing
                              : gate.question == Question::kLeaks
                                  ? cause.concern <= Concern::kLost && cause.lost.blocks != 0
-                                 : cause.scope == report.profile.scopes().find(gate.budget.scope) &&
+                                 : cause.site->answers_to(report.profile.scopes().find(gate.budget.scope)) &&
                                        gate.budget.covers(*cause.heap);
     if (!is_relevant || room == 0) continue;
     write_cause(page, cause, Detail::kFolded);

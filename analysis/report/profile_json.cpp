@@ -31,10 +31,13 @@ void write_heap(JsonWriter& json, const Heap& heap) {
 }
 
 std::string ProfileJson::render(const Frame& frame) const {
+  const std::string place = frame.is_python()
+                                ? R"("language":"python","module":null,"offset":null)"
+                                : cat("\"module\":", json_string_or_null(frame.module->file->path),
+                                      ",\"offset\":\"0x", hex(frame.offset), "\"");
   std::string text =
-      cat("{\"function\":", json_string_or_null(frame.function->demangled),
-          ",\"module\":", json_string_or_null(frame.module->file->path), ",\"offset\":\"0x",
-          hex(frame.offset), "\",\"file\":", json_string_or_null(frame.file),
+      cat("{\"function\":", json_string_or_null(frame.function->demangled), ",", place,
+          ",\"file\":", json_string_or_null(frame.file),
           ",\"line\":", frame.line == 0 ? "null" : cat(frame.line),
           ",\"inlined\":", frame.inlined ? "true" : "false", ",\"scope\":",
           json_string_or_null(frame.is_listed() ? profile_.scope_name(frame.scope) : ""));

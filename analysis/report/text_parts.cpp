@@ -160,6 +160,8 @@ void write_cause(Page& page, const Cause& cause, Detail detail) {
   if (detail != Detail::kBrief || user_frame(stack) == nullptr) {
     write_thread_origin(page, *cause.process, site.where, detail);
   }
+  if (const std::string gains = gained_during_phrase(cause.gains); !gains.empty())
+    page.paragraph("    ", {gains});
   if (cause.concern != Concern::kGrowing && cause.concern != Concern::kKept) return;
   const std::string holders = held_by_phrase(*cause.process, site);
   if (!holders.empty()) page.paragraph("    ", {holders});

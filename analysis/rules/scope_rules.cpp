@@ -66,7 +66,7 @@ class RuleParser {
       keys_ = {{"module", &rules_.plumbing.modules},      {"symbol", &rules_.plumbing.symbols},
                {"source", &rules_.plumbing.sources},      {"crate", &rules_.plumbing.crates},
                {"invoker", &rules_.plumbing.invokers},    {"heap", &rules_.plumbing.heaps},
-               {"allocator", &rules_.plumbing.allocators}};
+               {"allocator", &rules_.plumbing.allocators}, {"bridge", &rules_.plumbing.bridges}};
     } else if (absl::StartsWithIgnoreCase(name, "pool:")) {
       const std::string pool_name(trimmed(std::string_view(name).substr(name.find(':') + 1)));
       if (pool_name.empty()) return "a pool needs a name";
@@ -79,7 +79,7 @@ class RuleParser {
       scope_ = &promote(rules_.scopes, own_scopes_, name);
       keys_ = {{"module", &scope_->modules},        {"symbol", &scope_->symbols},
                {"source", &scope_->sources},        {"string", &scope_->strings, false},
-               {"marker", &scope_->markers, false}, {"version", &scope_->versions, false}};
+               {"marker", &scope_->markers, false}, {"version", &scope_->versions, false}, {"package", &scope_->packages}};
     }
     return "";
   }

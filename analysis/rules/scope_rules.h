@@ -22,6 +22,7 @@ struct ScopeRule {
   std::string name;
   ScopeRole role = ScopeRole::kLibrary;
   Patterns modules;   // Sonames and file names.
+  Patterns packages;  // Installed ones, in lower case and with dashes.
   Patterns symbols;   // Short names of functions.
   Patterns sources;   // Paths of source files.
   Patterns strings;   // Text that the library's functions refer to.
@@ -52,6 +53,7 @@ struct PlumbingRules {
   Patterns crates;      // Of Rust. C++ has namespaces of the same names.
   Patterns invokers;    // Templates into which the compiler inlines their user's code.
   Patterns allocators;  // A library's own helpers, which say nothing about what a block is for.
+  Patterns bridges;     // Modules that, like the interpreter, pass on what Python code asks for.
   Patterns heaps;       // Names that options may use, although a run need not have such a heap.
 };
 

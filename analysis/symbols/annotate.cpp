@@ -11,6 +11,7 @@
 #include "analysis/base/parallel.h"
 #include "analysis/base/text.h"
 #include "analysis/symbols/module_reader.h"
+#include "analysis/symbols/packages.h"
 
 namespace heapledger::analysis {
 namespace {
@@ -76,7 +77,7 @@ std::map<std::string, ModuleRequest> gather_requests(std::span<const ledger::Sta
     std::vector<ModuleRequest*> by_number(stacks->modules.size());
     const auto ask_for = [&](const wire::Location& location) {
       const ledger::Module& module = stacks->modules[location.module];
-      if (location.module == 0 || module.role == wire::ModuleRole::kInterposer) return;
+      if (location.module == 0 || module.role == wire::ModuleRole::kInterposer || module.is_python()) return;
       ModuleRequest*& request = by_number[location.module];
       if (request == nullptr) request = &requests[module_key(module)];
       request->module = &module;
@@ -141,6 +142,7 @@ void complete_names(const std::map<std::string, ModuleRequest>& requests,
 Names resolve_names(ledger::Ledger& ledger, const SymbolOptions& options) {
   Names names = load_names(ledger);
   complete_names(gather_requests(stacks_in(ledger), options), options, names, ledger.warnings);
+  add_packages(stacks_in(ledger), options.search.sysroot, names);
   return names;
 }
 

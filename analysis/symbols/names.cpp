@@ -13,7 +13,7 @@
 //
 //   names  = version list(key ModuleNames list(string) list(EmbeddedName) list(address)) [tail]
 //   address = AddressNames list(NamedCall)
-//   tail    = each module's version, by key
+//   tail    = each module's version, by key; then each one's Package
 //
 // Readers ignore what follows the part that they know.
 namespace heapledger::analysis {
@@ -111,12 +111,17 @@ std::optional<Names> take_names(Bytes in) {
   for (auto& [key, module] : names) {
     if (!take(in, module.version) || module.version >= module.strings.size()) return std::nullopt;
   }
+  if (in.empty()) return names;
+  for (auto& [key, module] : names) {
+    if (!take(in, module.package.name) || !take(in, module.package.version)) return std::nullopt;
+  }
   return names;
 }
 
 // Adds the addresses and the embedded libraries that only `other` has.
 void merge(ModuleNames& module, ModuleNames other) {
   if (other.state > module.state) std::swap(module, other);
+  if (module.package.name.empty()) module.package = other.package;
   std::vector<uint64_t> offsets;
   for (const AddressNames& address : other.addresses) {
     if (module.find(address.offset) == nullptr) offsets.push_back(address.offset);
@@ -230,6 +235,10 @@ std::string names_to_bytes(const Names& names) {
     put(out, module.addresses);
   }
   for (const auto& [key, module] : names) put(out, module.version);
+  for (const auto& [key, module] : names) {
+    put(out, module.package.name);
+    put(out, module.package.version);
+  }
   return out;
 }
 

@@ -69,6 +69,11 @@ struct EmbeddedName {
   static bool fields(auto& self, auto&& visit) { return visit(self.scope, self.version); }
 };
 
+struct Package {
+  std::string name;  // Empty if none is known.
+  std::string version;
+};
+
 enum class FileState : uint8_t { kMissing, kOtherBuild, kDebugFileOnly, kRead, kCount };
 
 struct ModuleNames {
@@ -79,6 +84,7 @@ struct ModuleNames {
   std::vector<std::string> strings{1};
   std::vector<EmbeddedName> embedded;
   std::vector<AddressNames> addresses;  // By offset.
+  Package package{};
 
   [[nodiscard]] const AddressNames* find(uint64_t offset) const;
 

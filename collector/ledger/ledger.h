@@ -46,6 +46,8 @@ struct Module {
   wire::ModuleRole role = wire::ModuleRole::kLibrary;
   uint64_t file_bytes = 0;
   uint64_t modified_ns = 0;
+
+  [[nodiscard]] bool is_python() const { return role == wire::ModuleRole::kPythonFile; }
 };
 
 struct Node {
@@ -126,6 +128,7 @@ struct UnknownRecord {
 struct Stacks {
   uint32_t max_frames = 0;
   std::vector<Module> modules{1};
+  std::vector<std::string> names{1};
   std::vector<wire::Location> locations{1};
   std::vector<Node> nodes{1};
   std::vector<wire::Holder> holders{};  // Of the last scan, by site.

@@ -6,6 +6,7 @@
 namespace heapledger::ledger {
 
 inline constexpr size_t kMaxModules = size_t{1} << 16;
+inline constexpr size_t kMaxNames = size_t{1} << 20;
 inline constexpr size_t kMaxLocations = size_t{1} << 24;
 inline constexpr size_t kMaxNodes = size_t{1} << 28;
 inline constexpr size_t kMaxSites = size_t{1} << 25;

@@ -17,6 +17,7 @@ constexpr const char* kTextTooLong = "has a string that goes over the limit";
 constexpr const char* kUndefinedStack = "refers to a stack that is not defined";
 constexpr const char* kUndefinedSite = "refers to a site that is not defined";
 constexpr const char* kUndefinedHeap = "refers to a heap that is not defined";
+constexpr const char* kUndefinedName = "refers to a name that is not defined";
 constexpr const char* kAfterTick = "comes after a Tick";
 
 bool fits(std::initializer_list<std::string_view> texts) {
@@ -105,6 +106,8 @@ absl::Status ProcessDecoder::apply(const Record& record) {
       return take_all<wire::Process>(record.body, "Process");
     case kModule:
       return take_all<wire::Module>(record.body, "Module");
+    case kName:
+      return take_all<wire::Name>(record.body, "Name");
     case kLocation:
       return take_all<wire::Location>(record.body, "Location");
     case kNode:
@@ -242,9 +245,18 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Module& item) {
   return nullptr;
 }
 
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Name& item) {
+  if (process_.names.size() > kMaxNames) return kTooMany;
+  if (!fits({item.text})) return kTextTooLong;
+  other_bytes_ += sizeof(std::string) + item.text.size();
+  process_.names.emplace_back(item.text);
+  return nullptr;
+}
+
 ProcessDecoder::Fault ProcessDecoder::take(const wire::Location& item) {
   if (process_.locations.size() > kMaxLocations) return kTooMany;
   if (item.module >= process_.modules.size()) return "refers to a module that is not defined";
+  if (item.function >= process_.names.size()) return kUndefinedName;
   process_.locations.push_back(item);
   return nullptr;
 }
@@ -401,6 +413,7 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Classes& item) {
 ProcessDecoder::Fault ProcessDecoder::take(const wire::Holder& item) {
   if (!is_site(item.site) || item.holding_site >= process_.sites.size()) return kUndefinedSite;
   if (item.module >= process_.modules.size()) return "refers to a module that is not defined";
+  if (item.name >= process_.names.size()) return kUndefinedName;
   if (holders_.size() >= process_.sites.size() * wire::kLongestHolderPath) return kTooMany;
   holders_.push_back(item);
   return nullptr;

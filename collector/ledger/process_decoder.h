@@ -73,6 +73,7 @@ class ProcessDecoder {
   using Fault = const char*;
   Fault take(const wire::Process& item);
   Fault take(const wire::Module& item);
+  Fault take(const wire::Name& item);
   Fault take(const wire::Location& item);
   Fault take(const wire::Node& item);
   Fault take(const wire::Site& item);

@@ -37,6 +37,7 @@ void encode_tables(const Process& process, ChunkWriter& writer) {
     writer.add(wire::Module{module.path, module.soname, module.build_id, module.role,
                             module.file_bytes, module.modified_ns});
   }
+  for (const std::string& name : without_placeholder(process.names)) writer.add(wire::Name{name});
   for (const wire::Location& location : without_placeholder(process.locations)) {
     writer.add(location);
   }

@@ -53,14 +53,19 @@ class SiteIds {
       if (module.role == wire::ModuleRole::kInterposer) continue;
       identities_[number] = wire::module_identity(module.build_id, module.path);
     }
+    for (const std::string& name : stacks.names) of_names_.push_back(wire::text_identity(name));
   }
 
   [[nodiscard]] uint64_t of(uint32_t stack, std::string_view heap_name) const {
     wire::SiteId id(heap_name);
     for (const uint32_t number : Stack(stacks_, stack)) {
       const wire::Location& location = stacks_.locations[number];
-      if (const auto& identity = identities_[location.module])
-        id.add_frame(*identity, location.offset);
+      const std::optional<uint64_t>& identity = identities_[location.module];
+      if (!identity) continue;
+      id.add_frame(location.function == 0
+                       ? *identity
+                       : wire::function_identity(*identity, of_names_[location.function]),
+                   location.offset);
     }
     return id.value();
   }
@@ -68,6 +73,7 @@ class SiteIds {
  private:
   const Stacks& stacks_;
   std::vector<std::optional<uint64_t>> identities_;  // By module; none for those that IDs skip.
+  std::vector<uint64_t> of_names_;
 };
 
 inline uint64_t site_id(const Process& process, const wire::Site& site) {

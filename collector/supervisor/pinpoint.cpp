@@ -62,7 +62,9 @@ uint32_t import_stack(const Process& from, uint32_t stack, Process& to) {
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
     const uint32_t module = frame->module == 0 ? 0 : import_module(from.modules[frame->module], to);
     to.nodes.push_back({caller, static_cast<uint32_t>(to.locations.size())});
-    to.locations.push_back({module, frame->offset});
+    const auto function = static_cast<uint32_t>(frame->function == 0 ? 0 : to.names.size());
+    if (function != 0) to.names.push_back(from.names[frame->function]);
+    to.locations.push_back({module, frame->offset, function});
     caller = static_cast<uint32_t>(to.nodes.size() - 1);
   }
   return caller;

@@ -41,6 +41,7 @@ struct OptionValues {
   uint64_t quarantine_bytes{};
   bool leak_scan{};
   bool timer_thread{};
+  bool python{};
 };
 
 struct OptionSpec {
@@ -53,7 +54,7 @@ struct OptionSpec {
   bool is_default_a_value = true;                               // If not, it is only for the help.
 };
 
-inline constexpr std::array<OptionSpec, 12> kOptionSpecs = {{
+inline constexpr std::array<OptionSpec, 13> kOptionSpecs = {{
     {"mode", "HEAPLEDGER_MODE", "full|track|sample", "full",
      "track records every allocation with its stack and canaries; full also poisons and "
      "quarantines freed blocks and keeps the stack that freed them; sample records a few and "
@@ -130,6 +131,11 @@ inline constexpr std::array<OptionSpec, 12> kOptionSpecs = {{
      "threads send updates while they allocate",
      [](std::string_view text, OptionValues& options) {
        return parse_choice(text, {"off", "on"}, options.timer_thread);
+     }},
+    {"python", "HEAPLEDGER_PYTHON", "on|off", "on",
+     "whether stacks have Python's frames, and its small objects are the heap pymalloc",
+     [](std::string_view text, OptionValues& options) {
+       return parse_choice(text, {"off", "on"}, options.python);
      }},
 }};
 

@@ -1,7 +1,7 @@
 // The records that a process sends. Each lists its fields once, in `fields`, for both directions.
 //
-// A record's body is a run of items of its type. Heaps, modules, locations, nodes and sites are
-// numbered from 1 in the order of their items, 0 means "none", and nothing is used before it is
+// A record's body is a run of items of its type. Heaps, modules, names, locations, nodes and sites
+// are numbered from 1 in the order of their items, 0 means "none", and nothing is used before it is
 // defined. Values are absolute. A process that connects again starts over with its Process record.
 //
 // Ledgers store the positions of fields and the numbers of enumerators, so new ones go at the end.
@@ -39,6 +39,7 @@ enum class RecordType : uint32_t {
   kMark = 22,
   kResident = 23,
   kHolder = 24,
+  kName = 25,
 };
 
 // Every enum in a record has kCount, and kOther for the values that a later version adds.
@@ -149,9 +150,20 @@ inline constexpr std::array<Heap, 2> kStandardHeaps = {{
 }};
 inline constexpr uint32_t kMostHeaps = 256;
 
-enum class ModuleRole : uint8_t { kLibrary, kExecutable, kInterposer, kCount, kOther = kLibrary };
+enum class ModuleRole : uint8_t {
+  kLibrary,
+  kExecutable,
+  kInterposer,
+  kPythonFile,  // Its path is what Python's tracebacks show, such as "<string>".
+  kCount,
+  kOther = kLibrary
+};
 
-// One ELF file. Loading the same file again gives the same module.
+// Stands for all frames of Python's import system, which its tracebacks leave out too.
+inline constexpr std::string_view kImportFunction = "<import>";
+inline constexpr std::string_view kPymallocHeap = "pymalloc";
+
+// One ELF or Python file. Loading the same file again gives the same module.
 struct Module {
   static constexpr RecordType kType = RecordType::kModule;
   std::string_view path;
@@ -167,14 +179,26 @@ struct Module {
   }
 };
 
+// Of a Python function or variable, in UTF-8.
+struct Name {
+  static constexpr RecordType kType = RecordType::kName;
+  std::string_view text;
+
+  static bool fields(auto& self, auto&& visit) { return visit(self.text); }
+};
+
 struct Location {
   static constexpr RecordType kType = RecordType::kLocation;
   uint32_t module = 0;  // 0 for generated code, all of which is one location with offset 0.
   // An address within the ELF file that lies inside the instruction: the return address less one
-  // for a call, and the instruction's own address where a signal interrupted it.
+  // for a call, and the instruction's own address where a signal interrupted it. In a Python
+  // file it is the line, or 0 if the instruction has none.
   uint64_t offset = 0;
+  uint32_t function = 0;  // A Name; only in a Python file.
 
-  static bool fields(auto& self, auto&& visit) { return visit(self.module, self.offset); }
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.module, self.offset, self.function);
+  }
 };
 
 // A frame in the tree of stacks. Equal stacks may have different nodes.
@@ -254,7 +278,7 @@ struct Mark {
 
   static bool fields(auto& self, auto&& visit) { return visit(self.time_us, self.name); }
 };
-inline constexpr uint32_t kMostMarks = 1024;  // Of one process; further ones are dropped.
+inline constexpr uint32_t kMostMarks = 16384;  // Of one process; further ones are dropped.
 
 // The leak scan's result for a site whose heap can be scanned. Takes effect with the next Scan.
 struct Classes {
@@ -290,15 +314,17 @@ struct Holder {
   static constexpr RecordType kType = RecordType::kHolder;
   uint32_t site = 0;
   HolderKind kind = HolderKind::kOther;
-  uint32_t holding_site =
-      0;  // Of a block or mapping; 0 if unknown, or for steps that are left out.
+  // Of a block or mapping; 0 if unknown, or for steps that are left out.
+  uint32_t holding_site = 0;
   // Of a variable: its address in the ELF file, or its offset in that file's thread-local storage.
   uint32_t module = 0;
   uint64_t offset = 0;
   uint64_t bytes = 0;  // With the root: how many of the site's bytes it keeps.
+  uint32_t name = 0;   // Of a Python variable, which has no module.
 
   static bool fields(auto& self, auto&& visit) {
-    return visit(self.site, self.kind, self.holding_site, self.module, self.offset, self.bytes);
+    return visit(self.site, self.kind, self.holding_site, self.module, self.offset, self.bytes,
+                 self.name);
   }
 };
 inline constexpr uint32_t kLongestHolderPath = 16;

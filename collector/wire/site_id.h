@@ -20,10 +20,21 @@ constexpr uint64_t text_identity(std::string_view text) {
   return identity;
 }
 
-// Depends on the build ID, or on the file's name where there is none; never on its folder.
+// What a file is called wherever it is installed: its name, or "numpy/__init__.py".
+constexpr std::string_view portable_name(std::string_view path) {
+  const size_t slash = path.rfind('/');
+  const bool needs_folder = slash != 0 && path.ends_with("/__init__.py");
+  return path.substr((needs_folder ? path.rfind('/', slash - 1) : slash) + 1);
+}
+
+// Depends on the build ID, or on the portable name where there is none.
 constexpr uint64_t module_identity(std::string_view build_id, std::string_view path) {
-  path.remove_prefix(path.rfind('/') + 1);
-  return text_identity(build_id.empty() ? path : build_id);
+  return text_identity(build_id.empty() ? portable_name(path) : build_id);
+}
+
+// Takes the module's place for a Python frame.
+constexpr uint64_t function_identity(uint64_t of_module, uint64_t of_name) {
+  return mix_id(of_module, of_name);
 }
 
 // Add the stack's frames from the innermost outwards. Leave out those of generated code and of the

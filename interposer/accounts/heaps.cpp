@@ -11,19 +11,10 @@
 namespace heapledger::heaps {
 namespace {
 
-struct alignas(64) SharedLevel {
-  std::atomic<uint64_t> bytes = 0;
-  std::atomic<uint64_t> blocks = 0;
-  std::atomic<uint64_t> peak_bytes = 0;
-  std::atomic<uint64_t> peak_blocks = 0;
-  std::atomic<uint64_t> next_record = 0;  // A fall from above this is worth a moment of its own.
-};
-
 // These never change once they are counted.
 constinit std::array<wire::Heap, kMost + 1> descriptions = {
     {{}, wire::kStandardHeaps[0], wire::kStandardHeaps[1]}};
 constinit std::array<std::atomic<wire::Coverage>, kMost + 1> coverages{};
-constinit std::array<SharedLevel, kMost + 1> levels{};
 constinit std::atomic<uint32_t> declared = wire::kStandardHeaps.size();
 
 }  // namespace
@@ -70,31 +61,14 @@ void lower_coverage(uint32_t number, wire::Coverage coverage) {
 
 bool is_complete(uint32_t number) { return coverages[number] == wire::Coverage::kComplete; }
 
-void rise(uint32_t number, wire::Amount amount) {
-  SharedLevel& level = levels[number];
-  const uint64_t bytes = level.bytes += amount.bytes;
-  const uint64_t blocks = level.blocks += amount.blocks;
-  for (uint64_t peak = level.peak_bytes; bytes > peak;) {
-    if (!level.peak_bytes.compare_exchange_weak(peak, bytes)) continue;
-    level.peak_blocks = blocks;
-    break;
-  }
-}
-
-void fall(uint32_t number, wire::Amount amount) {
-  levels[number].bytes -= amount.bytes;
-  levels[number].blocks -= amount.blocks;
-}
-
 wire::Amount peak(uint32_t number) {
   return {levels[number].peak_bytes, levels[number].peak_blocks};
 }
 
-void prepare_to_fall(uint32_t number) {
+void record_peak(uint32_t number) {
   constexpr uint64_t kSmallestStep = 256;
   SharedLevel& level = levels[number];
   const uint64_t bytes = level.bytes;
-  if (bytes <= level.next_record) return;
   level.next_record = bytes + std::max(bytes / 50, kSmallestStep);
   events::peak_reached(number);
 }

@@ -13,10 +13,6 @@
 namespace heapledger::block_table {
 namespace {
 
-constexpr size_t kFilterBits = 16;
-
-uint64_t hash_of(uintptr_t address) { return address * 0x9e3779b97f4a7c15; }
-
 // Open addressing. Removing an entry moves later ones back, so no slot is ever lost.
 class alignas(64) Shard {
  public:
@@ -94,15 +90,8 @@ class alignas(64) Shard {
 constinit std::array<Shard, WipedAtFork::kBlockTableShards> shards;
 constexpr size_t kPoolShards = shards.size() - 1;
 static_assert(std::has_single_bit(kPoolShards));
-// How many entries have each value in their hash's top bits; one that has overflowed stays so.
-// Those bits choose the shard too, so its lock guards these.
-constinit std::array<std::atomic<uint8_t>, size_t{1} << kFilterBits> filter{};
 // For each heap, every bit that is set in any of its addresses.
 constinit std::array<std::atomic<uintptr_t>, heaps::kMost + 1> address_bits{};
-
-std::atomic<uint8_t>& filter_for(uintptr_t address) {
-  return filter[hash_of(address) >> (64 - kFilterBits)];
-}
 
 bool is_pool(uint32_t heap) { return heap > wire::kStandardHeaps.size(); }
 
@@ -129,10 +118,6 @@ void change_shard(size_t index, auto change) {
 }
 
 }  // namespace
-
-bool may_hold(uintptr_t address) {
-  return filter_for(address).load(std::memory_order_relaxed) != 0;
-}
 
 bool insert(const Entry& entry) {
   std::atomic<uintptr_t>& bits = address_bits[entry.heap];

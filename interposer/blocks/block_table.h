@@ -6,6 +6,8 @@
 // comes back in.
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -24,8 +26,17 @@ struct Entry {
   Counting counting = Counting::kExact;
 };
 
+constexpr uint64_t hash_of(uintptr_t address) { return address * 0x9e3779b97f4a7c15; }
+
+// How many entries have each value in their hash's top bits; one that has overflowed stays so.
+// Those bits choose the shard too, so its lock guards these.
+inline constinit std::array<std::atomic<uint8_t>, size_t{1} << 16> filter{};
+inline std::atomic<uint8_t>& filter_for(uintptr_t address) { return filter[hash_of(address) >> 48]; }
+
 // False, without a lock and mostly in one load, for nearly all addresses that are no pool's.
-bool may_hold(uintptr_t address);
+inline bool may_hold(uintptr_t address) {
+  return filter_for(address).load(std::memory_order_relaxed) != 0;
+}
 
 // There must be none for that heap and address. False when out of memory.
 bool insert(const Entry& entry);

@@ -13,14 +13,6 @@ constexpr uintptr_t kCellSpan = uintptr_t{1} << kCellShift;
 // Searches read eight cells at a time.
 constexpr uintptr_t kWordSpan = 8 * kCellSpan;
 
-template <class T>
-T* ensure(std::atomic<T*>& slot, size_t count) {
-  T* present = slot;
-  if (present != nullptr) return present;
-  T* fresh = arena::allocate_array<T>(count);
-  return fresh == nullptr || slot.compare_exchange_strong(present, fresh) ? fresh : present;
-}
-
 uint64_t load_cells(const Cell* first) {
   return __atomic_load_n(reinterpret_cast<const uint64_t*>(first), __ATOMIC_RELAXED);
 }
@@ -43,10 +35,10 @@ uintptr_t hole_at(uintptr_t address) {
 
 Cell* make_cell(uintptr_t address) {
   if (address >= kAddressLimit) return nullptr;
-  Branch* branch = ensure(root[address >> kBranchShift], 1);
+  Branch* branch = arena::ensure(root[address >> kBranchShift], 1);
   if (branch == nullptr) return nullptr;
   may_have_leaf[static_cast<uint16_t>(address >> kLeafShift)] = 1;
-  ensure((*branch)[(address >> kLeafShift) % branch->size()], kLeafSpan / kCellSpan);
+  arena::ensure((*branch)[(address >> kLeafShift) % branch->size()], kLeafSpan / kCellSpan);
   return cell(address);
 }
 

@@ -3,7 +3,9 @@
 #include "interposer/elf/link_chain.h"
 #include "interposer/hooks/hooks.h"
 #include "interposer/hooks/pools.h"
+#include "interposer/hooks/python.h"
 #include "interposer/lifecycle/startup.h"
+#include "interposer/python/interpreter.h"
 
 namespace heapledger {
 namespace {
@@ -42,7 +44,10 @@ void bind_new_library(const link_map& map, bool may_have_run) {
 void unbind_library_at(Range extent) {
   hooks::forget_library_at(extent);
   pools::forget_library_at(extent);
+  python::forget_library_at(extent);
 }
+
+void bind_python() { hooks::join_python(); }
 
 void bind_late_entry_points(const link_map& map) { bind_operators_of_late_runtime(map); }
 

@@ -22,22 +22,13 @@ bool has_data_address(int signal, const siginfo_t& info) {
 }
 
 uint32_t stack_of(const siginfo_t& info, const ucontext_t& context) {
-  // The thread's own unwinder may be in mid-use.
-  static constinit Unwinder unwinder;
-  static constinit bool is_reserved = false;
-  if (!is_reserved) is_reserved = unwinder.reserve(options().max_frames);
-  if (!is_reserved) return 0;
-  unwinder.forget();
   arch::Frame frame = arch::interrupted_frame(context);
   const bool called_into_nothing =
       has_data_address(info.si_signo, info) && address_of(info.si_addr) == frame.pc;
-  if (called_into_nothing && is_readable(frame.sp)) {
-    frame = arch::caller_at_entry(context);
-  } else {
-    ++frame.pc;  // The unwinder expects an address beyond the instruction's first byte.
-    unwinder.set_link(frame, arch::link_register(context));
-  }
-  return sites::stack_at(unwinder, frame);
+  if (called_into_nothing && is_readable(frame.sp))
+    return sites::stack_at_fault(arch::caller_at_entry(context), std::nullopt);
+  ++frame.pc;  // The unwinder expects an address beyond the instruction's first byte.
+  return sites::stack_at_fault(frame, arch::link_register(context));
 }
 
 bool overflowed_stack(uintptr_t address, uintptr_t sp) {

@@ -62,5 +62,6 @@ void forget_library_at(Range extent);
 void hook_allocator_behind_malloc(Library& library);
 void hook_newer_spawns(Library& library);
 void hook_pools(Library& library);
+void hook_python(Library& library);
 
 }  // namespace heapledger::hooks

@@ -50,6 +50,8 @@ void module_loaded(uint32_t module, bool may_have_run) {
   stream::pass_module_file(module, true);
 }
 
+void python_ran() { bind_python(); }
+
 void module_ran(uint32_t module) {
   const link_map* map = modules::get(module).map;
   // A sample may see a module long after it was loaded, when it is too late to bind it.

@@ -52,6 +52,7 @@ Thread* ReentrancyGuard::enter_slowly() {
   if (thread != nullptr) {
     thread->unwinder.forget();
     thread->known_stacks.forget();
+    if (thread->mixed_stack != nullptr) thread->mixed_stack->forget();
     thread->heap.refresh();
     if (thread->leak_exemptions != 0) thread->heap.suspend();
     if (!tracking::quarantines()) tracking::empty_quarantine(*thread);

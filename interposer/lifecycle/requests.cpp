@@ -1,22 +1,24 @@
 #include "interposer/lifecycle/requests.h"
 
+#include "interposer/accounts/heaps.h"
 #include "interposer/accounts/sampling.h"
 #include "interposer/blocks/program_allocator.h"
 #include "interposer/lifecycle/timer.h"
 #include "interposer/process/process.h"
 #include "interposer/scan/leak_scan.h"
+#include "interposer/scan/python_exit.h"
 #include "interposer/transport/stream.h"
 
 namespace heapledger::requests {
 namespace {
 
-LeakScan pause_and_scan(const ThreadState& self) {
+LeakScan pause_and_scan(const ThreadState& self, Occasion occasion) {
   LeakScan scan;
   scan.failure = why_scan_is_impossible();
   if (scan.failure.empty()) scan.failure = world::stop(world::Afterwards::kGoOn);
   if (scan.failure.empty()) {
     AddressSpace space;
-    scan = scan_for_leaks(space, self);
+    scan = scan_for_leaks(space, self, occasion);
   }
   world::resume();
   return scan;
@@ -24,7 +26,7 @@ LeakScan pause_and_scan(const ThreadState& self) {
 
 void scan_and_answer(uint32_t number) {
   const uint64_t start = clock_us();
-  const LeakScan scan = pause_and_scan({});
+  const LeakScan scan = pause_and_scan({}, Occasion::kAny);
   const wire::Reply reply = {number, clock_us() - start, scan.failure};
   if (scan.failure.empty()) {
     stream::answer(reply, stream::ScanResult{scan.by_site, scan.duration_us});
@@ -33,11 +35,32 @@ void scan_and_answer(uint32_t number) {
   }
 }
 
+// False if there is no result to take.
+bool scan_on_calling_thread(const ThreadState& self, Occasion occasion,
+                            FunctionRef<void(const LeakScan&)> take) {
+  constexpr size_t kStackBytes = size_t{128} << 10;
+  static constinit void* stack = nullptr;  // The caller's may be small.
+  const timer::StepAside only_one_scan_at_a_time;
+  if (!only_one_scan_at_a_time) return false;
+  if (stack == nullptr) stack = arena::allocate(kStackBytes);
+  if (stack == nullptr) return false;
+  const SignalBlock blocked;
+  bool has_result = false;
+  call_on_stack(address_of(stack) + kStackBytes, [&] {
+    const LeakScan scan = pause_and_scan(self, occasion);
+    has_result = scan.failure.empty();
+    if (has_result) take(scan);
+  });
+  return has_result;
+}
+
 }  // namespace
 
 void set_mode(wire::Mode mode) {
   process.mode = mode;
   if (mode == wire::Mode::kSample) {
+    if (python::interpreter.heap != 0)
+      heaps::lower_coverage(python::interpreter.heap, wire::Coverage::kSampled);
     sampling::turn_on(program_allocator::is_end_of_chain() ? sampling::State::kDirect
                                                            : sampling::State::kOn);
   } else {
@@ -46,21 +69,18 @@ void set_mode(wire::Mode mode) {
 }
 
 long scan_now(const ThreadState& self) {
-  constexpr size_t kStackBytes = size_t{128} << 10;
-  static constinit void* stack = nullptr;  // The caller's may be small.
-  const timer::StepAside only_one_scan_at_a_time;
-  if (!only_one_scan_at_a_time) return -1;
-  if (stack == nullptr) stack = arena::allocate(kStackBytes);
-  if (stack == nullptr) return -1;
-  const SignalBlock blocked;
   long lost_bytes = -1;
-  call_on_stack(address_of(stack) + kStackBytes, [&] {
-    const LeakScan scan = pause_and_scan(self);
-    if (!scan.failure.empty()) return;
+  scan_on_calling_thread(self, Occasion::kAny, [&](const LeakScan& scan) {
     stream::record_scan({scan.by_site, scan.duration_us});
     lost_bytes = static_cast<long>(scan.by_site.lost_bytes());
   });
   return lost_bytes;
+}
+
+void scan_before_python_ends(const ThreadState& self) {
+  if (!why_scan_is_impossible().empty()) return;
+  if (!scan_on_calling_thread(self, Occasion::kPythonEnds, [](const LeakScan& /*scan*/) {}))
+    python_exit::stop_judging("no leak scan could run before the interpreter shut down");
 }
 
 void serve(Caller caller) {

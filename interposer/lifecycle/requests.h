@@ -15,6 +15,9 @@ enum class Caller : uint8_t { kTimer, kProgram };
 // A scan that the program asks for itself. Returns the bytes that are surely lost, or -1.
 long scan_now(const ThreadState& self);
 
+// For scan/python_exit.h. Its figures are not sent.
+void scan_before_python_ends(const ThreadState& self);
+
 // Answers those that are waiting.
 void serve(Caller caller);
 

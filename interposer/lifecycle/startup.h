@@ -24,5 +24,6 @@ void bind_entry_points();
 void bind_new_library(const link_map& map, bool may_have_run);
 void unbind_library_at(Range extent);
 void bind_late_entry_points(const link_map& map);
+void bind_python();
 
 }  // namespace heapledger

@@ -2,6 +2,7 @@
 // that races with a table's growth reads zeros rather than faulting.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <string_view>
 
@@ -16,6 +17,15 @@ void* allocate(size_t bytes);
 template <class T>
 T* allocate_array(size_t count) {
   return static_cast<T*>(allocate(count * sizeof(T)));
+}
+
+// The array that `slot` points to, which any thread may be the first to need.
+template <class T>
+T* ensure(std::atomic<T*>& slot, size_t count) {
+  T* present = slot;
+  if (present != nullptr) return present;
+  T* fresh = allocate_array<T>(count);
+  return fresh == nullptr || slot.compare_exchange_strong(present, fresh) ? fresh : present;
 }
 
 // The copy ends with a zero byte, beyond the view. Empty when out of memory.

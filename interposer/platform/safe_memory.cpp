@@ -73,6 +73,13 @@ void copy_through(int descriptor) {
   owner_of_memory_file = process_id();
 }
 
+bool ReadablePages::cover_all(Range bytes) {
+  for (uintptr_t at = bytes.begin; at < bytes.end; at = align_up(at + 1, kSmallestPage)) {
+    if (!cover_page(at)) return false;
+  }
+  return bytes.begin <= bytes.end;
+}
+
 bool ReadableRange::extend_to(uintptr_t address) {
   if (address % sizeof(uintptr_t) != 0 || !is_readable(address)) return false;
   const uintptr_t start = align_down(address, page_size());

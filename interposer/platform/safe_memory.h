@@ -1,6 +1,7 @@
 // Reading memory that may be unmapped or protected, without a signal.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -41,6 +42,45 @@ class ReadableRange {
 
   Range known_;
   size_t word_starts_ = 0;  // How many of its addresses a whole word starts at.
+};
+
+// The same for objects that lie anywhere. Whoever may have unmapped one of them calls forget().
+class ReadablePages {
+ public:
+  // For up to a page of bytes, which must be aligned like a word.
+  bool cover(uintptr_t address, size_t bytes) {
+    return address % sizeof address == 0 && cover_page(address) && cover_page(address + bytes - 1);
+  }
+  // 0 if it cannot be read.
+  uintptr_t word_at(uintptr_t address) {
+    return cover(address, sizeof address) ? *pointer_to<const uintptr_t>(address) : 0;
+  }
+  // For any bytes.
+  bool cover_all(Range bytes);
+
+  void forget() { ++generation_; }
+
+ private:
+  static constexpr uintptr_t kSmallestPage = 4096;
+
+  bool cover_page(uintptr_t address) {
+    const uint64_t page = address / kSmallestPage;
+    Known& known = known_[page % known_.size()];
+    if (known.page == page && known.generation == generation_) [[likely]] {
+      return true;
+    }
+    if (!is_readable(address)) return false;
+    known = {page, generation_};
+    return true;
+  }
+
+  struct Known {
+    uint64_t page = 0;
+    uint64_t generation = 0;
+  };
+
+  uint64_t generation_ = 1;
+  std::array<Known, 512> known_{};
 };
 
 }  // namespace heapledger

@@ -26,4 +26,7 @@ void module_unloaded(Range extent);
 // The module's code has appeared on a stack for the first time since it was loaded.
 void module_ran(uint32_t module);
 
+// The Python interpreter, which is not known to be running, is on the calling thread's stack.
+void python_ran();
+
 }  // namespace heapledger::events

@@ -32,6 +32,12 @@ Holders::Way Holders::way_from(const Root& root, uintptr_t word_address, uint32_
   return {run.root = static_cast<uint32_t>(roots_.size())};
 }
 
+Holders::Way Holders::way_from_python_variable(uint32_t number) {
+  roots_.push_back({.kind = wire::HolderKind::kGlobal, .offset = number, .name = kPythonVariable});
+  has_failed_ |= roots_.failed();
+  return {static_cast<uint32_t>(roots_.size())};
+}
+
 Holders::Edge& Holders::slot_for(Way way, uint32_t site) const {
   for (size_t place = wire::mix_id(wire::mix_id(way.root, uint64_t{site} << 32), way.holding_site);;
        ++place) {

@@ -28,6 +28,10 @@ class Holders {
   // For a word of `root` that points to a block of `site`.
   Way way_from(const Root& root, uintptr_t word_address, uint32_t site);
 
+  // Its path has kPythonVariable for a name, and that number for an offset.
+  static constexpr uint32_t kPythonVariable = UINT32_MAX;
+  Way way_from_python_variable(uint32_t number);
+
   void add(Way way, uint32_t site, uint64_t bytes) {
     if (last_ == nullptr || last_->way != way || last_->site != site) last_ = edge_for(way, site);
     if (last_ != nullptr) last_->bytes += bytes;

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "interposer/accounts/sampling.h"
 #include "interposer/blocks/mappings.h"
 #include "interposer/process/notes.h"
 #include "interposer/process/process.h"
 #include "interposer/scan/marker.h"
+#include "interposer/scan/python_exit.h"
 #include "interposer/scan/roots.h"
 #include "interposer/threads/sites.h"
 #include "interposer/threads/thread.h"
@@ -30,24 +32,25 @@ wire::Amount wire::Classes::*class_for(Mark mark) {
 }
 
 // Also clears the marks, since other threads may free blocks yet.
-void tally(const TableIndex& table, SiteClasses& by_site) {
-  for (const TableIndex::Item& item : table.items()) {
-    const size_t index = size_t{item.block.site} - sites::first_own();
-    if (index >= by_site.size()) continue;
-    by_site.add(index, class_for(item.mark),
-                sampling::weight_of(item.block.size, item.block.counting).amount);
-  }
-  const auto add = [&](uintptr_t user) {
-    const auto block = BlockIndex::describe(user);
-    const size_t index = block ? size_t{block->tag.site()} - sites::first_own() : SIZE_MAX;
+void tally(const Nodes& nodes, SiteClasses& by_site) {
+  const auto add = [&](Nodes::Node node) {
+    const auto facts = nodes.describe(node);
+    const size_t index = facts ? size_t{facts->site} - sites::first_own() : SIZE_MAX;
+    const Mark mark = nodes.mark_of(node);
     if (index < by_site.size()) {
-      by_site.add(index, class_for(BlockIndex::mark(user)),
-                  sampling::weight_of(block->size, block->tag.counting()).amount);
+      by_site.add(index, class_for(mark),
+                  sampling::weight_of(facts->bytes.size(), facts->counting).amount);
     }
-    if (BlockIndex::mark(user) != Mark::kExempt) BlockIndex::set_mark(user, Mark::kUnreached);
+    if (mark != Mark::kExempt) nodes.set_mark(node, Mark::kUnreached);
   };
-  shadow::for_each_in({0, shadow::kAddressLimit}, shadow::Among::kLive, add,
-                      shadow::Reading::kHeaders);
+  nodes.for_each(add, shadow::Reading::kHeaders);
+}
+
+void name_python_variables(PythonVariables& variables, Buffer<wire::Holder>& paths) {
+  for (wire::Holder& step : paths) {
+    if (step.name == Holders::kPythonVariable)
+      step.name = variables.name_of(static_cast<uint32_t>(std::exchange(step.offset, 0)));
+  }
 }
 
 }  // namespace
@@ -57,7 +60,7 @@ std::string_view why_scan_is_impossible() {
   return misaligns ? "--guard-side=exact misaligns blocks" : "";
 }
 
-LeakScan scan_for_leaks(AddressSpace& space, const ThreadState& self) {
+LeakScan scan_for_leaks(AddressSpace& space, const ThreadState& self, Occasion occasion) {
   const uint64_t start = clock_us();
   LeakScan result;
   if (space.regions().empty()) result.failure = "its mappings cannot be read from /proc";
@@ -68,16 +71,21 @@ LeakScan scan_for_leaks(AddressSpace& space, const ThreadState& self) {
   }
   if (!result.failure.empty()) return result;
   space.open_sealed_regions();
-  BlockIndex blocks;
-  TableIndex table;
+  Nodes nodes;
   Holders holders;
-  Marker marker(space, blocks, table, holders);
+  PythonGraph python(space, nodes);
+  PythonVariables variables(nodes, python);
+  const python::Stage stage = python::interpreter.stage;
+  Marker marker(space, nodes, holders, stage >= python::Stage::kRunning ? &python : nullptr);
   static constinit SiteClasses by_site;
-  const bool is_marked =
-      blocks.build() && table.build() &&
-      for_each_root(space, blocks, self, [&](const Root& root) { marker.add_root(root); }) &&
-      marker.finish() && by_site.reset(sites::last() + 1 - sites::first_own());
-  tally(table, by_site);
+  const bool is_indexed = nodes.build();
+  if (is_indexed && (stage == python::Stage::kRunning || occasion == Occasion::kPythonEnds))
+    marker.add_variables(variables);
+  const auto add_root = [&](const Root& root) { marker.add_root(root); };
+  const bool is_marked = is_indexed && for_each_root(space, nodes.with_headers(), self, add_root) &&
+                         marker.finish() && by_site.reset(sites::last() + 1 - sites::first_own());
+  if (is_marked && occasion == Occasion::kPythonEnds) python_exit::remember_lost(nodes);
+  tally(nodes, by_site);
   const bool is_complete = is_marked && !by_site.failed();
   if (!is_complete)
     result.failure = "there was not enough memory, or a thread was stuck in heapledger";
@@ -93,7 +101,12 @@ LeakScan scan_for_leaks(AddressSpace& space, const ThreadState& self) {
                "The leak scan did not read the pages of a large shared mapping that were not in "
                "memory. A block whose only pointer lies there is called lost.");
   }
-  if (is_complete) holders.list_paths(by_site.holders);
+  if (is_complete) {
+    holders.list_paths(by_site.holders);
+    name_python_variables(variables, by_site.holders);
+    occasion == Occasion::kPythonEnds ? python_exit::remember_holders(by_site.holders)
+                                      : python_exit::add_holders_to(by_site.holders);
+  }
   result.by_site = by_site;
   result.duration_us = clock_us() - start;
   return result;

@@ -3,99 +3,103 @@
 #include <utility>
 
 #include "interposer/platform/safe_memory.h"
+#include "interposer/scan/python_exit.h"
 
 namespace heapledger {
+
+void Marker::add_variables(PythonVariables& variables) {
+  variables.for_each([&](uint32_t variable, uintptr_t slot) {
+    const Node node = nodes_.holding(block::load(slot));
+    if (node == 0 || nodes_.mark_of(node) != Mark::kUnreached) return false;
+    keep({node, holders_.way_from_python_variable(variable)});
+    return true;
+  });
+  postpones_code_ = true;
+  scan_pending();
+  postpones_code_ = false;
+}
 
 void Marker::add_root(const Root& root) {
   if (std::exchange(kind_of_roots_, root.kind) != root.kind) scan_pending();
   scan(root.words, {.root = &root});
 }
 
-Mark Marker::mark_of(Node node) const {
-  return node >= kInTable ? table_.items()[node - kInTable].mark : BlockIndex::mark(node);
-}
-
-void Marker::set_mark(Node node, Mark mark) const {
-  if (node >= kInTable) {
-    table_.items()[node - kInTable].mark = mark;
-  } else {
-    BlockIndex::set_mark(node, mark);
-  }
-}
-
-uint32_t Marker::site_of(Node node) const {
-  if (node >= kInTable) return table_.items()[node - kInTable].block.site;
-  const auto block = BlockIndex::describe(node);
-  return block ? block->tag.site() : 0;
-}
-
 void Marker::scan(Range words, const Origin& origin) {
-  if (table_.items().empty()) return scan_words(words, origin);
-  const auto first_inner =
-      static_cast<uint32_t>(origin.block >= kInTable ? origin.block - kInTable + 1 : 0);
-  table_.for_each_gap(words, first_inner, [&](Range gap) { scan_words(gap, origin); });
+  const TableIndex& table = nodes_.table();
+  if (table.items().empty()) return scan_words(words, origin);
+  const auto first_inner = static_cast<uint32_t>(
+      origin.block >= Nodes::kInTable ? origin.block - Nodes::kInTable + 1 : 0);
+  table.for_each_gap(words, first_inner, [&](Range gap) { scan_words(gap, origin); });
 }
 
 void Marker::scan_words(Range words, const Origin& origin) {
+  const TableIndex& table = nodes_.table();
   for (uintptr_t at = align_up(words.begin, 8); at + 8 <= words.end; at += 8) {
     const uintptr_t pointer = block::load(at) & arch::kAddressMask;
-    if (const uintptr_t user = blocks_.block_holding(pointer)) follow(at, user, origin);
-    for (uint32_t index = table_.item_holding(pointer); index != TableIndex::kNone;
-         index = table_.items()[index].outer) {
+    if (const Node node = nodes_.holding(pointer)) follow(at, node, origin);
+    for (uint32_t index = table.item_holding(pointer); index != TableIndex::kNone;
+         index = table.items()[index].outer) {
       const bool is_the_pools =
-          origin.root != nullptr && table_.is_in_chunk_of(table_.items()[index].block.heap, at);
-      if (!is_the_pools) follow(at, kInTable + index, origin);
+          origin.root != nullptr && table.is_in_chunk_of(table.items()[index].block.heap, at);
+      if (!is_the_pools) follow(at, Nodes::kInTable + index, origin);
     }
   }
 }
 
 // A block is queued when it is first reached, and once more if it then proves reachable.
 void Marker::follow(uintptr_t word_address, Node node, const Origin& origin) {
-  const Mark before = mark_of(node);
+  const Mark before = nodes_.mark_of(node);
   Mark after = origin.passes_on;
   if (before != Mark::kUnreached && (before != Mark::kPossible || after != Mark::kReachable))
     return;
+  if (python_ != nullptr && python_->is_collectors_link(word_address, node)) return;
   const uintptr_t word = block::load(word_address);
   if (after == Mark::kReachable && word != node && !stands_for_start(word, node))
     after = Mark::kPossible;
   if (after == before || node == leader_) return;
-  set_mark(node, after);
+  if (postpones_code_ && after == Mark::kReachable && python_->is_code(word, node))
+    return postponed_.push_back({node, origin.way});
+  nodes_.set_mark(node, after);
   // An earlier leader has marked all that it points to already.
   if (node < leader_) return;
   Holders::Way way = after == Mark::kPossible ? kOnlyPossible : Holders::Way{};
-  if (after == Mark::kReachable) {
-    way = origin.root != nullptr ? holders_.way_from(*origin.root, word_address, site_of(node))
-                                 : origin.way;
+  if (after == Mark::kReachable && origin.root != nullptr) {
+    const auto facts = nodes_.describe(node);
+    way = holders_.way_from(*origin.root, word_address, facts ? facts->site : 0);
+  } else if (after == Mark::kReachable) {
+    way = origin.way;
   }
   pending_.push_back({node, way});
 }
 
+void Marker::keep(const Pending& pending) {
+  const Mark before = nodes_.mark_of(pending.node);
+  if (before != Mark::kUnreached && before != Mark::kPossible) return;
+  nodes_.set_mark(pending.node, Mark::kReachable);
+  pending_.push_back(pending);
+}
+
 void Marker::scan_block(const Pending& pending) {
   const Node node = pending.node;
-  Origin origin = {leader_ != 0 ? Mark::kIndirect : mark_of(node), nullptr, node};
+  Origin origin = {leader_ != 0 ? Mark::kIndirect : nodes_.mark_of(node), nullptr, node};
   if (pending.way == kOnlyPossible && origin.passes_on != Mark::kPossible) return;
   if (origin.passes_on == Mark::kExempt) origin.passes_on = Mark::kReachable;
-  const auto count = [&](uint32_t site, size_t size, Counting counting) {
-    if (pending.way.root == 0) return;
-    origin.way = {pending.way.root, site};
-    holders_.add(
-        pending.way, site,
-        counting == Counting::kExact ? size : sampling::weight_of(size, counting).amount.bytes);
-  };
-  const auto scan_part = [&](Range words) { scan(words, origin); };
-  if (node >= kInTable) {
-    const TableIndex::Item& item = table_.items()[node - kInTable];
-    count(item.block.site, item.block.size, item.block.counting);
-    // Its pool may have unmapped it without a word.
-    const Range bytes = item.bytes();
-    if (bytes.size() >= BlockIndex::kLargeBytes) return space_.for_each_written(bytes, scan_part);
-    if (bytes.size() != 0 && is_readable(bytes.begin) && is_readable(bytes.end - 1))
-      scan_part(bytes);
-  } else if (const auto block = BlockIndex::describe(node)) {
-    count(block->tag.site(), block->size, block->tag.counting());
-    const Range bytes = {node, node + block->size};
-    block->size < BlockIndex::kLargeBytes ? scan_part(bytes)
-                                          : space_.for_each_written(bytes, scan_part);
+  const auto facts = nodes_.describe(node);
+  if (!facts) return;
+  const Range bytes = facts->bytes;
+  if (pending.way.root != 0) {
+    origin.way = {pending.way.root, facts->site};
+    holders_.add(pending.way, facts->site,
+                 facts->counting == Counting::kExact
+                     ? bytes.size()
+                     : sampling::weight_of(bytes.size(), facts->counting).amount.bytes);
+  }
+  if (bytes.size() >= BlockIndex::kLargeBytes)
+    return space_.for_each_written(bytes, [&](Range words) { scan(words, origin); });
+  // A pool of the table's may have unmapped it without a word.
+  if (node < Nodes::kInTable ||
+      (bytes.size() != 0 && is_readable(bytes.begin) && is_readable(bytes.end - 1))) {
+    scan(bytes, origin);
   }
 }
 
@@ -107,17 +111,33 @@ void Marker::scan_pending() {
     pending_.resize(0);
     for (size_t next = 0, fetched = 0; next < in_hand_.size(); ++next) {
       for (; fetched < std::min(next + kLookAhead, in_hand_.size()); ++fetched) {
-        __builtin_prefetch(pointer_to(in_hand_[fetched].node - block::kHeaderBytes));
-        __builtin_prefetch(pointer_to(in_hand_[fetched].node + 48));
+        const uintptr_t start = nodes_.start_of(in_hand_[fetched].node);
+        __builtin_prefetch(pointer_to(start - block::kHeaderBytes));
+        __builtin_prefetch(pointer_to(start + 48));
       }
       scan_block(in_hand_[next]);
     }
   }
 }
 
+bool Marker::keep_what_python_will_free_or_has_dropped() {
+  if (python_exit::applies()) {
+    nodes_.for_each([&](Node node) {
+      if (nodes_.mark_of(node) != Mark::kReachable && nodes_.is_pythons(node) &&
+          python_exit::forgives(nodes_.start_of(node))) {
+        keep({node});
+      }
+    });
+    scan_pending();
+  }
+  const bool is_whole = python_->for_each_garbage([&](Node node) { keep({node}); });
+  scan_pending();
+  return is_whole;
+}
+
 // Each lost block leads those that it points to, until a later one turns out to lead it.
 void Marker::lead(Node node) {
-  if (mark_of(node) != Mark::kUnreached) return;
+  if (nodes_.mark_of(node) != Mark::kUnreached) return;
   leader_ = node;
   pending_.push_back({node});
   scan_pending();
@@ -125,22 +145,23 @@ void Marker::lead(Node node) {
 
 bool Marker::finish() {
   scan_pending();
-  const Node table_end = kInTable + table_.items().size();
-  for (const uintptr_t user : blocks_.exempt_blocks()) pending_.push_back({user});
-  for (Node node = kInTable; node < table_end; ++node) {
-    if (mark_of(node) == Mark::kExempt) pending_.push_back({node});
-  }
+  for (const Pending& code : postponed_) keep(code);
+  for (const uintptr_t user : nodes_.with_headers().exempt_blocks()) pending_.push_back({user});
+  nodes_.for_each_without_header([&](Node node) {
+    if (nodes_.mark_of(node) == Mark::kExempt) pending_.push_back({node});
+  });
   scan_pending();
-  shadow::for_each_in({0, shadow::kAddressLimit}, shadow::Among::kLive,
-                      [&](uintptr_t user) { lead(user); });
-  for (Node node = kInTable; node < table_end; ++node) lead(node);
-  return !pending_.failed() && !in_hand_.failed();
+  const bool knows_garbage = python_ == nullptr || keep_what_python_will_free_or_has_dropped();
+  nodes_.for_each([&](Node node) { lead(node); });
+  return knows_garbage && !pending_.failed() && !in_hand_.failed() && !postponed_.failed();
 }
 
 // Valgrind's four heuristics, for the interior pointers that C++ and some allocators' users keep. A
-// word with a tag in its top bits may be a pointer or may not, so it never passes.
+// word with a tag in its top bits may be a pointer or may not, so it never passes. Python
+// keeps many kinds, to its own blocks.
 bool Marker::stands_for_start(uintptr_t pointer, Node node) const {
-  if (node >= kInTable) return pointer == table_.items()[node - kInTable].block.address;
+  if (nodes_.is_pythons(node)) return true;
+  if (node >= Nodes::kInTable) return pointer == nodes_.start_of(node);
   const uintptr_t user = node;
   const auto block = BlockIndex::describe(user);
   if (!block || pointer % 8 != 0 || pointer > arch::kAddressMask ||

@@ -2,17 +2,21 @@
 #pragma once
 
 #include "interposer/scan/address_space.h"
-#include "interposer/scan/block_index.h"
 #include "interposer/scan/holders.h"
-#include "interposer/scan/table_index.h"
+#include "interposer/scan/nodes.h"
+#include "interposer/scan/python_variables.h"
 
 namespace heapledger {
 
 class Marker {
  public:
-  Marker(const AddressSpace& space, const BlockIndex& blocks, const TableIndex& table,
-         Holders& holders)
-      : space_(space), blocks_(blocks), table_(table), holders_(holders) {}
+  // `python` is null in a process without it.
+  Marker(const AddressSpace& space, const Nodes& nodes, Holders& holders,
+         PythonGraph* python = nullptr)
+      : space_(space), nodes_(nodes), holders_(holders), python_(python) {}
+
+  // Before any root. They get the data that they reach without passing through code.
+  void add_variables(PythonVariables& variables);
 
   // All that the roots of one kind reach is marked before the next kind is looked at.
   void add_root(const Root& root);
@@ -21,10 +25,8 @@ class Marker {
   bool finish();
 
  private:
-  // The address of a block with a header, or this bit and the index of an item of the table. Lost
-  // blocks take the lead in this order.
-  using Node = uintptr_t;
-  static constexpr Node kInTable = Node{1} << 63;
+  // Lost blocks take the lead in their order.
+  using Node = Nodes::Node;
 
   struct Pending {
     Node node = 0;
@@ -40,26 +42,26 @@ class Marker {
     Holders::Way way{};
   };
 
-  [[nodiscard]] Mark mark_of(Node node) const;
-  void set_mark(Node node, Mark mark) const;
-  [[nodiscard]] uint32_t site_of(Node node) const;
-
   void scan(Range words, const Origin& origin);
   void scan_words(Range words, const Origin& origin);
   void follow(uintptr_t word_address, Node node, const Origin& origin);
+  void keep(const Pending& pending);
   void scan_block(const Pending& pending);
   void scan_pending();
+  bool keep_what_python_will_free_or_has_dropped();
   void lead(Node node);
   [[nodiscard]] bool stands_for_start(uintptr_t pointer, Node node) const;
   [[nodiscard]] bool is_vtable(uintptr_t address) const;
 
   const AddressSpace& space_;
-  const BlockIndex& blocks_;
-  const TableIndex& table_;
+  const Nodes& nodes_;
   Holders& holders_;
+  PythonGraph* python_;
   wire::HolderKind kind_of_roots_{};
   ScratchBuffer<Pending> pending_;
   ScratchBuffer<Pending> in_hand_;
+  bool postpones_code_ = false;
+  ScratchBuffer<Pending> postponed_;
   Node leader_ = 0;  // The lost block whose dependants are being marked.
 };
 

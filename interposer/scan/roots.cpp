@@ -5,6 +5,7 @@
 #include "interposer/accounts/heaps.h"
 #include "interposer/blocks/mappings.h"
 #include "interposer/blocks/program_allocator.h"
+#include "interposer/blocks/small_blocks.h"
 #include "interposer/platform/safe_memory.h"
 #include "interposer/process/environment.h"
 #include "interposer/process/notes.h"
@@ -148,8 +149,12 @@ class RootFinder {
     for (const Region& region : space_.regions()) {
       if (may_exclude_ && is_allocator_heap(region)) excluded_.push_back(region.range);
     }
+    const bool knows_all_objects = heaps::is_complete(python::interpreter.heap);
     return mappings::for_each([&](const mappings::Mapping& mapping) {
-      if (mapping.owner == Owner::kProgram) {
+      if (mapping.owner == Owner::kProgram && knows_all_objects &&
+          small_blocks::has_held_any(mapping.range)) {
+        excluded_.push_back(mapping.range);
+      } else if (mapping.owner == Owner::kProgram) {
         const Region* region = space_.region_at(mapping.range.begin);
         if (region != nullptr && is_allocator_heap(*region)) included_.push_back(mapping.range);
       } else if (may_exclude_ || mapping.owner == Owner::kMimalloc) {

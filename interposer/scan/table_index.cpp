@@ -5,6 +5,7 @@
 
 #include "interposer/accounts/heaps.h"
 #include "interposer/blocks/mappings.h"
+#include "interposer/python/interpreter.h"
 
 namespace heapledger {
 namespace {
@@ -19,9 +20,11 @@ bool holds(const TableIndex::Item& item, uintptr_t address) {
 bool TableIndex::build() {
   const bool is_whole = block_table::for_each([&](const block_table::Entry& entry) {
     const wire::Heap heap = heaps::get(entry.heap);
-    // Where frees may have gone unseen, nothing can be called lost.
-    const Mark mark = heap.coverage == wire::Coverage::kPartial ? Mark::kExempt : Mark::kUnreached;
-    if (heap.can_be_scanned) items_.push_back({entry, kNone, mark});
+    // Nothing can be called lost where frees may have gone unseen, or from a sample of objects.
+    const bool is_exempt =
+        heap.coverage == wire::Coverage::kPartial || entry.heap == python::interpreter.heap;
+    if (heap.can_be_scanned)
+      items_.push_back({entry, kNone, is_exempt ? Mark::kExempt : Mark::kUnreached});
   });
   if (items_.empty()) return is_whole && !items_.failed();
   // Outer before inner. A heap is declared after the one that it lies within.

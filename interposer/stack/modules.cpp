@@ -16,7 +16,9 @@ namespace heapledger::modules {
 namespace {
 
 constinit StableVector<Module, 8, 16> all_modules;
+constinit StableVector<uint32_t, 8, 16> native_numbers;
 constinit WordMap number_by_map;
+constinit WordMap python_files_by_hash;
 
 // Ends with a zero byte.
 std::string_view executable_path() {
@@ -28,8 +30,16 @@ std::string_view executable_path() {
   return linked ? path.data() : pointer_to<const char>(getauxval(AT_EXECFN));
 }
 
+void add_size_and_time(wire::Module& file) {
+  struct stat status {};
+  if (kernel(SYS_newfstatat, AT_FDCWD, file.path.data(), &status, 0) != 0) return;
+  file.file_bytes = static_cast<uint64_t>(status.st_size);
+  file.modified_ns = modified_ns(status);
+}
+
 uint32_t unloaded_module_like(const wire::Module& file) {
-  for (uint32_t number = 1; number <= count(); ++number) {
+  for (uint32_t index = 1; index <= native_numbers.size(); ++index) {
+    const uint32_t number = native_numbers[index];
     const wire::Module& known = get(number).record;
     if (get(number).extent.size() == 0 && known.build_id == file.build_id &&
         base_name(known.path) == base_name(file.path) && known.file_bytes == file.file_bytes &&
@@ -43,12 +53,7 @@ uint32_t unloaded_module_like(const wire::Module& file) {
 // The strings of `file` need not outlive the call.
 uint32_t add(wire::Module file, std::span<const Elf64_Phdr> segments, uintptr_t bias) {
   file.build_id = elf::note_in(segments, bias, ELF_NOTE_GNU, NT_GNU_BUILD_ID);
-  struct stat status {};
-  if (file.build_id.empty() &&
-      kernel(SYS_newfstatat, AT_FDCWD, file.path.data(), &status, 0) == 0) {
-    file.file_bytes = static_cast<uint64_t>(status.st_size);
-    file.modified_ns = modified_ns(status);
-  }
+  if (file.build_id.empty()) add_size_and_time(file);
   uint32_t number = unloaded_module_like(file);
   if (number == 0) {
     const bool has_file =
@@ -62,7 +67,7 @@ uint32_t add(wire::Module file, std::span<const Elf64_Phdr> segments, uintptr_t 
     module.record = file;
     module.identity = wire::module_identity(file.build_id, file.path);
     number = all_modules.append(module);
-    if (number == 0) return 0;
+    if (number == 0 || native_numbers.append(number) == 0) return 0;
   }
   Module& module = get(number);
   module.bias = bias;
@@ -95,7 +100,8 @@ void add_if_new(const link_map& map, bool may_have_run) {
 uint32_t search(uintptr_t address) {
   static constinit uint32_t last_found = 0;
   if (last_found != 0 && get(last_found).extent.contains(address)) return last_found;
-  for (uint32_t number = 1; number <= count(); ++number) {
+  for (uint32_t index = 1; index <= native_numbers.size(); ++index) {
+    const uint32_t number = native_numbers[index];
     if (get(number).extent.contains(address)) return last_found = number;
   }
   return 0;
@@ -115,6 +121,24 @@ void add_private(Range extent) {
   file.path = "";
   file.role = wire::ModuleRole::kInterposer;
   add(file, elf::segments_at(extent.begin), extent.begin);
+}
+
+uint32_t of_python_file(std::string_view path) {
+  // Generated code may have a new name each time, and must leave room for libraries.
+  constexpr uint32_t kMostPythonFiles = 50'000;
+  constexpr std::string_view kAllOthers = "<further files>";
+  const uint64_t key = wire::text_identity(path) | 1;
+  if (const uint64_t known = python_files_by_hash.find(key)) return static_cast<uint32_t>(known);
+  if (count() - native_numbers.size() >= kMostPythonFiles && path != kAllOthers)
+    return of_python_file(kAllOthers);
+  Module module;
+  module.record.path = arena::copy(path);
+  module.record.role = wire::ModuleRole::kPythonFile;
+  module.identity = wire::module_identity({}, path);
+  if (path.starts_with('/')) add_size_and_time(module.record);
+  const uint32_t number = all_modules.append(module);
+  python_files_by_hash.set(key, number);
+  return number;
 }
 
 uint32_t containing(uintptr_t address) {

@@ -1,4 +1,5 @@
-// The ELF files that the program has loaded, found without the loader's lock. A module keeps its
+// The ELF files that the program has loaded, and the Python files that it has run. The former are
+// found without the loader's lock. A module keeps its
 // number and its names after it is unloaded, and gets them back if the same file is loaded again.
 //
 // Unless a function says otherwise, its caller holds the tables lock.
@@ -36,6 +37,9 @@ void add_loaded();
 
 // Adds a library that the interposer has mapped for itself.
 void add_private(Range extent);
+
+// The same number for the same path; 0 when out of memory.
+uint32_t of_python_file(std::string_view path);
 
 // The number of the module that holds `address`, or 0.
 uint32_t containing(uintptr_t address);

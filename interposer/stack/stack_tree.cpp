@@ -7,6 +7,7 @@
 #include "interposer/platform/word_map.h"
 #include "interposer/process/process.h"
 #include "interposer/stack/modules.h"
+#include "interposer/stack/names.h"
 #include "interposer/stack/steps.h"
 
 namespace heapledger::stack_tree {
@@ -82,7 +83,10 @@ uint64_t site_id(uint32_t stack, std::string_view heap_name) {
   for_each_frame(stack, [&](const wire::Location& location) {
     if (location.module == 0) return;
     const modules::Module& module = modules::get(location.module);
-    if (module.record.role != wire::ModuleRole::kInterposer) {
+    if (location.function != 0) {
+      const uint64_t name = wire::text_identity(names::get(location.function));
+      id.add_frame(wire::function_identity(module.identity, name), location.offset);
+    } else if (module.record.role != wire::ModuleRole::kInterposer) {
       id.add_frame(module.identity, location.offset);
     }
   });

@@ -127,6 +127,8 @@ void forget_generated_code(Range addresses) {
   if (generated_code) forget(addresses);
 }
 
+uint32_t add_location(const wire::Location& place) { return locations.append(place); }
+
 uint32_t location_count() { return locations.size(); }
 const wire::Location& location(uint32_t number) { return locations[number]; }
 

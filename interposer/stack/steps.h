@@ -68,6 +68,9 @@ void forget(Range addresses);
 // The same for where one has come, which is cheap unless generated code has ever been seen.
 void forget_generated_code(Range addresses);
 
+// For a frame that is not found by its address. Under the tables lock; 0 when out of memory.
+uint32_t add_location(const wire::Location& place);
+
 // Numbered from 1. Any thread may read them at any time.
 uint32_t location_count();
 const wire::Location& location(uint32_t number);

@@ -31,6 +31,8 @@ uintptr_t evaluate(const FrameRule::Address& address, const arch::Frame& frame,
 
 }  // namespace
 
+size_t Unwinder::greatest_depth(size_t max_frames) { return capacity(max_frames); }
+
 bool Unwinder::reserve(uint32_t max_frames) {
   max_frames_ = max_frames;
   multiplier_of_window_ = 1;
@@ -51,6 +53,7 @@ void Unwinder::forget() {
   frames_[0].checks_end = checks_;
   recent_steps_.fill({});
   top_ = frames_;
+  unchanged_ = 0;
   readable_ = {};
 }
 
@@ -159,11 +162,13 @@ void Unwinder::forget() {
     frames_[i].checks_end -= dropped_checks;
   }
   is_whole_ = false;
+  unchanged_ = 0;
   return frames_ + kept;
 }
 
 Unwinder::Remembered* Unwinder::start_anew(const Fresh& outermost, bool is_whole) {
   is_whole_ = is_whole;
+  unchanged_ = 0;
   frames_[0].hash = 0;
   const uint32_t location = outermost.step.location();
   // If the walk ended here because of a bad frame pointer, another one may lead further.
@@ -238,6 +243,7 @@ uint64_t Unwinder::capture(const arch::Frame& innermost) {
   if (top + fresh_count >= frames_end_) [[unlikely]] {
     top = drop_outer_frames(top, fresh_count);
   }
+  unchanged_ = std::min(unchanged_, static_cast<size_t>(top - frames_));
   Check* check = top->checks_end;
   uint64_t hash = top->hash;
   bool needs_fp = top->needs_fp;

@@ -10,6 +10,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "interposer/platform/arch.h"
 #include "interposer/platform/safe_memory.h"
@@ -36,7 +37,20 @@ class Unwinder {
   // lock.
   uint32_t node();
   // Whether the stack last captured is so deep that others may have its hash but another node.
-  [[nodiscard]] bool is_cut() const { return static_cast<size_t>(top_ - frames_) >= max_frames_; }
+  [[nodiscard]] bool is_cut() const { return depth() >= max_frames_; }
+
+  // The frames last captured count from the outermost, which is 1. The innermost max_frames of them
+  // are valid.
+  [[nodiscard]] size_t depth() const { return static_cast<size_t>(top_ - frames_); }
+  [[nodiscard]] const arch::Frame& frame(size_t number) const { return frames_[number].frame; }
+  [[nodiscard]] uint32_t location(size_t number) const { return frames_[number].location; }
+  // How many of them have stayed as they were since the last call.
+  size_t take_unchanged() { return std::exchange(unchanged_, SIZE_MAX); }
+  // Whether it met a frame that it could not step over.
+  [[nodiscard]] bool ended_early() const {
+    return is_whole_ && top_ != frames_ && frames_[1].needs_fp;
+  }
+  static size_t greatest_depth(size_t max_frames);
 
   // For keys that combine a stack's hash with a small number.
   static constexpr uint64_t extend(uint64_t hash, uint64_t value) {
@@ -89,6 +103,7 @@ class Unwinder {
   Fresh* fresh_ = nullptr;
   Fresh* last_fresh_ = nullptr;
   size_t max_frames_ = 0;
+  size_t unchanged_ = 0;
   uint64_t multiplier_of_window_ = 0;  // To the power of max_frames.
   bool is_whole_ = false;              // Whether entry 1 is the thread's outermost frame.
   ReadableRange readable_;

@@ -1,9 +1,11 @@
 #include "interposer/threads/sites.h"
 
+#include "collector/wire/site_id.h"
 #include "interposer/blocks/block.h"
 #include "interposer/blocks/guard_rules.h"
 #include "interposer/elf/link_chain.h"
 #include "interposer/platform/word_map.h"
+#include "interposer/process/events.h"
 #include "interposer/process/process.h"
 #include "interposer/stack/modules.h"
 #include "interposer/stack/stack_tree.h"
@@ -19,10 +21,16 @@ constinit WordMap by_hash;
 constinit Range loader_extent;
 constinit Range dlopen_code;
 
+// For two of one stack.
+bool is_same_site(const wire::Site& one, const wire::Site& other) {
+  return one.entry == other.entry && one.heap == other.heap &&
+         one.thread_origin == other.thread_origin;
+}
+
 bool passes_through_dlopen(uint32_t stack) {
   bool found = false;
   stack_tree::for_each_frame(stack, [&](const wire::Location& location) {
-    found |= location.module != 0 &&
+    found |= location.module != 0 && location.function == 0 &&
              dlopen_code.contains(modules::get(location.module).bias + location.offset);
   });
   return found;
@@ -50,10 +58,9 @@ uint64_t flags_for(uint32_t stack, SiteKind kind, uintptr_t caller_pc) {
   uint32_t number = stack_tree::label(stack);
   const bool has_label = number >= first_own();
   if (const uint64_t known = has_label ? by_hash.find(key) : 0) return known;
-  const wire::Site labelled = get(number);
-  if (!has_label || labelled.entry != kind.entry || labelled.heap != kind.heap ||
-      labelled.thread_origin != thread.origin) {
-    number = add({stack, kind.entry, thread.origin, kind.heap});
+  const wire::Site site = {stack, kind.entry, thread.origin, kind.heap};
+  if (!has_label || !is_same_site(get(number), site)) {
+    number = add(site);
     if (number == 0) return 0;
     thread.last_site_was_new = true;
   }
@@ -76,30 +83,115 @@ uint64_t flags_for(uint32_t stack, SiteKind kind, uintptr_t caller_pc) {
   return stack;
 }
 
-}  // namespace
+uint64_t key_for(uint64_t of_stack, const Thread& thread, SiteKind kind) {
+  const uint64_t origin = kind.entry == wire::Entry::kFree ? 0 : thread.origin;
+  return Unwinder::extend(of_stack, origin << 8 | kind.code());
+}
 
-uint64_t by_unwinding(Thread& thread, const arch::Frame& caller, SiteKind kind) {
-  const uint64_t key =
-      Unwinder::extend(thread.unwinder.capture(caller), uint64_t{thread.origin} << 8 | kind.code());
+python::Inner inner_frames_for(SiteKind kind) {
+  return kind.heap == python::interpreter.heap ? python::Inner::kEntryOnly : python::Inner::kAll;
+}
+
+// Many keys may lead to one stack here, since the interpreter's own frames are left out of it.
+uint32_t site_of_mixed_stack(const Thread& thread, uint32_t stack, SiteKind kind) {
+  const wire::Site site = {stack, kind.entry, thread.origin, kind.heap};
+  const uint32_t label = stack_tree::label(stack);
+  if (label < first_own()) {
+    stack_tree::set_label(stack, add(site));
+    return stack_tree::label(stack);
+  }
+  if (is_same_site(get(label), site)) return label;
+  const uint64_t key = key_for(~uint64_t{stack}, thread, kind);
+  if (by_hash.find(key) == 0) by_hash.set(key, add(site));
+  return static_cast<uint32_t>(by_hash.find(key));
+}
+
+[[gnu::noinline]] uint64_t find_or_add_mixed(Thread& thread, const arch::Frame& caller,
+                                             SiteKind kind, uint64_t key) {
+  const Locked locked(wiped_at_fork().tables_lock);
+  if (!locked) return 0;
+  const uint32_t stack = thread.mixed_stack->node(thread.unwinder, inner_frames_for(kind));
+  uint64_t word = stack;
+  if (stack != 0 && kind.entry != wire::Entry::kFree) {
+    word = site_of_mixed_stack(thread, stack, kind);
+    if (word != 0) word |= flags_for(stack, kind, caller.pc);
+  }
+  by_hash.set(key, word);
+  return word;
+}
+
+// Returns the stack's hash, and replaces `native_key` by its key, or by 0 if it is all native.
+[[gnu::always_inline]] inline uint64_t unwind(Thread& thread, const arch::Frame& caller,
+                                              SiteKind kind, uint64_t& native_key) {
+  const uint64_t hash = thread.unwinder.capture(caller);
+  native_key = 0;
+  if (!python::is_present() || hash == 0) return hash;
+  if (thread.mixed_stack == nullptr)
+    thread.mixed_stack = python::MixedStack::create(options().max_frames);
+  if (thread.mixed_stack != nullptr)
+    native_key = thread.mixed_stack->native_key(thread.unwinder, hash, inner_frames_for(kind));
+  return hash;
+}
+
+[[gnu::always_inline]] inline uint64_t in_python(Thread& thread, const arch::Frame& caller,
+                                                 SiteKind kind, uint64_t known, bool is_unwound) {
+  if (python::interpreter.stage.load(std::memory_order_relaxed) != python::Stage::kRunning &&
+      python::interpreter.extent.contains(arch::code_address(caller.pc))) [[unlikely]] {
+    events::python_ran();
+  }
+  const uint64_t key = key_for(wire::mix_id(known, thread.mixed_stack->python_key()), thread, kind);
+  if (const uint64_t word = by_hash.find(key)) [[likely]] {
+    return word;
+  }
+  if (!is_unwound) unwind(thread, caller, kind, known);
+  return known != 0 ? find_or_add_mixed(thread, caller, kind, key) : 0;
+}
+
+[[gnu::noinline]] uint64_t by_unwinding(Thread& thread, const arch::Frame& caller, SiteKind kind) {
+  uint64_t native_key = 0;
+  const uint64_t key = key_for(unwind(thread, caller, kind, native_key), thread, kind);
+  if (native_key != 0) {
+    thread.known_stacks.offer(caller, kind.code(), native_key | kInPython, options().max_frames);
+    return in_python(thread, caller, kind, native_key | kInPython, true);
+  }
+  const bool is_site = kind.entry != wire::Entry::kFree;
   // New sites come in runs, and the tree tells that one is new without a cache miss.
-  const uint64_t word = thread.last_site_was_new ? 0 : by_hash.find(key);
-  if (word == 0) return find_or_add_site(thread, key, kind, caller.pc);
+  const uint64_t word = is_site && thread.last_site_was_new ? 0 : by_hash.find(key);
+  if (word == 0) {
+    return is_site ? find_or_add_site(thread, key, kind, caller.pc)
+                   : find_or_add_stack(thread.unwinder, key);
+  }
   thread.known_stacks.offer(caller, kind.code(), word, options().max_frames);
   return word;
 }
 
-uint32_t stack_at(Unwinder& unwinder, const arch::Frame& frame) {
-  const uint64_t key =
-      Unwinder::extend(unwinder.capture(frame), static_cast<uint8_t>(wire::Entry::kFree));
-  const uint64_t stack = by_hash.find(key);
-  return stack != 0 ? static_cast<uint32_t>(stack) : find_or_add_stack(unwinder, key);
+}  // namespace
+
+uint64_t look_further(Thread& thread, const arch::Frame& caller, SiteKind kind, uint64_t known) {
+  return known != 0 ? in_python(thread, caller, kind, known, false)
+                    : by_unwinding(thread, caller, kind);
 }
 
-uint32_t stack_by_unwinding(Thread& thread, const arch::Frame& caller) {
-  const uint32_t stack = stack_at(thread.unwinder, caller);
-  thread.known_stacks.offer(caller, static_cast<uint8_t>(wire::Entry::kFree), stack,
-                            options().max_frames);
-  return stack;
+uint32_t stack_at_fault(const arch::Frame& frame, std::optional<uintptr_t> link_register) {
+  static constinit Unwinder unwinder;
+  static constinit bool is_reserved = false;
+  static constinit python::MixedStack* mixed = nullptr;
+  if (!is_reserved) is_reserved = unwinder.reserve(options().max_frames);
+  if (!is_reserved) return 0;
+  unwinder.forget();
+  if (link_register) unwinder.set_link(frame, *link_register);
+  const uint64_t hash = unwinder.capture(frame);
+  if (mixed == nullptr && python::is_present())
+    mixed = python::MixedStack::create(options().max_frames);
+  const bool is_mixed = mixed != nullptr && python::is_present() &&
+                        mixed->native_key(unwinder, hash, python::Inner::kAll) != 0;
+  if (is_mixed) {
+    mixed->forget();
+    mixed->python_key();
+  }
+  const Locked locked(wiped_at_fork().tables_lock);
+  if (!locked) return 0;
+  return is_mixed ? mixed->node(unwinder, python::Inner::kAll) : unwinder.node();
 }
 
 uint32_t of_stack(uint32_t stack, SiteKind kind) {

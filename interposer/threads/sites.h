@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "collector/wire/records.h"
 #include "interposer/accounts/site_table.h"
@@ -44,28 +45,29 @@ struct SiteKind {
 
 namespace sites {
 
-uint64_t by_unwinding(Thread& thread, const arch::Frame& caller, SiteKind kind);
-uint32_t stack_by_unwinding(Thread& thread, const arch::Frame& caller);
+// A known stack that may have Python frames has this bit and its native key for an answer.
+inline constexpr uint64_t kInPython = uint64_t{1} << 63;
+inline bool is_whole_answer(uint64_t known) { return static_cast<int64_t>(known) > 0; }
+
+// `known` is 0 or such an answer.
+uint64_t look_further(Thread& thread, const arch::Frame& caller, SiteKind kind, uint64_t known);
 
 [[gnu::always_inline]] inline SiteHandle at(Thread& thread, const arch::Frame& caller,
                                             SiteKind kind) {
   const uint64_t known = thread.known_stacks.find(caller, kind.code());
-  if (known != 0) [[likely]] {
+  if (is_whole_answer(known)) [[likely]] {
     return SiteHandle(known);
   }
-  return SiteHandle(by_unwinding(thread, arch::Frame(caller), kind));
+  return SiteHandle(look_further(thread, arch::Frame(caller), kind, known));
 }
 
 // The stack of a call that allocates nothing; 0 if it could not be stored.
 [[gnu::always_inline]] inline uint32_t stack_at(Thread& thread, const arch::Frame& caller) {
-  const uint64_t known = thread.known_stacks.find(caller, static_cast<uint8_t>(wire::Entry::kFree));
-  if (known != 0) [[likely]] {
-    return static_cast<uint32_t>(known);
-  }
-  return stack_by_unwinding(thread, arch::Frame(caller));
+  return at(thread, caller, wire::Entry::kFree).number();
 }
 
-uint32_t stack_at(Unwinder& unwinder, const arch::Frame& frame);
+// The same where the thread's own unwinder may be in mid-use. One thread at a time.
+uint32_t stack_at_fault(const arch::Frame& frame, std::optional<uintptr_t> link_register);
 
 // The site for a stack that was stored earlier; 0 if it could not be stored.
 uint32_t of_stack(uint32_t stack, SiteKind kind);

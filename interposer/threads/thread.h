@@ -12,6 +12,7 @@
 #include "interposer/blocks/mimalloc.h"
 #include "interposer/blocks/quarantine.h"
 #include "interposer/blocks/spare_blocks.h"
+#include "interposer/python/mixed_stack.h"
 #include "interposer/stack/known_stacks.h"
 #include "interposer/stack/unwinder.h"
 
@@ -64,6 +65,7 @@ struct Thread {
   Quarantine quarantine;
   KnownStacks known_stacks;
   SpareBlocks spare_blocks;
+  python::MixedStack* mixed_stack = nullptr;  // Made when Python first shows on its stack.
   Unwinder unwinder;
   SiteCounters variances;  // Of sampled blocks (accounts/sampling.h), in place of their bytes.
 

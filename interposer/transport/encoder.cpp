@@ -11,6 +11,7 @@
 #include "interposer/faults/findings.h"
 #include "interposer/process/notes.h"
 #include "interposer/stack/modules.h"
+#include "interposer/stack/names.h"
 #include "interposer/stack/stack_tree.h"
 #include "interposer/threads/sites.h"
 #include "interposer/threads/thread.h"
@@ -99,7 +100,7 @@ uint32_t pages_for(uint32_t site_count) { return (site_count + kSitesPerPage - 1
 }  // namespace
 
 void Encoder::start_over() {
-  heaps_ = modules_ = locations_ = nodes_ = sites_ = notes_ = spawned_ = 0;
+  heaps_ = modules_ = names_ = locations_ = nodes_ = sites_ = notes_ = spawned_ = 0;
   knows_no_counters_ = true;
   location_numbers_.zero_all();
   node_numbers_.zero_all();
@@ -132,7 +133,7 @@ wire::Site Encoder::as_sent(wire::Site site) const {
 }
 
 void Encoder::put_queued_stacks() {
-  put_modules();
+  put_modules_and_names();
   if (!location_numbers_.extend_table(steps::location_count() + 1) || queued_nodes_.failed()) {
     out_->fail();
     return;
@@ -161,8 +162,9 @@ void Encoder::put_heaps() {
   }
 }
 
-void Encoder::put_modules() {
+void Encoder::put_modules_and_names() {
   while (modules_ < modules::count()) out_->put(modules::get(++modules_).record);
+  while (names_ < names::count()) out_->put(wire::Name{names::get(++names_)});
 }
 
 void Encoder::put_sites() {
@@ -207,7 +209,7 @@ void Encoder::put_finding(uint32_t number) {
 
 void Encoder::put_news() {
   put_heaps();
-  put_modules();
+  put_modules_and_names();
   while (notes_ < notes::count()) out_->put(notes::get(++notes_));
   while (spawned_ < notes::spawned_count()) out_->put(wire::Spawn{notes::spawned(++spawned_)});
   const uint32_t count = findings::count();
@@ -292,10 +294,11 @@ void Encoder::put_classes(const SiteClasses& by_site) {
     classes.site = index + 1;
     if (total_of(classes).blocks != 0) out_->put(classes);
   }
+  put_modules_and_names();
   for (wire::Holder holder : by_site.holders) {
     holder.site = sent_site(holder.site);
     holder.holding_site = sent_site(holder.holding_site);
-    if (holder.site != 0 && holder.module <= modules_) out_->put(holder);
+    if (holder.site != 0) out_->put(holder);
   }
 }
 

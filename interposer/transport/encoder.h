@@ -52,7 +52,7 @@ class Encoder {
   [[nodiscard]] uint32_t sent_site(uint32_t site) const;
   [[nodiscard]] wire::Site as_sent(wire::Site site) const;
   void put_heaps();
-  void put_modules();
+  void put_modules_and_names();
   void put_sites();
   void put_finding(uint32_t number);
   void put_page(uint32_t page, const SiteClasses* scanned);
@@ -61,6 +61,7 @@ class Encoder {
   uint32_t heaps_ = 0;
   std::array<wire::Coverage, heaps::kMost + 1> coverages_{};
   uint32_t modules_ = 0;
+  uint32_t names_ = 0;
   uint32_t locations_ = 0;
   uint32_t nodes_ = 0;
   uint32_t sites_ = 0;

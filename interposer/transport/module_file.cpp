@@ -70,9 +70,9 @@ bool collector_shares_our_files() {
 
 bool is_at_risk(uint32_t module) {
   const std::string_view path = modules::get(module).record.path;
-  if (!path.starts_with('/') || modules::get(module).record.role == wire::ModuleRole::kInterposer) {
-    return false;
-  }
+  const wire::ModuleRole role = modules::get(module).record.role;
+  const bool has_symbols = role == wire::ModuleRole::kLibrary || role == wire::ModuleRole::kExecutable;
+  if (!path.starts_with('/') || !has_symbols) return false;
   if (!is_the_systems(path)) return true;
   if (!shares_files) shares_files = collector_shares_our_files();
   return !*shares_files;

@@ -7,8 +7,8 @@ layers(collector
   FOLDERS wire os ledger server session supervisor|daemon)
 
 layers(interposer ON collector/wire
-  FOLDERS include platform elf process stack accounts blocks threads faults tracking scan transport
-    lifecycle hooks entry)
+  FOLDERS include platform elf process stack python accounts blocks threads faults tracking scan
+    transport lifecycle hooks entry)
 
 layers(analysis ON collector/ledger
   FOLDERS base binary rules symbols profile report diff export)

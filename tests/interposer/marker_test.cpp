@@ -29,15 +29,14 @@ class Graph : public testing::Test {
 
   std::vector<Mark> marks_from(const std::vector<uintptr_t>& roots) {
     const AddressSpace space;
-    BlockIndex with_headers;
-    TableIndex table;
-    EXPECT_TRUE(table.build());
+    Nodes nodes;
+    EXPECT_TRUE(nodes.build());
     Holders holders;
-    Marker marker(space, with_headers, table, holders);
+    Marker marker(space, nodes, holders);
     marker.add_root({{address_of(roots.data()), address_of(roots.data() + roots.size())}});
     EXPECT_TRUE(marker.finish());
     std::vector<Mark> marks;
-    for (const TableIndex::Item& item : table.items()) marks.push_back(item.mark);
+    for (const TableIndex::Item& item : nodes.table().items()) marks.push_back(item.mark);
     return marks;
   }
 

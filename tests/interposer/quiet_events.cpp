@@ -8,5 +8,6 @@ void finding_made(uint32_t /*number*/, bool /*is_first_of_its_kind*/) {}
 void module_loaded(uint32_t /*module*/, bool /*may_have_run*/) {}
 void module_unloaded(Range /*extent*/) {}
 void module_ran(uint32_t /*module*/) {}
+void python_ran() {}
 
 }  // namespace heapledger::events

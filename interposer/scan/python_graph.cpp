@@ -1,0 +1,109 @@
+#include "interposer/scan/python_graph.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace heapledger {
+namespace {
+
+using python::interpreter;
+using python::kGcHeaderBytes;
+
+// The collector's links and the interpreter's references keep flags in their lowest bits.
+uintptr_t untagged(uintptr_t word) { return word & ~uintptr_t{3}; }
+
+// Before the collector's header there may be a dict's two words, and the debug allocator's two.
+constexpr size_t kLastHeaderOffset = 32;
+
+}  // namespace
+
+bool PythonGraph::has_container_after(uintptr_t header) {
+  const uint64_t flags = reader_.flags_of_type(reader_.type_of(header + kGcHeaderBytes));
+  return (flags & python::kIsCollected) != 0;
+}
+
+bool PythonGraph::is_collectors_link(uintptr_t word_address, Node node) {
+  const uintptr_t header = untagged(block::load(word_address));
+  if (header % kGcHeaderBytes != 0 || header - nodes_.start_of(node) > kLastHeaderOffset ||
+      (node < Nodes::kSmall && !reader_.pages().cover(header, kGcHeaderBytes))) {
+    return false;
+  }
+  const bool links_back = untagged(block::load(header + 8)) == word_address ||
+                          untagged(block::load(header)) == word_address - 8;
+  return links_back && has_container_after(header);
+}
+
+bool PythonGraph::is_code(uintptr_t object, Node node) {
+  if (object % 8 != 0) return false;
+  const uintptr_t type = reader_.type_of(object);
+  // A class is too large to be small.
+  return type == interpreter.module_type || type == interpreter.function_type ||
+         (node < Nodes::kSmall && reader_.flags_of_type(object) != 0);
+}
+
+uintptr_t PythonGraph::container_in(Node node) {
+  const auto facts = nodes_.describe(node);
+  if (!facts || node >= Nodes::kInTable) return 0;
+  for (uintptr_t header = facts->bytes.begin;
+       header <= facts->bytes.begin + kLastHeaderOffset && header + 32 <= facts->bytes.end;
+       header += kGcHeaderBytes) {
+    const uintptr_t next = untagged(reader_.pages().word_at(header));
+    if (next != 0 && untagged(reader_.pages().word_at(next + 8)) == header &&
+        has_container_after(header)) {
+      return header + kGcHeaderBytes;
+    }
+  }
+  return 0;
+}
+
+void PythonGraph::for_each_target(Node node, FunctionRef<void(Unreached&, uintptr_t)> visit) {
+  const auto facts = nodes_.describe(node);
+  if (!facts) return;
+  const auto read = [&](Range words) {
+    for (uintptr_t at = align_up(words.begin, 8); at + 8 <= words.end; at += 8) {
+      const Node target = nodes_.holding(block::load(at));
+      if (target == 0 || nodes_.mark_of(target) != Mark::kUnreached ||
+          is_collectors_link(at, target)) {
+        continue;
+      }
+      visit(*std::ranges::lower_bound(unreached_, target, {}, &Unreached::node), block::load(at));
+    }
+  };
+  if (facts->bytes.size() >= BlockIndex::kLargeBytes) {
+    space_.for_each_written(facts->bytes, read);
+  } else if (reader_.pages().cover_all(facts->bytes)) {
+    read(facts->bytes);
+  }
+}
+
+bool PythonGraph::for_each_garbage(FunctionRef<void(Node)> visit) {
+  bool has_container = false;
+  nodes_.for_each([&](Node node) {
+    if (nodes_.mark_of(node) != Mark::kUnreached) return;
+    const uintptr_t container = container_in(node);
+    has_container |= container != 0;
+    unreached_.push_back({node, container});
+  });
+  if (unreached_.failed() || !has_container) return !unreached_.failed();
+  for (const Unreached& source : unreached_) {
+    for_each_target(source.node, [](Unreached& target, uintptr_t word) {
+      if (target.container == 0 || untagged(word) == target.container) ++target.references;
+    });
+  }
+  ScratchBuffer<Node> pending;
+  const auto lose = [&](Unreached& block, uintptr_t /*word*/) {
+    if (!std::exchange(block.is_lost, true)) pending.push_back(block.node);
+  };
+  for (Unreached& block : unreached_) {
+    // From 3.12 on the count has 32 bits, and is negative for an immortal object.
+    const int32_t counted = block.container != 0 ? python::field<int32_t>(block.container) : 1;
+    if (counted > static_cast<int64_t>(block.references)) lose(block, 0);
+  }
+  while (!pending.empty()) for_each_target(pending.pop_back(), lose);
+  for (const Unreached& block : unreached_) {
+    if (block.container != 0 && !block.is_lost) visit(block.node);
+  }
+  return !pending.failed();
+}
+
+}  // namespace heapledger

@@ -1,0 +1,49 @@
+// What the leak scan must know of Python's objects, beyond their pointers.
+//
+// The garbage collector has every container in a list, which keeps none alive. And a cycle that it
+// has yet to collect is not lost: all references that its objects count come from within. An object
+// that counts more than can be found is held by a reference that someone forgot to drop.
+#pragma once
+
+#include "interposer/python/objects.h"
+#include "interposer/scan/address_space.h"
+#include "interposer/scan/nodes.h"
+
+namespace heapledger {
+
+class PythonGraph {
+ public:
+  using Node = Nodes::Node;
+
+  PythonGraph(const AddressSpace& space, const Nodes& nodes) : space_(space), nodes_(nodes) {}
+
+  [[nodiscard]] python::ObjectReader& reader() { return reader_; }
+
+  // For a word that points into `node`.
+  bool is_collectors_link(uintptr_t word_address, Node node);
+
+  // A module, function or class, from which most of the program can be reached.
+  bool is_code(uintptr_t object, Node node);
+
+  // Once all reachable blocks are marked. False when out of memory.
+  bool for_each_garbage(FunctionRef<void(Node)> visit);
+
+ private:
+  struct Unreached {
+    Node node = 0;
+    uintptr_t container = 0;  // The object, if it is in the collector's list.
+    uint32_t references = 0;
+    bool is_lost = false;
+  };
+
+  bool has_container_after(uintptr_t header);
+  uintptr_t container_in(Node node);
+  void for_each_target(Node node, FunctionRef<void(Unreached&, uintptr_t word)> visit);
+
+  const AddressSpace& space_;
+  const Nodes& nodes_;
+  python::ObjectReader reader_;
+  ScratchBuffer<Unreached> unreached_;
+};
+
+}  // namespace heapledger
