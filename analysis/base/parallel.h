@@ -17,8 +17,8 @@ inline void parallel_for(size_t count, const std::function<void(size_t)>& work) 
   const auto drain = [&] {
     for (size_t index = next++; index < count; index = next++) work(index);
   };
-  const size_t threads =
-      std::min({count, kMaxThreads, size_t{std::thread::hardware_concurrency()}});
+  static const size_t cores = std::thread::hardware_concurrency();
+  const size_t threads = std::min({count, kMaxThreads, cores});
   std::vector<std::jthread> helpers;
   try {
     while (helpers.size() + 1 < threads) helpers.emplace_back(drain);

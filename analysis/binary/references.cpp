@@ -4,6 +4,8 @@
 #include <array>
 #include <cstring>
 
+#include "analysis/base/parallel.h"
+
 namespace heapledger::analysis {
 namespace {
 
@@ -17,28 +19,33 @@ int64_t sign_extend(uint64_t value, int bits) {
   return static_cast<int64_t>(value << (64 - bits)) >> (64 - bits);
 }
 
-// Looks at the four bytes at every position as an operand, and only then at the opcode before them.
-// Few operands hit the targets, so the loop has no unpredictable branch.
+// Takes every byte for a possible opcode, since few of the operands that follow hit the targets.
 void scan_x86(std::string_view code, uint64_t address, AddressRange targets, bool is_fixed,
-              std::vector<Reference>& found) {
-  const uint64_t width = targets.end - targets.begin;
-  const auto byte = [&](size_t at) { return static_cast<uint8_t>(code[at]); };
-  for (size_t at = 1; at + 4 <= code.size(); ++at) {
-    const uint64_t target = address + at + 4 + load32(&code[at]);
-    if (target - targets.begin >= width) continue;
-    const bool is_branch = byte(at - 1) == 0xe8 || byte(at - 1) == 0xe9;
-    const bool is_lea = at >= 2 && byte(at - 2) == 0x8d && (byte(at - 1) & 0xc7) == 0x05;
-    if (is_branch || is_lea) found.push_back({address + at - 1, target});
-  }
-  if (!is_fixed) return;
-  const size_t relative_count = found.size();
-  for (size_t at = 1; at + 4 <= code.size(); ++at) {
-    const auto target = static_cast<uint32_t>(load32(&code[at]));
-    const bool is_move = (byte(at - 1) & 0xf8) == 0xb8;
-    if (target - targets.begin < width && is_move) found.push_back({address + at - 1, target});
-  }
-  std::ranges::inplace_merge(found, found.begin() + static_cast<ptrdiff_t>(relative_count), {},
-                             &Reference::from);
+              std::vector<Reference>& all) {
+  constexpr size_t kPiece = 262144;  // Read once for each opcode, so it should stay in the cache.
+  std::vector<std::vector<Reference>> by_piece(code.size() / kPiece + 1);
+  parallel_for(by_piece.size(), [&](size_t index) {
+    const size_t start = index * kPiece;
+    const std::string_view piece = code.substr(0, start + kPiece);
+    std::vector<Reference>& found = by_piece[index];
+    const auto find = [&](uint8_t opcode) {
+      const bool is_lea = opcode == 0x8d;
+      const auto first = std::ssize(found);
+      for (size_t at = start; (at = piece.find(static_cast<char>(opcode), at)) != std::string_view::npos;) {
+        const size_t operand = ++at + (is_lea ? 1 : 0);
+        if (operand + 4 > code.size()) break;
+        const int32_t value = load32(&code[operand]);
+        const bool is_relative = is_lea || opcode >= 0xe8;
+        const uint64_t target = is_relative ? address + operand + 4 + value : static_cast<uint32_t>(value);
+        if (targets.contains(target) && (!is_lea || (code[at] & 0xc7) == 0x05))
+          found.push_back({address + operand - 1, target});
+      }
+      std::ranges::inplace_merge(found, found.begin() + first, {}, &Reference::from);
+    };
+    for (const uint8_t opcode : {0xe8, 0xe9, 0x8d}) find(opcode);  // call, jmp, lea
+    for (uint8_t move = 0xb8; is_fixed && move <= 0xbf; ++move) find(move);
+  });
+  for (const std::vector<Reference>& found : by_piece) all.insert(all.end(), found.begin(), found.end());
 }
 
 // An address is built by adrp, which gives its page, and a later add to that register.

@@ -213,7 +213,9 @@ int run_program(RunOptions& options) {
   analysis.symbols.open_kept_binary = [&](const ledger::Module& module) {
     return supervisor.binaries().open(module);
   };
-  return save_and_report(*result, output, analysis);
+  // Freeing a million sites one by one would only delay the exit.
+  static auto* const kept = new RunResult(*std::move(result));
+  return save_and_report(*kept, output, analysis);
 }
 
 }  // namespace heapledger::cli

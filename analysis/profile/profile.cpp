@@ -105,7 +105,7 @@ Profile::Profile(const ledger::Ledger& ledger, Names names, const ScopeRules& ru
     add_heaps(process, heaps_);
     process.moment = choose_moment(process);
 
-    SiteTable& table = tables_.emplace_back();
+    SiteTable& table = tables_.emplace_back(options.passing);
     table.add(table.news_of_final_record(record), frames_, index, suppressor);
     table.read(process, History::kWith);
     suppressor.suppress_orphans(process);

@@ -31,6 +31,7 @@ absl::Status check_mark(std::string_view flag, const MomentChoice& choice,
 struct ProfileOptions {
   MomentChoice at;
   std::vector<Suppression> suppressions;
+  Passing passing = Passing::kApart;
 };
 
 // The ledger, the rules and the options must outlive it. The ledger holds no stream twice.

@@ -92,12 +92,15 @@ void SiteTable::add(const SiteNews& news, const FrameTable& frames, size_t proce
   const ledger::SiteIds ids(stacks);
   const size_t first_new = sites_.size();
   absl::flat_hash_map<uint32_t, const Frame*> thread_creators;  // The user's, by origin.
+  absl::flat_hash_map<std::pair<const Traits*, uint32_t>, uint32_t> joined;  // By heap too.
   Stack stack;
   Traits traits;
+  const Traits* stored = nullptr;
+  if (first_new == 1) sites_.reserve(1 + news.sites.size());
   while (sites_.size() < news.first_site + news.sites.size()) {
     const auto& [where, may_hold] = news.sites[sites_.size() - news.first_site];
     frames.expand(process, where.stack, stack);
-    traits.is_cut_off = ledger::is_cut_off(stacks, where.stack);
+    traits.is_cut_off = stack.size() >= stacks.max_frames && ledger::is_cut_off(stacks, where.stack);
     const Owner owner = traits.is_cut_off ? owner_of_cut_stack(stack) : owner_of_bytes(stack);
     find_chain(stack, owner, traits.chain);
     traits.inferred = owner.inferred;
@@ -108,6 +111,13 @@ void SiteTable::add(const SiteNews& news, const FrameTable& frames, size_t proce
         may_hold && owner.scope == kSystemScope
             ? suppressor.for_site(stack, where.entry, {caller_of_system(traits.chain)})
             : RulesByClass();
+    if (stored == nullptr || *stored != traits) stored = &*traits_.insert(traits).first;
+    if (!may_hold && passing_ == Passing::kJoined) {
+      const uint32_t number = sites_.size();
+      const uint32_t first = joined.try_emplace({stored, where.heap}, number).first->second;
+      sites_.push_back({.id = number, .traits = stored, .heap = where.heap, .first = first});
+      continue;
+    }
     const Frame* user = user_frame(stack);
     if (user == nullptr) {
       const auto [creator, is_new] = thread_creators.try_emplace(where.thread_origin);
@@ -117,7 +127,7 @@ void SiteTable::add(const SiteNews& news, const FrameTable& frames, size_t proce
     const uint64_t cause = cause_of(stack, owner, user);
     sites_.push_back({ids.of(where.stack, news.heap_names[where.heap]), cause,
                       purpose_of(stack, owner, user != nullptr ? cause : 0),
-                      &*traits_.insert(traits).first, where.heap});
+                      stored, where.heap});
   }
   find_twins(first_new);
 
@@ -137,12 +147,14 @@ void SiteTable::add(const SiteNews& news, const FrameTable& frames, size_t proce
 void SiteTable::find_twins(size_t first_new) {
   if (first_new == sites_.size()) return;
   absl::flat_hash_map<std::pair<uint64_t, uint32_t>, uint32_t> firsts;
-  firsts.reserve(sites_.size() - first_new);
+  firsts.reserve(std::ranges::count(std::span(sites_).subspan(first_new), 0U, &SiteFacts::first));
   const auto key = [&](uint32_t number) {
     return std::pair(sites_[number].id, sites_[number].heap);
   };
-  for (uint32_t number = first_new; number < sites_.size(); ++number)
-    sites_[number].first = firsts.try_emplace(key(number), number).first->second;
+  for (uint32_t number = first_new; number < sites_.size(); ++number) {
+    if (sites_[number].first == 0)
+      sites_[number].first = firsts.try_emplace(key(number), number).first->second;
+  }
   for (uint32_t number = 1; number < first_new; ++number) {
     const auto found = firsts.find(key(number));
     if (found != firsts.end()) sites_[found->second].first = sites_[number].first;

@@ -35,8 +35,16 @@ struct SiteNews {
   std::vector<std::string> heap_names;  // By number.
 };
 
+// What becomes of the sites that held nothing at any recorded moment, which are most of a runtime's.
+enum class Passing : uint8_t {
+  kApart,
+  kJoined,  // One stands for all that have the same owners. For views that show only their sums.
+};
+
 class SiteTable {
  public:
+  explicit SiteTable(Passing passing = Passing::kApart) : passing_(passing) {}
+
   [[nodiscard]] bool knows_all_of(const ledger::Process& record) const {
     return sites_.size() == record.sites.size() && findings_.size() == record.findings.size();
   }
@@ -70,7 +78,7 @@ class SiteTable {
     uint64_t purpose = 0;
     const Traits* traits = nullptr;
     uint32_t heap = 0;
-    uint32_t first = 0;  // The number of the first recorded site with this ID and heap.
+    uint32_t first = 0;  // The number of the first recorded site with this ID and heap, or the one that it has joined.
   };
 
   struct FindingFacts {
@@ -83,6 +91,7 @@ class SiteTable {
   void read_sites(ProcessProfile& process, History history) const;
   void read_findings(ProcessProfile& process) const;
 
+  Passing passing_;
   std::vector<SiteFacts> sites_{1};  // By number.
   std::vector<FindingFacts> findings_;
   std::set<Traits> traits_;

@@ -73,7 +73,9 @@ void warn_once(std::vector<std::string>& warnings, const std::string& warning) {
 std::map<std::string, ModuleRequest> gather_requests(std::span<const ledger::Stacks* const> all,
                                                      const SymbolOptions& options) {
   std::map<std::string, ModuleRequest> requests;
+  bool has_python_frames = false;
   for (const ledger::Stacks* stacks : all) {
+    has_python_frames |= std::ranges::any_of(stacks->modules, &ledger::Module::is_python);
     std::vector<ModuleRequest*> by_number(stacks->modules.size());
     const auto ask_for = [&](const wire::Location& location) {
       const ledger::Module& module = stacks->modules[location.module];
@@ -91,8 +93,11 @@ std::map<std::string, ModuleRequest> gather_requests(std::span<const ledger::Sta
     std::vector<uint64_t>& offsets = request.offsets;
     std::ranges::sort(offsets);
     offsets.erase(std::unique(offsets.begin(), offsets.end()), offsets.end());
-    request.wants_lines = options.system_lines || !options.rules.is_system_module(
-                                                      request.module->soname, request.module->path);
+    const ledger::Module& module = *request.module;
+    // Beside Python's lines, the interpreter's own say as little as libc's.
+    const bool is_plumbing = options.rules.is_system_module(module.soname, module.path) ||
+                             (has_python_frames && is_interpreter(module));
+    request.wants_lines = options.system_lines || !is_plumbing;
   }
   return requests;
 }

@@ -1,16 +1,16 @@
 #include "analysis/symbols/packages.h"
 
-#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 #include <absl/strings/ascii.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <set>
 
 #include "analysis/base/glob.h"
 #include "analysis/base/text.h"
-#include "analysis/base/text_file.h"
 #include "collector/os/descriptor.h"
 #include "collector/os/elf_facts.h"
 #include "collector/wire/option_values.h"
@@ -46,8 +46,16 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
 
 // Empty if it cannot be read.
 std::string text_of(const fs::path& path) {
+  constexpr uintmax_t kLargestRecord = uintmax_t{256} << 20;
   std::error_code error;
-  return fs::is_regular_file(path, error) ? read_text_file(path).value_or("") : "";
+  const uintmax_t bytes = fs::file_size(path, error);
+  return error ? "" : os::read_start(path, std::min(bytes, kLargestRecord));
+}
+
+std::vector<std::string_view> lines_of(std::string_view text) {
+  std::vector<std::string_view> lines;
+  while (!text.empty()) lines.push_back(wire::take_until(text, '\n'));
+  return lines;
 }
 
 // From "NAME-VERSION" or "NAME-VERSION-MORE", where the name has no dash.
@@ -72,6 +80,7 @@ class Finder {
       const fs::path path = fs::path(sysroot + modules[index]->path).lexically_normal();
       if (!is_as_recorded(*modules[index], path)) continue;
       wanted_[path.native()].push_back(index);
+      file_names_.insert(path.filename());
       for (fs::path folder = path.parent_path(); folders_.insert(folder).second;)
         folder = folder.parent_path();
     }
@@ -81,21 +90,45 @@ class Finder {
   // when pip has replaced it.
   std::vector<Package> find() && {
     for (const fs::path& folder : folders_) {
-      for (const fs::path& entry : entries_of(folder)) {
-        if (entry.extension() == ".dist-info" || entry.extension() == ".egg-info")
-          read_pip_record(entry);
+      for (const fs::path& entry : records_in(folder, folder, {".dist-info", ".egg-info"})) {
+        if (wants_any_in(folder)) read_pip_record(entry);
       }
     }
     for (const fs::path& folder : folders_) {
-      if (wanted_.empty()) break;
-      for (const fs::path& entry : entries_of(folder / "conda-meta")) {
-        if (entry.extension() == ".json") read_conda_record(folder, entry);
+      for (const fs::path& entry : records_in(folder / "conda-meta", folder, {".json"})) {
+        if (wants_any_in(folder)) read_conda_record(folder, entry);
       }
     }
     return std::move(packages_);
   }
 
  private:
+  [[nodiscard]] bool wants_any_in(const fs::path& folder) const {
+    const std::string start = (folder / "").native();
+    const auto next = wanted_.lower_bound(start);
+    return next != wanted_.end() && next->first.starts_with(start);
+  }
+
+  [[nodiscard]] bool may_want(std::string_view path) const {
+    const std::string_view name = base_name(path);
+    return file_names_.contains(absl::string_view(name.data(), name.size()));
+  }
+
+  // First those whose name starts like a part of a wanted path, since the rest are seldom needed.
+  [[nodiscard]] std::vector<fs::path> records_in(const fs::path& folder, const fs::path& of,
+                                                 std::set<std::string> extensions) const {
+    std::vector<fs::path> records = entries_of(folder);
+    std::erase_if(records, [&](const fs::path& entry) { return !extensions.contains(entry.extension()); });
+    std::ranges::stable_partition(records, [&](const fs::path& entry) {
+      const std::string name = entry.filename();
+      const std::string part = "/" + name.substr(0, name.find('-'));
+      return std::ranges::any_of(wanted_, [&](const auto& wanted) {
+        return wanted.first.find(part, of.native().size()) != std::string::npos;
+      });
+    });
+    return records;
+  }
+
   void assign(const std::string& path, const Package& package) {
     const auto found = wanted_.find(path);
     if (found == wanted_.end()) return;
@@ -108,11 +141,12 @@ class Finder {
     const std::string folder = entry.parent_path().native() + "/";
     const std::string record = text_of(entry / "RECORD");
     if (record.empty()) return read_top_level_names(entry, package);
-    for (const Line& line : meaningful_lines(record)) {
+    for (const std::string_view line : lines_of(record)) {
       // A path, a hash and a size. The path is quoted if it has a comma.
-      std::string_view path = line.text.substr(0, line.text.rfind(','));
+      std::string_view path = line.substr(0, line.rfind(','));
       path = path.substr(0, path.rfind(','));
       if (path.size() > 2 && path.starts_with('"')) path = path.substr(1, path.size() - 2);
+      if (!may_want(path)) continue;
       const std::string whole = cat(path.starts_with('/') ? "" : folder, path);
       assign(path.starts_with("..") ? fs::path(whole).lexically_normal().native() : whole, package);
     }
@@ -124,7 +158,7 @@ class Finder {
     if (!entry.parent_path().native().ends_with("-packages")) return;
     std::set<std::string> names = {package.name};
     const std::string text = text_of(entry / "top_level.txt");
-    for (const Line& line : meaningful_lines(text)) names.insert(normal_package_name(line.text));
+    for (const std::string_view line : lines_of(text)) names.insert(normal_package_name(line.substr(0, line.find('\r'))));
     std::vector<std::string> paths;
     for (const auto& [path, indexes] : wanted_) {
       if (path.starts_with(entry.parent_path().native()) && names.contains(package_by_path(path)))
@@ -139,22 +173,27 @@ class Finder {
     const std::string text = text_of(entry);
     for (std::string_view rest = text; !rest.empty();) {
       const std::string_view word = wire::take_until(rest, '"');
-      if (word.starts_with("lib/") || word.starts_with("bin/"))
+      if ((word.starts_with("lib/") || word.starts_with("bin/")) && may_want(word))
         assign(cat(prefix.native(), "/", word), package);
     }
   }
 
   std::vector<Package> packages_;
-  absl::flat_hash_map<std::string, std::vector<size_t>> wanted_;
+  std::map<std::string, std::vector<size_t>> wanted_;
+  absl::flat_hash_set<std::string> file_names_;  // Of those, to pass over most of a record quickly.
   std::set<fs::path> folders_;
 };
 
 }  // namespace
 
+bool is_interpreter(const ledger::Module& module) {
+  const std::string_view name = base_name(module.path);
+  return glob_match("libpython3*", name) || glob_match("python3*", name);
+}
+
 bool runs_python(const ledger::Stacks& stacks) {
   return std::ranges::any_of(stacks.modules, [](const ledger::Module& module) {
-    const std::string_view name = base_name(module.path);
-    return module.is_python() || glob_match("libpython3*", name) || glob_match("python3*", name);
+    return module.is_python() || is_interpreter(module);
   });
 }
 

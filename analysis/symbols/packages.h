@@ -11,6 +11,9 @@
 
 namespace heapledger::analysis {
 
+// By its name.
+bool is_interpreter(const ledger::Module& module);
+
 // Whether the process has an interpreter. Other programs' libraries keep their own names.
 bool runs_python(const ledger::Stacks& stacks);
 

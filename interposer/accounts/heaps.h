@@ -54,7 +54,11 @@ inline void rise(uint32_t number, wire::Amount amount, Writers writers = Writers
   const uint64_t bytes = add_to(level.bytes, amount.bytes, writers);
   const uint64_t blocks = add_to(level.blocks, amount.blocks, writers);
   for (uint64_t peak = level.peak_bytes.load(std::memory_order_relaxed); bytes > peak;) {
-    if (!level.peak_bytes.compare_exchange_weak(peak, bytes)) continue;
+    if (writers == Writers::kOneAtATime) {
+      level.peak_bytes.store(bytes, std::memory_order_relaxed);
+    } else if (!level.peak_bytes.compare_exchange_weak(peak, bytes)) {
+      continue;
+    }
     level.peak_blocks.store(blocks, std::memory_order_relaxed);
     break;
   }

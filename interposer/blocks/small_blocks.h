@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <span>
 
 #include "interposer/platform/function_ref.h"
 #include "interposer/platform/kernel.h"
@@ -27,7 +28,7 @@ class Cell {
   void set(uint32_t site, size_t size) { bits_ = static_cast<uint32_t>(site * kLargest + size - 1); }
   void release() { bits_ = kReleased; }
 
-  // During a leak scan a live cell holds its block's place in a list instead.
+  // During a leak scan all cells that a block covers hold its place in a list instead.
   void lend(uint32_t index) { bits_ = index + kReleased + 1; }
   [[nodiscard]] uint32_t lent_index() const { return bits_ - kReleased - 1; }
 
@@ -56,6 +57,11 @@ inline Cell* cell(uintptr_t address) {
 
 // Null when out of memory.
 Cell* make_cell(uintptr_t address);
+
+// A block's cells follow one another, since none crosses the start of a leaf.
+inline std::span<Cell> cells_of(uintptr_t address, size_t size) {
+  return {cell(address), (size + kSpacing - 1) / kSpacing};
+}
 
 using Visit = FunctionRef<void(uintptr_t address, Cell& cell)>;
 

@@ -60,7 +60,7 @@ constinit size_t largest_pooled = 0;  // Larger blocks go on to malloc.
 
 [[gnu::always_inline]] inline void* recorded(void* block, size_t size, const arch::Frame& caller) {
   if (block == nullptr) return block;
-  record([&](Thread& thread) { python_objects::allocated(thread, address_of(block), size, caller); });
+  record([&](Thread& thread) __attribute__((always_inline)) { python_objects::allocated(thread, address_of(block), size, caller); });
   return block;
 }
 

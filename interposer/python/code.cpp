@@ -96,6 +96,10 @@ std::optional<uint32_t> location_of(uintptr_t frame, ObjectReader& reader) {
 
 uint32_t import_location() { return location_of_imports.load(std::memory_order_relaxed); }
 
+bool is_top_level(uint32_t location) {
+  return names::get(steps::location(location).function) == "<module>";
+}
+
 void forget(uintptr_t object) {
   slot_for(object).object.compare_exchange_strong(object, 0);
   ++interpreter.dead_code_objects;

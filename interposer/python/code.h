@@ -15,6 +15,8 @@ std::optional<uint32_t> location_of(uintptr_t frame, ObjectReader& reader);
 // The one location of all frames of the import system; 0 until there has been one.
 uint32_t import_location();
 
+bool is_top_level(uint32_t location);
+
 // Before a code object is freed, since its address will come back.
 void forget(uintptr_t object);
 

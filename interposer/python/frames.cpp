@@ -51,8 +51,22 @@ void Frames::forget() {
   return location.value_or(0);
 }
 
+[[gnu::always_inline]] inline void Frames::place(Frame& frame, uint64_t position) {
+  const Frame& caller = (&frame)[-1];
+  frame.position = position;
+  const uint32_t location = location_of(frame);
+  const bool is_shown =
+      location != 0 && (location != caller.last_shown || location != code::import_location());
+  const bool is_imported = is_shown && caller.last_shown == code::import_location() &&
+                           caller.last_shown != 0 && code::is_top_level(location);
+  frame.last_import = is_imported ? static_cast<uint32_t>(&frame - frames_) : caller.last_import;
+  frame.location = is_shown ? location : 0;
+  frame.last_shown = is_shown ? location : caller.last_shown;
+  frame.hash = is_shown ? Unwinder::extend(caller.hash, location) : caller.hash;
+}
+
 template <bool kHasFrameObjects>
-[[gnu::always_inline]] inline uint64_t Frames::walk_from(uintptr_t frame) {
+[[gnu::always_inline]] inline uint64_t Frames::walk_from(uintptr_t frame, Calls calls) {
   const auto offsets = interpreter.layout.frame;
   const auto position_of = [offsets](uintptr_t address) -> uint64_t {
     if constexpr (!kHasFrameObjects) return field(address + offsets.instruction);
@@ -62,7 +76,8 @@ template <bool kHasFrameObjects>
   // The innermost of the remembered frames from `number` outwards that has changed, or 0. It reads
   // no frame that walking would not.
   const auto first_changed = [&](size_t number) {
-    for (const Frame* known = frames_ + number; known != frames_; --known) {
+    const size_t trusted = calls == Calls::kSome ? 0 : std::max(frames_[number].last_import, 1U) - 1;
+    for (const Frame* known = frames_ + number; known != frames_ + trusted; --known) {
       if (position_of(known->address) != known->position ||
           field(known->address + offsets.previous) != known[-1].address) {
         return static_cast<size_t>(known - frames_);
@@ -71,6 +86,12 @@ template <bool kHasFrameObjects>
     return size_t{0};
   };
 
+  // Most often only the innermost frame has moved on, if that.
+  if (Frame& top = frames_[depth_]; frame == top.address && depth_ != 0 &&
+      field(frame + offsets.previous) == (&top)[-1].address && first_changed(depth_ - 1) == 0) [[likely]] {
+    if (const uint64_t position = position_of(frame); position != top.position) place(top, position);
+    return top.hash;
+  }
   size_t fresh_count = 0;
   size_t kept = 0;
   for (size_t may_match = std::min(depth_, longest_walk_); frame != 0 && fresh_count < longest_walk_;
@@ -91,29 +112,22 @@ template <bool kHasFrameObjects>
   }
 
   for (depth_ = kept; fresh_count != 0;) {
-    const Frame& caller = frames_[depth_];
     Frame& next = frames_[++depth_];
     next.address = fresh_[--fresh_count].address;
-    next.position = fresh_[fresh_count].position;
-    const uint32_t location = location_of(next);
-    const bool is_shown =
-        location != 0 && (location != caller.last_shown || location != code::import_location());
-    next.location = is_shown ? location : 0;
-    next.last_shown = is_shown ? location : caller.last_shown;
-    next.hash = is_shown ? Unwinder::extend(caller.hash, location) : caller.hash;
+    place(next, fresh_[fresh_count].position);
     number_at(next.address) = static_cast<uint16_t>(depth_);
   }
   return frames_[depth_].hash;
 }
 
-uint64_t Frames::capture() {
+uint64_t Frames::capture(Calls calls) {
   if (const uint32_t changes = interpreter.changes.load(std::memory_order_relaxed);
       changes != changes_) [[unlikely]] {
     changes_ = changes;
     forget();
   }
   const uintptr_t frame = innermost_frame();
-  return interpreter.layout.has_frame_objects() ? walk_from<true>(frame) : walk_from<false>(frame);
+  return interpreter.layout.has_frame_objects() ? walk_from<true>(frame, calls) : walk_from<false>(frame, calls);
 }
 
 }  // namespace heapledger::python

@@ -20,6 +20,7 @@ class Frames {
     uint64_t position = 0;     // Tells instructions apart until a code object is freed.
     uint64_t hash = 0;         // Of the locations from the outermost frame to this one.
     uint32_t location = 0;     // 0 if it is not shown.
+    uint32_t last_import = 0;  // The number of the innermost frame so far that is such a module's.
     uint32_t last_shown = 0;  // Of this frame or one further out.
   };
 
@@ -28,8 +29,11 @@ class Frames {
   // Needed when another thread takes over.
   void forget();
 
-  // Returns a hash of the locations.
-  uint64_t capture();
+  // Returns a hash of the locations. An import allocates before it runs a module. So if this is
+  // called for every allocation, a module's frame that is still there is the same run of it, and
+  // the hundred frames that may lie beyond it need no confirming.
+  enum class Calls : uint8_t { kSome, kEveryAllocation };
+  uint64_t capture(Calls calls);
 
   // Frames count from the outermost, which is 1.
   [[nodiscard]] size_t depth() const { return depth_; }
@@ -50,8 +54,9 @@ class Frames {
 
   uintptr_t innermost_frame();
   template <bool kHasFrameObjects>
-  uint64_t walk_from(uintptr_t frame);
+  uint64_t walk_from(uintptr_t frame, Calls calls);
   uint32_t location_of(const Frame& frame);
+  void place(Frame& frame, uint64_t position);
   uint16_t& number_at(uintptr_t address) { return numbers_[address * 0x9e3779b97f4a7c15 >> 54]; }
 
   Frame* frames_ = nullptr;  // Entry 0 is no frame.

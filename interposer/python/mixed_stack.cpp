@@ -135,7 +135,7 @@ uint64_t MixedStack::native_key(Unwinder& unwinder, uint64_t hash, Inner inner) 
   const Native& all = natives_[depth];
   const size_t unused = last_unused(unwinder);
   if (all.last_own <= unused && (unused != 0 || !unwinder.ended_early())) return 0;
-  if (inner == Inner::kAll) return hash | 1;
+  if (inner == Inner::kAll) return wire::mix_id(1, hash) | 1;
   const bool has_entry = all.last_foreign > unused && all.last_foreign != depth;
   return wire::mix_id(all.sum - natives_[unused].sum,
                       has_entry ? unwinder.location(all.last_foreign + 1) : 0) |

@@ -5,9 +5,11 @@
 // known stack's answer (stack/known_stacks.h); the Python frames are read at every call.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
+#include "collector/wire/site_id.h"
 #include "interposer/python/frames.h"
 #include "interposer/stack/unwinder.h"
 
@@ -25,15 +27,27 @@ class MixedStack {
   // Null when out of memory.
   static MixedStack* create(uint32_t max_frames);
 
-  void forget() { frames_.forget(); }
+  void forget() {
+    frames_.forget();
+    salt_ = wire::mix_id(salt_, 1);
+  }
 
   // For the stack that the unwinder has just captured with that hash. 0 if it can have no Python
   // frames.
   uint64_t native_key(Unwinder& unwinder, uint64_t hash, Inner inner);
 
-  uint64_t python_key() { return frames_.capture(); }
+  uint64_t python_key(Frames::Calls calls) { return frames_.capture(calls); }
 
-  // After both of those: the stack as a node of the stack tree, or 0. Under the tables lock.
+  // What was last stored for a key that is made of those two, or 0.
+  [[nodiscard]] uint64_t recent_answer(uint64_t key) const {
+    const Answer& recent = answers_[key >> (64 - kAnswerBits)];
+    return recent.key == key + salt_ ? recent.word : 0;
+  }
+  void remember(uint64_t key, uint64_t word) {
+    answers_[key >> (64 - kAnswerBits)] = {key + salt_, word};
+  }
+
+  // After both keys: the stack as a node of the stack tree, or 0. Under the tables lock.
   uint32_t node(const Unwinder& unwinder, Inner inner);
 
  private:
@@ -47,7 +61,13 @@ class MixedStack {
     uint32_t location = 0;
     uint32_t node = 0;
   };
+  struct Answer {
+    uint64_t key;
+    uint64_t word;
+  };
   class Interleaver;
+
+  static constexpr unsigned kAnswerBits = 12;
 
   [[nodiscard]] size_t last_unused(const Unwinder& unwinder) const {
     return unwinder.depth() - std::min(unwinder.depth(), max_frames_);
@@ -58,7 +78,9 @@ class MixedStack {
   uint32_t* locations_ = nullptr;  // Innermost first.
   Stored* stored_ = nullptr;       // The last node's frames, outermost first, from entry 1.
   size_t stored_count_ = 0;
+  uint64_t salt_ = 0;
   Frames frames_;
+  std::array<Answer, size_t{1} << kAnswerBits> answers_;  // Zero, as the arena is.
 };
 
 }  // namespace heapledger::python

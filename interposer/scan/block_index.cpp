@@ -70,12 +70,19 @@ bool BlockIndex::build() {
     bounds_.end = user + block->size + 1;
   };
   shadow::for_each_in({0, shadow::kAddressLimit}, Among::kOccupied, add, shadow::Reading::kHeaders);
-  return !large_.failed() && !exempt_.failed();
+  return recent_.resize(size_t{1} << kRecentBits) && !large_.failed() && !exempt_.failed();
 }
 
 uintptr_t BlockIndex::search(uintptr_t word) const {
   if (last_found_.contains(word)) return last_found_.begin;
+  Found& recent = recent_[word * 0x9e3779b97f4a7c15 >> (64 - kRecentBits)];
+  if (recent.word == word) return recent.user;
   if (shadow::is_live(shadow::state(word))) return word;
+  recent = {word, search_below(word)};
+  return recent.user;
+}
+
+uintptr_t BlockIndex::search_below(uintptr_t word) const {
   if (const uintptr_t near = shadow::last_in({word - kLargeBytes, word}, Among::kLive)) {
     const auto block = describe(near);
     if (!block || word - near > block->size) return 0;

@@ -53,11 +53,20 @@ class BlockIndex {
 
  private:
   [[nodiscard]] uintptr_t search(uintptr_t word) const;
+  [[nodiscard]] uintptr_t search_below(uintptr_t word) const;
+
+  static constexpr unsigned kRecentBits = 11;
 
   Range bounds_;
   ScratchBuffer<Range> large_;
   ScratchBuffer<uintptr_t> exempt_;
   mutable Range last_found_;  // Pointers into a pool come in runs.
+  // And a few inner pointers come again and again, such as those to Python's classes.
+  struct Found {
+    uintptr_t word = 0;
+    uintptr_t user = 0;
+  };
+  ScratchBuffer<Found> recent_;
 };
 
 }  // namespace heapledger

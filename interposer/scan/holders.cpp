@@ -38,9 +38,13 @@ Holders::Way Holders::way_from_python_variable(uint32_t number) {
   return {static_cast<uint32_t>(roots_.size())};
 }
 
+size_t Holders::home_of(Way way, uint32_t site) const {
+  return wire::mix_id(wire::mix_id(way.root, uint64_t{site} << 32), way.holding_site) &
+         (edges_.size() - 1);
+}
+
 Holders::Edge& Holders::slot_for(Way way, uint32_t site) const {
-  for (size_t place = wire::mix_id(wire::mix_id(way.root, uint64_t{site} << 32), way.holding_site);;
-       ++place) {
+  for (size_t place = home_of(way, site);; ++place) {
     Edge& edge = edges_[place & (edges_.size() - 1)];
     if (edge.way.root == 0 || (edge.way == way && edge.site == site)) return edge;
   }
@@ -58,16 +62,19 @@ bool Holders::grow() {
   return true;
 }
 
-Holders::Edge* Holders::edge_for(Way way, uint32_t site) {
-  if (way.root == 0 || has_failed_) return nullptr;
+void Holders::wait_with(const Edge& edge) {
+  newest_ = (newest_ + 1) % waiting_.size();
+  store(std::exchange(waiting_[newest_], edge));
+  if (!edges_.empty()) __builtin_prefetch(&edges_[home_of(edge.way, edge.site)]);
+}
+
+void Holders::store(const Edge& edge) {
+  if (edge.way.root == 0 || has_failed_) return;
   has_failed_ = 2 * edge_count_ >= edges_.size() && !grow();
-  if (has_failed_) return nullptr;
-  Edge& edge = slot_for(way, site);
-  if (edge.way.root == 0) {
-    edge = {way, site};
-    ++edge_count_;
-  }
-  return &edge;
+  if (has_failed_) return;
+  Edge& slot = slot_for(edge.way, edge.site);
+  if (slot.way.root == 0) ++edge_count_;
+  slot = {edge.way, edge.site, slot.bytes + edge.bytes};
 }
 
 // The table is at most half full, so its second half has room for the sorted edges.
@@ -127,6 +134,7 @@ void Holders::list_path(const Share& share, Buffer<wire::Holder>& paths) const {
 }
 
 void Holders::list_paths(Buffer<wire::Holder>& paths) {
+  for (Edge& edge : waiting_) store(std::exchange(edge, {}));
   if (has_failed_ || !group_edges_by_site()) return;
   ScratchBuffer<Share> shares;
   for (uint32_t site = 0; site < first_edges_.size(); ++site) {

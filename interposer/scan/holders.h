@@ -33,8 +33,11 @@ class Holders {
   Way way_from_python_variable(uint32_t number);
 
   void add(Way way, uint32_t site, uint64_t bytes) {
-    if (last_ == nullptr || last_->way != way || last_->site != site) last_ = edge_for(way, site);
-    if (last_ != nullptr) last_->bytes += bytes;
+    if (Edge& last = waiting_[newest_]; last.way == way && last.site == site) {
+      last.bytes += bytes;
+    } else {
+      wait_with({way, site, bytes});
+    }
   }
 
   // Appends the paths that keep most bytes, one for a site, or nothing if memory has run out.
@@ -61,7 +64,9 @@ class Holders {
     uintptr_t last_word = 0;
   };
 
-  Edge* edge_for(Way way, uint32_t site);
+  void wait_with(const Edge& edge);
+  void store(const Edge& edge);
+  [[nodiscard]] size_t home_of(Way way, uint32_t site) const;
   [[nodiscard]] Edge& slot_for(Way way, uint32_t site) const;
   bool grow();
   bool group_edges_by_site();
@@ -75,7 +80,8 @@ class Holders {
   ScratchBuffer<Edge> edges_;
   size_t edge_count_ = 0;
   ScratchBuffer<uint32_t> first_edges_;  // By site, once the edges are grouped.
-  Edge* last_ = nullptr;
+  std::array<Edge, 16> waiting_{};  // For their slots to be fetched from memory.
+  size_t newest_ = 0;
   bool has_failed_ = false;
 };
 

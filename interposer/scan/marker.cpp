@@ -52,7 +52,7 @@ void Marker::follow(uintptr_t word_address, Node node, const Origin& origin) {
   Mark after = origin.passes_on;
   if (before != Mark::kUnreached && (before != Mark::kPossible || after != Mark::kReachable))
     return;
-  if (python_ != nullptr && python_->is_collectors_link(word_address, node)) return;
+  if (python_ != nullptr && python_->is_collectors_link(origin.block, word_address, node)) return;
   const uintptr_t word = block::load(word_address);
   if (after == Mark::kReachable && word != node && !stands_for_start(word, node))
     after = Mark::kPossible;
@@ -87,7 +87,8 @@ void Marker::scan_block(const Pending& pending) {
   const auto facts = nodes_.describe(node);
   if (!facts) return;
   const Range bytes = facts->bytes;
-  if (pending.way.root != 0) {
+  // After Python's shutdown, the scan before it knows who held its objects.
+  if (pending.way.root != 0 && !(Nodes::is_small(node) && python_exit::knows_holders())) {
     origin.way = {pending.way.root, facts->site};
     holders_.add(pending.way, facts->site,
                  facts->counting == Counting::kExact
@@ -103,6 +104,13 @@ void Marker::scan_block(const Pending& pending) {
   }
 }
 
+void Marker::prefetch_targets(Node node) const {
+  if (!Nodes::is_small(node)) return;
+  const SmallIndex::Item& item = nodes_.small().items()[node - Nodes::kSmall];
+  for (uintptr_t at = item.address; at + 8 <= item.address + item.size; at += 8)
+    nodes_.small().prefetch_for(block::load(at));
+}
+
 // Breadth first, so that a block's holders are the nearest ones.
 void Marker::scan_pending() {
   constexpr size_t kLookAhead = 16;
@@ -115,6 +123,8 @@ void Marker::scan_pending() {
         __builtin_prefetch(pointer_to(start - block::kHeaderBytes));
         __builtin_prefetch(pointer_to(start + 48));
       }
+      if (next + kLookAhead / 2 < in_hand_.size()) prefetch_targets(in_hand_[next + kLookAhead / 2].node);
+      if (next + 2 * kLookAhead < in_hand_.size()) nodes_.prefetch(in_hand_[next + 2 * kLookAhead].node);
       scan_block(in_hand_[next]);
     }
   }

@@ -47,6 +47,7 @@ class Marker {
   void follow(uintptr_t word_address, Node node, const Origin& origin);
   void keep(const Pending& pending);
   void scan_block(const Pending& pending);
+  void prefetch_targets(Node node) const;
   void scan_pending();
   bool keep_what_python_will_free_or_has_dropped();
   void lead(Node node);

@@ -22,6 +22,8 @@ class Nodes {
     Counting counting = Counting::kExact;
   };
 
+  static bool is_small(Node node) { return node >= kSmall && node < kInTable; }
+
   // False if memory is short or the table is not whole.
   bool build();
 
@@ -47,6 +49,10 @@ class Nodes {
     return node < kInTable ? small_.items()[node - kSmall].address
                            : table_.items()[node - kInTable].block.address;
   }
+  // Some time before that.
+  void prefetch(Node node) const {
+    if (is_small(node)) __builtin_prefetch(&small_.items()[node - kSmall]);
+  }
   // Empty for one that is kUnusable.
   [[nodiscard]] std::optional<Facts> describe(Node node) const;
 
@@ -65,8 +71,7 @@ class Nodes {
 
  private:
   [[nodiscard]] Mark& stored_mark(Node node) const {
-    return node < kInTable ? small_.items()[node - kSmall].mark
-                           : table_.items()[node - kInTable].mark;
+    return node < kInTable ? small_.mark(node - kSmall) : table_.items()[node - kInTable].mark;
   }
 
   BlockIndex blocks_;

@@ -35,6 +35,7 @@ void remember_holders(const Buffer<wire::Holder>& paths) {
 
 void stop_judging(std::string_view reason) {
   is_past_shutdown = true;
+  earlier_paths.release();
   Text<256> text;
   text << "Python objects that were lost may have been missed, because " << reason << ".";
   notes::add(wire::NoteKind::kBlindSpot, text.view());
@@ -45,6 +46,8 @@ bool applies() { return is_past_shutdown; }
 bool forgives(uintptr_t address) {
   return is_past_shutdown && !std::ranges::binary_search(lost, address);
 }
+
+bool knows_holders() { return !earlier_paths.empty(); }
 
 void add_holders_to(Buffer<wire::Holder>& paths) {
   if (earlier_paths.empty()) return;

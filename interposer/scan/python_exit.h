@@ -22,6 +22,7 @@ bool applies();
 // For a block of Python's that a later scan has not reached.
 bool forgives(uintptr_t address);
 
+bool knows_holders();
 // Each site gets the path that keeps more of it.
 void add_holders_to(Buffer<wire::Holder>& paths);
 

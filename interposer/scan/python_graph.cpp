@@ -22,7 +22,17 @@ bool PythonGraph::has_container_after(uintptr_t header) {
   return (flags & python::kIsCollected) != 0;
 }
 
-bool PythonGraph::is_collectors_link(uintptr_t word_address, Node node) {
+bool PythonGraph::is_collectors_link(Node source, uintptr_t word_address, Node node) {
+  // This spares most words a look at their target.
+  if (Nodes::is_small(source)) {
+    const SmallIndex::Item& item = nodes_.small().items()[source - Nodes::kSmall];
+    const uintptr_t object = align_down(word_address, kGcHeaderBytes) + kGcHeaderBytes;
+    constexpr uint64_t kBitsOfNoCount = uint64_t{0x7fff} << 32;
+    if (object - item.address > std::min<size_t>(kLastHeaderOffset + kGcHeaderBytes, item.size - 16) ||
+        item.size < 32 || (block::load(object) & kBitsOfNoCount) != 0) {
+      return false;
+    }
+  }
   const uintptr_t header = untagged(block::load(word_address));
   if (header % kGcHeaderBytes != 0 || header - nodes_.start_of(node) > kLastHeaderOffset ||
       (node < Nodes::kSmall && !reader_.pages().cover(header, kGcHeaderBytes))) {
@@ -63,7 +73,7 @@ void PythonGraph::for_each_target(Node node, FunctionRef<void(Unreached&, uintpt
     for (uintptr_t at = align_up(words.begin, 8); at + 8 <= words.end; at += 8) {
       const Node target = nodes_.holding(block::load(at));
       if (target == 0 || nodes_.mark_of(target) != Mark::kUnreached ||
-          is_collectors_link(at, target)) {
+          is_collectors_link(node, at, target)) {
         continue;
       }
       visit(*std::ranges::lower_bound(unreached_, target, {}, &Unreached::node), block::load(at));

@@ -19,8 +19,8 @@ class PythonGraph {
 
   [[nodiscard]] python::ObjectReader& reader() { return reader_; }
 
-  // For a word that points into `node`.
-  bool is_collectors_link(uintptr_t word_address, Node node);
+  // For a word of `source`, which is 0 for a root, that points into `node`.
+  bool is_collectors_link(Node source, uintptr_t word_address, Node node);
 
   // A module, function or class, from which most of the program can be reached.
   bool is_code(uintptr_t object, Node node);

@@ -2,7 +2,6 @@
 // their cells for its lifetime, so that a pointer leads to its item without a search.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -19,8 +18,7 @@ class SmallIndex {
   struct Item {
     uintptr_t address = 0;
     uint32_t site = 0;
-    uint16_t size = 0;
-    Mark mark = Mark::kUnreached;
+    uint32_t size = 0;
   };
 
   SmallIndex() = default;
@@ -32,24 +30,27 @@ class SmallIndex {
   bool build();
 
   [[nodiscard]] std::span<Item> items() const { return {items_.begin(), items_.end()}; }
+  // Apart from the items, since most pointers need nothing else, and these fit into a cache.
+  [[nodiscard]] Mark& mark(size_t index) const { return marks_[index]; }
 
   // The item that `word` points to or into, or kNone.
   [[nodiscard]] uint32_t item_holding(uintptr_t word) const {
-    const small_blocks::Cell* cell = bounds_.contains(word) ? small_blocks::cell(word) : nullptr;
-    if (cell == nullptr) return kNone;
-    // No block crosses the start of a leaf.
-    const small_blocks::Cell* first =
-        cell - std::min(word % small_blocks::kLeafSpan, small_blocks::kLargest) /
-                   small_blocks::kSpacing;
-    while (cell != first && !cell->is_live()) --cell;
-    if (!cell->is_live()) return kNone;
-    const Item& item = items_[cell->lent_index()];
-    return word - item.address < item.size ? cell->lent_index() : kNone;
+    const small_blocks::Cell* cell = cell_for(word);
+    return cell != nullptr && cell->is_live() ? cell->lent_index() : kNone;
+  }
+  // Some time before that.
+  void prefetch_for(uintptr_t word) const {
+    if (const small_blocks::Cell* cell = cell_for(word)) __builtin_prefetch(cell);
   }
 
  private:
+  [[nodiscard]] const small_blocks::Cell* cell_for(uintptr_t word) const {
+    return bounds_.contains(word) ? small_blocks::cell(word) : nullptr;
+  }
+
   Range bounds_;
   ScratchBuffer<Item> items_;
+  ScratchBuffer<Mark> marks_;
 };
 
 }  // namespace heapledger

@@ -1,6 +1,7 @@
 #include "interposer/threads/sites.h"
 
 #include "collector/wire/site_id.h"
+#include "interposer/accounts/sampling.h"
 #include "interposer/blocks/block.h"
 #include "interposer/blocks/guard_rules.h"
 #include "interposer/elf/link_chain.h"
@@ -110,13 +111,15 @@ uint32_t site_of_mixed_stack(const Thread& thread, uint32_t stack, SiteKind kind
                                              SiteKind kind, uint64_t key) {
   const Locked locked(wiped_at_fork().tables_lock);
   if (!locked) return 0;
+  const uint32_t sites_before = last();
   const uint32_t stack = thread.mixed_stack->node(thread.unwinder, inner_frames_for(kind));
   uint64_t word = stack;
   if (stack != 0 && kind.entry != wire::Entry::kFree) {
     word = site_of_mixed_stack(thread, stack, kind);
     if (word != 0) word |= flags_for(stack, kind, caller.pc);
   }
-  by_hash.set(key, word);
+  thread.last_site_was_new = last() != sites_before;
+  if (!thread.last_site_was_new) by_hash.set(key, word);
   return word;
 }
 
@@ -133,18 +136,30 @@ uint32_t site_of_mixed_stack(const Thread& thread, uint32_t stack, SiteKind kind
   return hash;
 }
 
+[[gnu::noinline]] uint64_t find_mixed(Thread& thread, const arch::Frame& caller, SiteKind kind,
+                                      uint64_t key, bool is_unwound) {
+  uint64_t word = thread.last_site_was_new && is_unwound ? 0 : by_hash.find(key);
+  uint64_t native_key = 1;
+  if (word == 0 && !is_unwound) unwind(thread, caller, kind, native_key);
+  if (word == 0 && native_key != 0) word = find_or_add_mixed(thread, caller, kind, key);
+  thread.mixed_stack->remember(key, word);
+  return word;
+}
+
 [[gnu::always_inline]] inline uint64_t in_python(Thread& thread, const arch::Frame& caller,
                                                  SiteKind kind, uint64_t known, bool is_unwound) {
   if (python::interpreter.stage.load(std::memory_order_relaxed) != python::Stage::kRunning &&
       python::interpreter.extent.contains(arch::code_address(caller.pc))) [[unlikely]] {
     events::python_ran();
   }
-  const uint64_t key = key_for(wire::mix_id(known, thread.mixed_stack->python_key()), thread, kind);
-  if (const uint64_t word = by_hash.find(key)) [[likely]] {
+  const auto calls = sampling::has_run() || python::interpreter.heap == 0
+                         ? python::Frames::Calls::kSome
+                         : python::Frames::Calls::kEveryAllocation;
+  const uint64_t key = key_for(wire::mix_id(known, thread.mixed_stack->python_key(calls)), thread, kind);
+  if (const uint64_t word = thread.mixed_stack->recent_answer(key)) [[likely]] {
     return word;
   }
-  if (!is_unwound) unwind(thread, caller, kind, known);
-  return known != 0 ? find_or_add_mixed(thread, caller, kind, key) : 0;
+  return find_mixed(thread, caller, kind, key, is_unwound);
 }
 
 [[gnu::noinline]] uint64_t by_unwinding(Thread& thread, const arch::Frame& caller, SiteKind kind) {
@@ -187,7 +202,7 @@ uint32_t stack_at_fault(const arch::Frame& frame, std::optional<uintptr_t> link_
                         mixed->native_key(unwinder, hash, python::Inner::kAll) != 0;
   if (is_mixed) {
     mixed->forget();
-    mixed->python_key();
+    mixed->python_key(python::Frames::Calls::kSome);
   }
   const Locked locked(wiped_at_fork().tables_lock);
   if (!locked) return 0;
