@@ -4,7 +4,6 @@
 
 #include "interposer/platform/arena.h"
 #include "interposer/python/code.h"
-#include "interposer/stack/unwinder.h"
 
 namespace heapledger::python {
 
@@ -35,6 +34,7 @@ void Frames::forget() {
       field(state + layout.thread.id) != thread_id_) [[unlikely]] {
     return 0;
   }
+  state_ = state;
   if (layout.thread.call != 0) call_ = field(state + layout.thread.call);
   return layout.thread.frame != 0 ? field(state + layout.thread.frame)
                                   : reader_.pages().word_at(call_ + layout.call.frame);
@@ -51,54 +51,16 @@ void Frames::forget() {
   return location.value_or(0);
 }
 
-[[gnu::always_inline]] inline void Frames::place(Frame& frame, uint64_t position) {
-  const Frame& caller = (&frame)[-1];
-  frame.position = position;
-  const uint32_t location = location_of(frame);
-  const bool is_shown =
-      location != 0 && (location != caller.last_shown || location != code::import_location());
-  const bool is_imported = is_shown && caller.last_shown == code::import_location() &&
-                           caller.last_shown != 0 && code::is_top_level(location);
-  frame.last_import = is_imported ? static_cast<uint32_t>(&frame - frames_) : caller.last_import;
-  frame.location = is_shown ? location : 0;
-  frame.last_shown = is_shown ? location : caller.last_shown;
-  frame.hash = is_shown ? Unwinder::extend(caller.hash, location) : caller.hash;
-}
-
 template <bool kHasFrameObjects>
 [[gnu::always_inline]] inline uint64_t Frames::walk_from(uintptr_t frame, Calls calls) {
   const auto offsets = interpreter.layout.frame;
-  const auto position_of = [offsets](uintptr_t address) -> uint64_t {
-    if constexpr (!kHasFrameObjects) return field(address + offsets.instruction);
-    return Unwinder::extend(field(address + offsets.code),
-                            field<uint32_t>(address + offsets.instruction));
-  };
-  // The innermost of the remembered frames from `number` outwards that has changed, or 0. It reads
-  // no frame that walking would not.
-  const auto first_changed = [&](size_t number) {
-    const size_t trusted = calls == Calls::kSome ? 0 : std::max(frames_[number].last_import, 1U) - 1;
-    for (const Frame* known = frames_ + number; known != frames_ + trusted; --known) {
-      if (position_of(known->address) != known->position ||
-          field(known->address + offsets.previous) != known[-1].address) {
-        return static_cast<size_t>(known - frames_);
-      }
-    }
-    return size_t{0};
-  };
-
-  // Most often only the innermost frame has moved on, if that.
-  if (Frame& top = frames_[depth_]; frame == top.address && depth_ != 0 &&
-      field(frame + offsets.previous) == (&top)[-1].address && first_changed(depth_ - 1) == 0) [[likely]] {
-    if (const uint64_t position = position_of(frame); position != top.position) place(top, position);
-    return top.hash;
-  }
   size_t fresh_count = 0;
   size_t kept = 0;
   for (size_t may_match = std::min(depth_, longest_walk_); frame != 0 && fresh_count < longest_walk_;
        frame = field(frame + offsets.previous)) {
     if (const size_t number = number_at(frame);
         number - 1 < may_match && frames_[number].address == frame) {
-      const size_t changed = first_changed(number);
+      const size_t changed = first_changed<kHasFrameObjects>(number, calls);
       if (changed == 0) {
         kept = number;
         break;
@@ -108,13 +70,23 @@ template <bool kHasFrameObjects>
       break;
     }
     fresh_[fresh_count].address = frame;
-    fresh_[fresh_count++].position = position_of(frame);
+    fresh_[fresh_count++].position = position_of<kHasFrameObjects>(frame, offsets);
   }
 
   for (depth_ = kept; fresh_count != 0;) {
+    const Frame& caller = frames_[depth_];
     Frame& next = frames_[++depth_];
     next.address = fresh_[--fresh_count].address;
-    place(next, fresh_[fresh_count].position);
+    next.position = fresh_[fresh_count].position;
+    const uint32_t location = location_of(next);
+    const bool follows_import = caller.last_shown != 0 && caller.last_shown == code::import_location();
+    const bool is_shown = location != 0 && !(follows_import && location == caller.last_shown);
+    next.location = is_shown ? location : 0;
+    next.last_shown = is_shown ? location : caller.last_shown;
+    next.hash = is_shown ? Unwinder::extend(caller.hash, location) : caller.hash;
+    next.last_outside_import = is_shown && follows_import && code::is_top_level(location)
+                                   ? static_cast<uint32_t>(depth_ - 1)
+                                   : caller.last_outside_import;
     number_at(next.address) = static_cast<uint16_t>(depth_);
   }
   return frames_[depth_].hash;

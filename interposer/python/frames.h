@@ -9,7 +9,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "collector/wire/site_id.h"
 #include "interposer/python/objects.h"
+#include "interposer/stack/unwinder.h"
 
 namespace heapledger::python {
 
@@ -20,7 +22,7 @@ class Frames {
     uint64_t position = 0;     // Tells instructions apart until a code object is freed.
     uint64_t hash = 0;         // Of the locations from the outermost frame to this one.
     uint32_t location = 0;     // 0 if it is not shown.
-    uint32_t last_import = 0;  // The number of the innermost frame so far that is such a module's.
+    uint32_t last_outside_import = 0;  // The caller of the innermost module so far that is being imported.
     uint32_t last_shown = 0;  // Of this frame or one further out.
   };
 
@@ -34,6 +36,21 @@ class Frames {
   // the hundred frames that may lie beyond it need no confirming.
   enum class Calls : uint8_t { kSome, kEveryAllocation };
   uint64_t capture(Calls calls);
+
+  // For a thread that holds the GIL. If at most the innermost frame has changed since capture(),
+  // returns a hash that stands for the stack, though not the same one; otherwise 0.
+  [[gnu::always_inline]] uint64_t glance(Calls calls) const {
+    const Layout& layout = interpreter.layout;
+    const uintptr_t state = interpreter.state_with_gil();
+    if (state != state_ || depth_ == 0 ||
+        interpreter.changes.load(std::memory_order_relaxed) != changes_) [[unlikely]] {
+      return 0;
+    }
+    const bool is_in_state = layout.thread.frame != 0;
+    if (!is_in_state && field(state + layout.thread.call) != call_) return 0;
+    const uintptr_t frame = field(is_in_state ? state + layout.thread.frame : call_ + layout.call.frame);
+    return layout.has_frame_objects() ? glance_at<true>(frame, calls) : glance_at<false>(frame, calls);
+  }
 
   // Frames count from the outermost, which is 1.
   [[nodiscard]] size_t depth() const { return depth_; }
@@ -52,17 +69,50 @@ class Frames {
     uint32_t dead_code_objects = 0;
   };
 
+  template <bool kHasFrameObjects>
+  static uint64_t position_of(uintptr_t frame, Layout::InFrame offsets) {
+    if constexpr (!kHasFrameObjects) return field(frame + offsets.instruction);
+    return Unwinder::extend(field(frame + offsets.code), field<uint32_t>(frame + offsets.instruction));
+  }
+
+  // The innermost of the remembered frames from `number` outwards that has changed, or 0. It reads
+  // no frame that walking would not.
+  template <bool kHasFrameObjects>
+  [[nodiscard, gnu::always_inline]] size_t first_changed(size_t number, Calls calls) const {
+    const Layout::InFrame offsets = interpreter.layout.frame;
+    const Frame* known = frames_ + number;
+    const Frame* trusted = frames_ + (calls == Calls::kSome ? 0 : known->last_outside_import);
+    for (; known != trusted; --known) {
+      if (position_of<kHasFrameObjects>(known->address, offsets) != known->position ||
+          field(known->address + offsets.previous) != known[-1].address) {
+        return static_cast<size_t>(known - frames_);
+      }
+    }
+    return 0;
+  }
+
+  template <bool kHasFrameObjects>
+  [[nodiscard, gnu::always_inline]] uint64_t glance_at(uintptr_t frame, Calls calls) const {
+    const Layout::InFrame offsets = interpreter.layout.frame;
+    const Frame* top = frames_ + depth_;
+    if (frame != top->address || field(frame + offsets.previous) != top[-1].address ||
+        first_changed<kHasFrameObjects>(depth_ - 1, calls) != 0) {
+      return 0;
+    }
+    return wire::mix_id(Unwinder::extend(top[-1].hash, uint64_t{changes_} << 32), position_of<kHasFrameObjects>(frame, offsets));
+  }
+
   uintptr_t innermost_frame();
   template <bool kHasFrameObjects>
   uint64_t walk_from(uintptr_t frame, Calls calls);
   uint32_t location_of(const Frame& frame);
-  void place(Frame& frame, uint64_t position);
   uint16_t& number_at(uintptr_t address) { return numbers_[address * 0x9e3779b97f4a7c15 >> 54]; }
 
   Frame* frames_ = nullptr;  // Entry 0 is no frame.
   Frame* fresh_ = nullptr;
   size_t longest_walk_ = 0;
   size_t depth_ = 0;
+  uintptr_t state_ = 0;
   uintptr_t call_ = 0;
   uintptr_t thread_id_ = 0;
   uint32_t changes_ = 0;

@@ -72,6 +72,7 @@ bool adopt(const link_map& map) {
   interpreter.extent = {map.l_addr + extent.begin, map.l_addr + extent.end};
   interpreter.loop = {object.extent_of_symbol(kLoop)};
   interpreter.this_thread_state = function<uintptr_t()>("PyGILState_GetThisThreadState");
+  interpreter.state_with_gil = function<uintptr_t()>(minor >= 13 ? "PyThreadState_GetUnchecked" : "_PyThreadState_UncheckedGet");
   interpreter.code_type = address_of_variable("PyCode_Type");
   interpreter.type_type = address_of_variable("PyType_Type");
   interpreter.module_type = address_of_variable("PyModule_Type");
@@ -97,7 +98,7 @@ uintptr_t address_of_variable(std::string_view name) {
 
 bool passes_inspection() {
   const auto basic_size = [](uintptr_t type) { return *pointer_to<size_t>(type + kBasicSizeOffset); };
-  if (interpreter.this_thread_state == nullptr || interpreter.code_type == 0 ||
+  if (interpreter.this_thread_state == nullptr || interpreter.state_with_gil == nullptr || interpreter.code_type == 0 ||
       interpreter.type_type == 0 ||
       basic_size(interpreter.code_type) != interpreter.layout.code.fixed_bytes) {
     refuse("this build of Python is unknown");

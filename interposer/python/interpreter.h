@@ -26,6 +26,7 @@ struct Interpreter {
   Range extent;
   std::array<Range, 2> loop;  // _PyEval_EvalFrameDefault, and the cold part that a compiler split off.
   uintptr_t (*this_thread_state)() = nullptr;
+  uintptr_t (*state_with_gil)() = nullptr;  // Quicker, for a thread that has it.
   uintptr_t code_type = 0;
   uintptr_t type_type = 0;
   uintptr_t module_type = 0;

@@ -25,7 +25,7 @@ struct Layout {
     uint8_t previous = 0;
   } call;
 
-  struct {
+  struct InFrame {
     uint8_t previous = 0;
     uint8_t code = 0;
     uint8_t instruction = 0;  // An int that counts within the code; from 3.11 on, an address.

@@ -38,6 +38,8 @@ class MixedStack {
 
   uint64_t python_key(Frames::Calls calls) { return frames_.capture(calls); }
 
+  [[nodiscard, gnu::always_inline]] uint64_t quick_python_key(Frames::Calls calls) const { return frames_.glance(calls); }
+
   // What was last stored for a key that is made of those two, or 0.
   [[nodiscard]] uint64_t recent_answer(uint64_t key) const {
     const Answer& recent = answers_[key >> (64 - kAnswerBits)];

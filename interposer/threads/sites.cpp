@@ -1,7 +1,6 @@
 #include "interposer/threads/sites.h"
 
 #include "collector/wire/site_id.h"
-#include "interposer/accounts/sampling.h"
 #include "interposer/blocks/block.h"
 #include "interposer/blocks/guard_rules.h"
 #include "interposer/elf/link_chain.h"
@@ -152,10 +151,7 @@ uint32_t site_of_mixed_stack(const Thread& thread, uint32_t stack, SiteKind kind
       python::interpreter.extent.contains(arch::code_address(caller.pc))) [[unlikely]] {
     events::python_ran();
   }
-  const auto calls = sampling::has_run() || python::interpreter.heap == 0
-                         ? python::Frames::Calls::kSome
-                         : python::Frames::Calls::kEveryAllocation;
-  const uint64_t key = key_for(wire::mix_id(known, thread.mixed_stack->python_key(calls)), thread, kind);
+  const uint64_t key = key_for(wire::mix_id(known, thread.mixed_stack->python_key(seen_calls())), thread, kind);
   if (const uint64_t word = thread.mixed_stack->recent_answer(key)) [[likely]] {
     return word;
   }

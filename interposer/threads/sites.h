@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "collector/wire/records.h"
+#include "interposer/accounts/sampling.h"
 #include "interposer/accounts/site_table.h"
 #include "interposer/threads/thread.h"
 
@@ -59,6 +60,26 @@ uint64_t look_further(Thread& thread, const arch::Frame& caller, SiteKind kind, 
     return SiteHandle(known);
   }
   return SiteHandle(look_further(thread, arch::Frame(caller), kind, known));
+}
+
+inline python::Frames::Calls seen_calls() {
+  return sampling::has_run() || python::interpreter.heap == 0
+             ? python::Frames::Calls::kSome
+             : python::Frames::Calls::kEveryAllocation;
+}
+
+// The same as at(), for a thread that holds the GIL.
+[[gnu::always_inline]] inline SiteHandle at_object(Thread& thread, const arch::Frame& caller,
+                                                   SiteKind kind) {
+  const uint64_t known = thread.known_stacks.find(caller, kind.code());
+  if (is_whole_answer(known)) return SiteHandle(known);
+  const uint64_t frames = known != 0 ? thread.mixed_stack->quick_python_key(seen_calls()) : 0;
+  uint64_t word = frames != 0 ? thread.mixed_stack->recent_answer(known + frames) : 0;
+  if (word == 0) [[unlikely]] {
+    word = look_further(thread, arch::Frame(caller), kind, known);
+    if (frames != 0) thread.mixed_stack->remember(known + frames, word);
+  }
+  return SiteHandle(word);
 }
 
 // The stack of a call that allocates nothing; 0 if it could not be stored.

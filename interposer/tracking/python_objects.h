@@ -38,7 +38,7 @@ inline heaps::Writers writers() {
     cell = small_blocks::make_cell(address);
   }
   __builtin_prefetch(cell, 1);
-  const uint32_t site = sites::at(thread, caller, {wire::Entry::kPool, heap}).number();
+  const uint32_t site = sites::at_object(thread, caller, {wire::Entry::kPool, heap}).number();
   if (cell == nullptr || site - 1 >= small_blocks::Cell::kMostSites) [[unlikely]] {
     return heaps::lower_coverage(heap, wire::Coverage::kPartial);
   }
