@@ -61,3 +61,6 @@ target_link_libraries(heapledger_interposer PRIVATE c gcc)
 install(TARGETS heapledger_interposer LIBRARY DESTINATION lib)
 configure_file(include/heapledger.h ${PROJECT_BINARY_DIR}/include/heapledger.h COPYONLY)
 install(FILES include/heapledger.h DESTINATION include)
+configure_file(heapledger_pytest/__init__.py
+  ${PROJECT_BINARY_DIR}/share/heapledger/heapledger_pytest/__init__.py COPYONLY)
+install(FILES heapledger_pytest/__init__.py DESTINATION share/heapledger/heapledger_pytest)

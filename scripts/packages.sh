@@ -53,6 +53,7 @@ test_packages=(
   libgoogle-perftools-dev
   libgtest-dev
   libjemalloc-dev
+  libpython3-dev
   libucx-dev
   libyaml-dev
   lld

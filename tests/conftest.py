@@ -25,6 +25,8 @@ def pytest_addoption(parser):
                      help="also run the cases on glibc 2.17 and 2.28, from conda-forge")
     parser.addoption("--packages", action="store_true",
                      help="also install and try what scripts/package left in build/packages")
+    parser.addoption("--cpython", action="store_true",
+                     help="also run CPython's own test suite under the preload")
     parser.addoption("--valgrind", action="store_true",
                      help="also compare lost bytes with Valgrind's, which takes minutes")
 
@@ -43,7 +45,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_runtest_setup(item):
-    for tier in ("packages", "real_software", "valgrind"):
+    for tier in ("cpython", "packages", "real_software", "valgrind"):
         if item.get_closest_marker(tier) and not item.config.getoption(tier):
             pytest.skip(f"runs with scripts/test --{tier.replace('_', '-')}")
 

@@ -15,8 +15,6 @@
 
 namespace heapledger::analysis {
 
-constexpr std::string_view kInterpreter = "Python";
-
 Scopes::Scopes(const ScopeRules& rules) : rules_(rules) {
   for (const char* name : {"app", "system", "unknown"}) add(name);
 }
@@ -131,6 +129,7 @@ class FrameTable::Builder {
     if (is_new_function) {
       function->second = &table_.python_functions_.emplace_back();
       function->second->symbol = name;
+      function->second->is_import = name == wire::kImportFunction;
       function->second->name = function->second->demangled = name;
       function->second->identity = wire::function_identity(module.identity, stable_hash(name));
     }

@@ -22,6 +22,8 @@ inline constexpr ScopeId kAppScope = 0;
 inline constexpr ScopeId kSystemScope = 1;
 inline constexpr ScopeId kUnknownScope = 2;  // No frame says whose the bytes are.
 
+inline constexpr std::string_view kInterpreter = "Python";  // The name of its scope.
+
 struct Scope {
   std::string name;
   ScopeRole role = ScopeRole::kLibrary;
@@ -53,6 +55,7 @@ struct Function : FunctionName {
   bool is_plumbing = false;
   bool is_invoker = false;
   bool is_keeper = false;
+  bool is_import = false;  // It stands for Python's import system.
   bool is_allocator = false;
   bool is_in_pool = false;  // Some pool's `symbol` pattern matches.
 };

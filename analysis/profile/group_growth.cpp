@@ -82,19 +82,36 @@ void judge_group(const ProcessProfile& process, std::span<Site* const> sites, Gr
   if (growth.trend == Trend::kGrowing || raises_doubt) share_out(growth, timeline, sites, grouping);
 }
 
+// From its first block to its most.
+uint64_t time_to_fill(const Site& site, const ledger::Process& record) {
+  const auto bytes = [](const ledger::Sample& sample) { return sample.outstanding.bytes; };
+  const uint32_t top = std::ranges::max_element(site.timeline, {}, bytes)->moment;
+  return record.moments[top].time_us - record.moments[site.timeline.front().moment].time_us;
+}
+
+// Imports take seconds, and do more work than many a program after them. But a program may also
+// run within one, or import again and again.
+bool is_filled_by_import(const Site& site, const ledger::Process& record) {
+  return site.is_in_import && !site.timeline.empty() &&
+         time_to_fill(site, record) < std::min(watched_us(record.moments) / 2, kLongestStartUpUs);
+}
+
 // A start-up is also a rising sum of many sites, but it passes each of them once. So in a run that
 // may be nothing else, a group has only the sites that rise again and again, or whose samples are
 // too few to show that.
 bool may_join_group(const Site& site, const ledger::Process& record) {
   constexpr uint64_t kLeastShareOfLife = 8;
-  if (site.growth.trend == Trend::kGrowing || site.timeline.empty()) return false;
+  if (site.growth.trend == Trend::kGrowing || site.timeline.empty() || is_filled_by_import(site, record)) return false;
   const uint64_t run_us = watched_us(record.moments);
   if (run_us > kLongestStartUpUs || site.allocated_variance != 0) return true;
-  const auto bytes = [](const ledger::Sample& sample) { return sample.outstanding.bytes; };
-  const uint32_t top = std::ranges::max_element(site.timeline, {}, bytes)->moment;
   const uint64_t first_us = record.moments[site.timeline.front().moment].time_us;
-  return record.moments[top].time_us - first_us >
+  return time_to_fill(site, record) >
          (record.moments.back().time_us - first_us) / kLeastShareOfLife;
+}
+
+bool is_test_runners(const ProcessProfile& process, const Site& site) {
+  const ScopeId scope = caller_of_system(*site.chain);
+  return scope != kUnreadScope && process.scope_table()[scope].role == ScopeRole::kTestRunner;
 }
 
 // A site that may join groups. In this order, those of any group follow one another.
@@ -107,7 +124,7 @@ struct Member {
   std::strong_ordering operator<=>(const Member&) const = default;
 
   uint32_t heap = 0;
-  // What is suppressed or the system's must not make the others' growth count, nor hide it.
+  // What is suppressed, the system's or a test runner's must not make the others' growth count, nor hide it.
   bool counts = false;
   ScopeId scope = kUnknownScope;
   uint64_t cause = 0;
@@ -144,6 +161,34 @@ void discount_late_joins(ProcessProfile& process) {
     if ((is_stack(site) || site.scope == kSystemScope) && was_given_back(site)) {
       site.growth = {.trend = Trend::kSteady, .peak = site.growth.peak};
     }
+  }
+}
+
+// Python's arenas grow with the objects in them, which are judged for themselves.
+void discount_arenas(ProcessProfile& process) {
+  const std::vector<ledger::Heap>& heaps = process.record->heaps;
+  const auto objects = std::ranges::find(heaps, wire::kPymallocHeap, &ledger::Heap::name);
+  if (objects == heaps.end() || objects->coverage == wire::Coverage::kPartial) return;
+  // Their samples may be too few to show what the arenas do.
+  const auto says_enough = [&](const Site& site) {
+    return objects->coverage == wire::Coverage::kComplete || site.is_in_import ||
+           site.growth.trend == Trend::kGrowing;
+  };
+  for (Site& site : process.sites) {
+    if (site.where.heap != wire::kMmapHeap || site.growth.gained_bytes == 0 ||
+        site.scope == kUnreadScope || process.scope_table()[site.scope].name != kInterpreter)
+      continue;
+    const auto [start, end] = stretch_of_rise(site.timeline, site.growth.gained_bytes);
+    const auto gain = [&, start = start, end = end](const Site& of) {
+      return static_cast<double>(sample_at(of.timeline, end).outstanding.bytes) -
+             static_cast<double>(sample_at(of.timeline, start).outstanding.bytes);
+    };
+    double explained = 0;
+    for (const Site& other : process.sites) {
+      if (other.heap->name == objects->name && says_enough(other))
+        explained += gain(other);
+    }
+    if (explained >= gain(site) / 3) site.growth = {.trend = Trend::kSteady, .peak = site.growth.peak};
   }
 }
 
@@ -212,9 +257,21 @@ void discount_chance(ProcessProfile& process) {
   }
 }
 
-// A test runner keeps a little for each test, and so does many a program for each thread or file.
-// Until it adds up to an eighth of the process's heaps, or 2 MiB, it is too early to tell.
-void doubt_slight_growth(ProcessProfile& process) {
+// Returns what they have gained.
+uint64_t discount_test_runners(ProcessProfile& process) {
+  uint64_t gained = 0;
+  for (Site& site : process.sites) {
+    if (site.growth.gained_bytes == 0 || !is_test_runners(process, site)) continue;
+    gained += site.growth.gained_bytes;
+    site.growth = {.trend = Trend::kSteady, .peak = site.growth.peak};
+  }
+  return gained;
+}
+
+// Many a program keeps a little for each test, thread or file. Until it adds up to an eighth of the
+// process's heaps, or 2 MiB, it is too early to tell. And some of what a test runner keeps lies in
+// blocks that the tests used first.
+void doubt_slight_growth(ProcessProfile& process, uint64_t runners_gain) {
   const uint64_t held =
       sum_over_heaps(process.heaps, [](const HeapTotal& heap) { return heap.record->peak.bytes; });
   const auto counted = [&](uint64_t Growth::*figure) {
@@ -222,7 +279,7 @@ void doubt_slight_growth(ProcessProfile& process) {
       return site.counts_as_growing() ? site.growth.*figure : 0;
     });
   };
-  const uint64_t enough = std::min<uint64_t>(held / 8, 2 << 20);
+  const uint64_t enough = std::max(std::min<uint64_t>(held / 8, 2 << 20), runners_gain / 4);
   const uint64_t gained = counted(&Growth::gained_bytes);
   if (gained == 0 || gained >= enough) return;
   const uint64_t rate = std::max<uint64_t>(counted(&Growth::bytes_per_second), 1);
@@ -243,25 +300,30 @@ Growth growth_of(const ProcessProfile& process, std::span<const ledger::Sample> 
 }
 
 void judge_growth(ProcessProfile& process) {
-  for (Site& site : process.sites)
+  for (Site& site : process.sites) {
     site.growth = growth_of(process, site.timeline, site.where.heap, site);
+    if (site.growth.gained_bytes != 0 && is_filled_by_import(site, *process.record))
+      site.growth = {.trend = Trend::kOneOff, .peak = site.growth.peak};
+  }
   discount_chance(process);
   std::vector<Member> members;
   for (Site& site : process.sites) {
     if (may_join_group(site, *process.record))
-      members.push_back({site.where.heap, site.growth_counts(), site.scope, site.cause, &site});
+      members.push_back({site.where.heap, site.growth_counts() && !is_test_runners(process, site), site.scope, site.cause, &site});
   }
   std::ranges::sort(members);
   for (const Grouping grouping : {Grouping::kCause, Grouping::kScope, Grouping::kHeap})
     judge_groups(process, members, grouping);
   judge_pages_in_use(process);
+  discount_arenas(process);
   process.growing_parts = find_growing_parts(*process.record);
   discount_late_joins(process);
+  const uint64_t runners_gain = discount_test_runners(process);
   for (Site& site : process.sites) {
     if (site.scope == kSystemScope && site.growth.trend == Trend::kGrowing)
       charge_to_caller(process, site);
   }
-  doubt_slight_growth(process);
+  doubt_slight_growth(process, runners_gain);
 }
 
 void charge_to_caller(const ProcessProfile& process, Site& site) {

@@ -37,6 +37,7 @@ HolderStep step_for(const ProcessProfile& process, const wire::Holder& holder) {
             telling_frame(process, record.sites[holder.holding_site].where.stack)) {
       step.name = frame_title(*frame);
       step.module = frame->module;
+      step.is_interpreters = process.scope_table()[frame->scope].name == kInterpreter && !frame->is_python();
       if (frame->is_python()) step.place = frame_place(*frame);
     }
   }
@@ -110,7 +111,7 @@ std::string held_by_phrase(const ProcessProfile& process, const Site& site) {
   // The blocks of one container come from one function. What makes the last is on the stack above.
   std::vector<std::string> through;
   for (const HolderStep& step : std::span(held.steps).subspan(1)) {
-    if (!initialises_globals(step.name)) through.push_back(maker_phrase(step.name, step.place));
+    if (!initialises_globals(step.name) && !step.is_interpreters) through.push_back(maker_phrase(step.name, step.place));
   }
   through.erase(std::unique(through.begin(), through.end()), through.end());
   const Frame* own = telling_frame(process, site.where.stack);
@@ -120,6 +121,7 @@ std::string held_by_phrase(const ProcessProfile& process, const Site& site) {
   if (through.size() > kMostNames) {
     through.erase(through.begin() + 2, through.end() - 2);
     through[1] = "...";
+    through.erase(std::unique(through.begin(), through.end()), through.end());
   }
   // Of a large array, only a part may have been counted as one root.
   const bool is_most = held.bytes >= site.in_classes(kReachable).bytes / 3;

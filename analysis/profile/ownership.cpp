@@ -50,6 +50,15 @@ ScopeId library_of(const Stack& stack, const Owner& owner) {
   return owner.scope;
 }
 
+Import import_of(const Stack& stack) {
+  Import found = Import::kOfPackage;
+  for (const Frame* frame : stack) {
+    if (frame->function->is_import) return found;
+    if (frame->is_listed() && frame->scope == kAppScope) found = Import::kOfUsersCode;
+  }
+  return Import::kNone;
+}
+
 Owner owner_of_code(const Stack& stack) {
   const auto listed = std::ranges::find_if(stack, &Frame::is_listed);
   return listed == stack.end() ? owner_of_bytes(stack) : owner_at(stack, listed - stack.begin());

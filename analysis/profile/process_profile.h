@@ -74,6 +74,8 @@ struct Site : Usage {
   bool inferred = false;      // Whether the scope was.
   bool grows_within = false;  // Its bytes do not grow, but ever more of their pages are in use.
   bool is_cut_off = false;
+  bool is_in_import = false;
+  bool is_package_object = false;  // A Python object that a package made as it was imported.
   uint8_t suppressed_classes = 0;
   Grouping judged_by = Grouping::kSite;  // Otherwise its growth is its share of that group's.
   ScopeId scope = kUnreadScope;
@@ -91,9 +93,13 @@ struct Site : Usage {
     return named == scope || (named == library && library != kSystemScope);
   }
 
+  // Whether it is nobody's fault if its blocks are lost. Many an extension forgets a few references
+  // as it sets itself up, which it does once.
+  [[nodiscard]] bool may_lose() const { return scope == kSystemScope || is_package_object; }
+
   // These say what gates count: nothing that is suppressed or the system's.
   [[nodiscard]] Amount counted(uint8_t set) const {
-    return scope == kSystemScope ? Amount() : in_classes(set & ~suppressed_classes);
+    return may_lose() ? Amount() : in_classes(set & ~suppressed_classes);
   }
   [[nodiscard]] bool growth_counts() const {
     const uint8_t live_classes = in_classes(kSurelyLost).blocks != 0 ? kDefinite : kReachable;

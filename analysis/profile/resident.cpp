@@ -79,8 +79,9 @@ std::vector<PartGrowth> find_growing_parts(const ledger::Process& process) {
     const bool is_ours =
         part == Part::kTool || (part == Part::kAllocator && has_stand_in_allocator(process));
     const bool is_counted = !is_ours && part != Part::kFiles;
-    // Those that do not count rise in any start-up.
-    if (is_counted || watched_us(process.moments) > kLongestStartUpUs)
+    // Those that do not count rise in any start-up, and ours make that longer.
+    const uint64_t start_up_us = (part == Part::kTool ? 6 : 1) * kLongestStartUpUs;
+    if (is_counted || watched_us(process.moments) > start_up_us)
       growing.push_back({part, growth, is_counted});
   }
   return growing;

@@ -105,6 +105,11 @@ void SiteTable::add(const SiteNews& news, const FrameTable& frames, size_t proce
     find_chain(stack, owner, traits.chain);
     traits.inferred = owner.inferred;
     traits.library = where.heap <= wire::kMmapHeap ? library_of(stack, owner) : owner.scope;
+    const Import import = may_hold ? import_of(stack) : Import::kNone;
+    traits.is_in_import = import != Import::kNone;
+    traits.is_package_object =
+        import == Import::kOfPackage && (news.heap_names[where.heap] == wire::kPymallocHeap ||
+                                         frames.scopes()[stack[0]->scope].name == kInterpreter);
     traits.pool = pool_of(stack, owner, news.heap_names[where.heap], frames.scopes().rules());
     traits.rules = may_hold ? suppressor.for_site(stack, where.entry, {owner.scope, traits.library}) : RulesByClass();
     traits.callers_rules =
@@ -208,6 +213,8 @@ void SiteTable::read_sites(ProcessProfile& process, History history) const {
       site.heap = process.heaps[recorded.where.heap - 1].heap;
       site.inferred = facts.traits->inferred;
       site.is_cut_off = facts.traits->is_cut_off;
+      site.is_in_import = facts.traits->is_in_import;
+      site.is_package_object = facts.traits->is_package_object;
       site.scope = facts.traits->chain.front();
       site.library = facts.traits->library;
       site.chain = &facts.traits->chain;

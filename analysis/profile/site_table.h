@@ -65,6 +65,8 @@ class SiteTable {
     ScopeId library = kUnreadScope;
     bool inferred = false;
     bool is_cut_off = false;
+    bool is_in_import = false;
+    bool is_package_object = false;
     const PoolRule* pool = nullptr;
     RulesByClass rules{};
     RulesByClass callers_rules{};

@@ -20,7 +20,7 @@ namespace {
 Amount part_of(const ProcessProfile& process, const Site& site, Concern concern) {
   if (site.counts_as_growing()) return concern == Concern::kGrowing ? site.growth.peak : Amount();
   if (site.outstanding.blocks == 0) return concern == Concern::kFreed ? site.allocated : Amount();
-  if (!process.is_classified(*site.heap) || site.scope == kSystemScope)
+  if (!process.is_classified(*site.heap) || site.may_lose())
     return concern == Concern::kKept ? site.unsuppressed() : Amount();
   return site.counted(concern == Concern::kLost           ? kSurelyLost
                       : concern == Concern::kPossiblyLost ? kPossible

@@ -263,7 +263,7 @@ void Suppressor::suppress_orphans(ProcessProfile& process) {
     if (site.in_classes(kDefinite).blocks == 0) continue;
     const Suppression* rule = site.rules->front();
     if (rule == nullptr) {
-      if (site.scope == kSystemScope) continue;
+      if (site.may_lose()) continue;
       return;
     }
     if (first == nullptr) first = rule;

@@ -79,6 +79,19 @@ std::string cut_stacks_note(const ProcessProfile& process) {
                  : "";
 }
 
+// By their sizes: a float, and a list, a dict, its keys or a short tuple.
+std::string reused_objects_note(const ProcessProfile& process) {
+  const bool matters = std::ranges::any_of(process.sites, [](const Site& site) {
+    const Amount held = site.counts_as_growing() ? site.growth.peak : site.counted(kSurelyLost);
+    if (held.blocks == 0 || site.heap->name != wire::kPymallocHeap) return false;
+    const uint64_t size = held.bytes / held.blocks;
+    return held.bytes % held.blocks == 0 && size % 8 == 0 && (size == 24 || (size >= 48 && size <= 200));
+  });
+  return matters ? "Python hands a freed float, tuple, list or dict to the next line that needs one, so "
+                   "the line shown for those may only be the first that used the block."
+                 : "";
+}
+
 void add_process_notes(const Profile& profile, std::vector<std::string>& notes) {
   struct Source {
     size_t order;
@@ -103,6 +116,7 @@ void add_process_notes(const Profile& profile, std::vector<std::string>& notes) 
     }
     add(missing_scan_note(process));
     add(cut_stacks_note(process));
+    add(reused_objects_note(process));
   }
   for (const auto& [text, source] : sources) {
     if (profile.processes().size() == 1) break;

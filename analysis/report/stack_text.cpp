@@ -55,7 +55,7 @@ class StackWriter {
     show_from(user, is_brief ? 1 : 3);
     if (is_brief) return;
     // What the owner called says what kind of block it is: strdup, std::vector::push_back.
-    if (owner_.frame > 0) shown_[owner_.frame - 1] = true;
+    if (owner_.frame > 0 && !stack_[owner_.frame]->is_python()) shown_[owner_.frame - 1] = true;
     shown_[owner_.frame] = true;
     show_from(purpose, 3);
     // The calls by which one scope entered the next: the innermost two, and the user's.

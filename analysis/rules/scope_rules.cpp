@@ -38,8 +38,8 @@ class RuleParser {
     if (value.empty()) return in_quotes(key) + " has no value";
     if (key == "role" && scope_ != nullptr) {
       const bool known = wire::parse_choice(absl::AsciiStrToLower(std::string(unquoted(value))),
-                                            {"library", "helper", "scheduler"}, scope_->role);
-      return known ? "" : "role is library, helper or scheduler, not " + in_quotes(value);
+                                            {"library", "helper", "scheduler", "test-runner"}, scope_->role);
+      return known ? "" : "role is library, helper, scheduler or test-runner, not " + in_quotes(value);
     }
     const auto found = std::ranges::find(keys_, key, &Key::name);
     if (found == keys_.end()) return unknown_key(key);

@@ -144,6 +144,14 @@ void wrapped_raw_free(void* context, void* block) {
   originals[kRaw].free(context, block);
 }
 
+// All arenas are one site, the interpreter's: which line needs a new one is chance.
+void* wrapped_arena_allocate(void* context, size_t size) {
+  tls.maps_arena = interpreter.heap != 0;
+  void* arena = original_arenas.allocate(context, size);
+  tls.maps_arena = false;
+  return arena;
+}
+
 // The stacks of frames come from here too.
 void wrapped_arena_free(void* context, void* arena, size_t size) {
   python_shutdown::check(python_shutdown::Caller::kAny);
@@ -223,6 +231,7 @@ void wrap_arena_allocator() {
   python::function<void(ArenaAllocator*)>("PyObject_GetArenaAllocator")(&arenas);
   if (original_arenas.free != nullptr && arenas.free != original_arenas.free) return;
   original_arenas = arenas;
+  arenas.allocate = wrapped_arena_allocate;
   arenas.free = wrapped_arena_free;
   python::function<void(ArenaAllocator*)>("PyObject_SetArenaAllocator")(&arenas);
 }

@@ -23,6 +23,7 @@ struct ThreadLocal {
   bool is_setting_up = false;
   // Set while the program's allocator runs for us. Whatever it calls in turn is its own business.
   bool in_program_allocator = false;
+  bool maps_arena = false;  // hooks/python.cpp
   alignas(16) std::array<std::byte, 64> mimalloc_storage{};
 };
 

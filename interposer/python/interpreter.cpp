@@ -77,6 +77,7 @@ bool adopt(const link_map& map) {
   interpreter.type_type = address_of_variable("PyType_Type");
   interpreter.module_type = address_of_variable("PyModule_Type");
   interpreter.function_type = address_of_variable("PyFunction_Type");
+  interpreter.weak_types = {address_of_variable("_PyWeakref_RefType"), address_of_variable("_PyWeakref_ProxyType"), address_of_variable("_PyWeakref_CallableProxyType")};
   interpreter.stage = Stage::kLoaded;
   advance_epoch();
   return true;
@@ -99,7 +100,7 @@ uintptr_t address_of_variable(std::string_view name) {
 bool passes_inspection() {
   const auto basic_size = [](uintptr_t type) { return *pointer_to<size_t>(type + kBasicSizeOffset); };
   if (interpreter.this_thread_state == nullptr || interpreter.state_with_gil == nullptr || interpreter.code_type == 0 ||
-      interpreter.type_type == 0 ||
+      interpreter.type_type == 0 || interpreter.weak_types[0] == 0 ||
       basic_size(interpreter.code_type) != interpreter.layout.code.fixed_bytes) {
     refuse("this build of Python is unknown");
     interpreter.stage = Stage::kAbsent;

@@ -31,6 +31,7 @@ struct Interpreter {
   uintptr_t type_type = 0;
   uintptr_t module_type = 0;
   uintptr_t function_type = 0;
+  std::array<uintptr_t, 3> weak_types{};  // ref, which has subclasses, and the two proxies.
   uint32_t heap = 0;  // pymalloc; 0 if it uses another allocator.
 
   // The thread pointer of the one that finalizes it.

@@ -1,4 +1,4 @@
-// Where each version of CPython keeps what we read, in bytes. tests/python/layout.c compares these
+// Where each version of CPython keeps what we read, in bytes. tests/python/programs/layout.c compares these
 // with the version's own headers.
 #pragma once
 
@@ -69,6 +69,7 @@ inline constexpr size_t kBytesOffset = 32;
 inline constexpr size_t kBasicSizeOffset = 32;
 inline constexpr size_t kDeallocOffset = 48;
 inline constexpr size_t kTypeFlagsOffset = 168;
+inline constexpr size_t kBaseOffset = 256;
 inline constexpr size_t kTypeDictOffset = 264;
 inline constexpr size_t kDictOffsetOffset = 288;
 inline constexpr size_t kDictKeysOffset = 32;

@@ -52,7 +52,7 @@ void Marker::follow(uintptr_t word_address, Node node, const Origin& origin) {
   Mark after = origin.passes_on;
   if (before != Mark::kUnreached && (before != Mark::kPossible || after != Mark::kReachable))
     return;
-  if (python_ != nullptr && python_->is_collectors_link(origin.block, word_address, node)) return;
+  if (python_ != nullptr && python_->is_weak(origin.block, word_address, node)) return;
   const uintptr_t word = block::load(word_address);
   if (after == Mark::kReachable && word != node && !stands_for_start(word, node))
     after = Mark::kPossible;

@@ -22,6 +22,16 @@ bool PythonGraph::has_container_after(uintptr_t header) {
   return (flags & python::kIsCollected) != 0;
 }
 
+// Its referent follows its type.
+bool PythonGraph::is_in_weak_reference(Node source, uintptr_t word_address) {
+  if (!Nodes::is_small(source) || word_address - nodes_.start_of(source) != 2 * kGcHeaderBytes)
+    return false;
+  const uintptr_t type = block::load(word_address - 8);
+  const auto& weak_types = interpreter.weak_types;
+  return type != 0 && (std::ranges::count(weak_types, type) != 0 ||
+         reader_.pages().word_at(type + python::kBaseOffset) == weak_types[0]);
+}
+
 bool PythonGraph::is_collectors_link(Node source, uintptr_t word_address, Node node) {
   // This spares most words a look at their target.
   if (Nodes::is_small(source)) {
@@ -73,7 +83,7 @@ void PythonGraph::for_each_target(Node node, FunctionRef<void(Unreached&, uintpt
     for (uintptr_t at = align_up(words.begin, 8); at + 8 <= words.end; at += 8) {
       const Node target = nodes_.holding(block::load(at));
       if (target == 0 || nodes_.mark_of(target) != Mark::kUnreached ||
-          is_collectors_link(node, at, target)) {
+          is_weak(node, at, target)) {
         continue;
       }
       visit(*std::ranges::lower_bound(unreached_, target, {}, &Unreached::node), block::load(at));

@@ -1,6 +1,7 @@
 // What the leak scan must know of Python's objects, beyond their pointers.
 //
-// The garbage collector has every container in a list, which keeps none alive. And a cycle that it
+// The garbage collector has every container in a list, which keeps none alive. Nor does a weak
+// reference. And a cycle that it
 // has yet to collect is not lost: all references that its objects count come from within. An object
 // that counts more than can be found is held by a reference that someone forgot to drop.
 #pragma once
@@ -19,8 +20,10 @@ class PythonGraph {
 
   [[nodiscard]] python::ObjectReader& reader() { return reader_; }
 
-  // For a word of `source`, which is 0 for a root, that points into `node`.
-  bool is_collectors_link(Node source, uintptr_t word_address, Node node);
+  // Whether a word of `source`, which is 0 for a root, points into `node` without keeping it.
+  bool is_weak(Node source, uintptr_t word_address, Node node) {
+    return is_in_weak_reference(source, word_address) || is_collectors_link(source, word_address, node);
+  }
 
   // A module, function or class, from which most of the program can be reached.
   bool is_code(uintptr_t object, Node node);
@@ -36,6 +39,8 @@ class PythonGraph {
     bool is_lost = false;
   };
 
+  bool is_in_weak_reference(Node source, uintptr_t word_address);
+  bool is_collectors_link(Node source, uintptr_t word_address, Node node);
   bool has_container_after(uintptr_t header);
   uintptr_t container_in(Node node);
   void for_each_target(Node node, FunctionRef<void(Unreached&, uintptr_t word)> visit);

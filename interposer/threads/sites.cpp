@@ -213,6 +213,12 @@ uint32_t of_stack(uint32_t stack, SiteKind kind) {
   return static_cast<uint32_t>(by_hash.find(key));
 }
 
+uint32_t of_call(const arch::Frame& caller, SiteKind kind) {
+  const Step step = steps::at(arch::code_address(caller.pc) - 1);
+  const Locked locked(wiped_at_fork().tables_lock);
+  return step && locked ? of_stack(stack_tree::child(0, step.location()), kind) : 0;
+}
+
 void start_own() {
   if (process.generation == 0) {
     if (const uint32_t loader = modules::containing(_r_debug.r_brk)) {

@@ -93,6 +93,9 @@ uint32_t stack_at_fault(const arch::Frame& frame, std::optional<uintptr_t> link_
 // The site for a stack that was stored earlier; 0 if it could not be stored.
 uint32_t of_stack(uint32_t stack, SiteKind kind);
 
+// The same for a stack of that frame alone.
+uint32_t of_call(const arch::Frame& caller, SiteKind kind);
+
 // At start-up and in a forked child: from here on, every stack gets a new site.
 void start_own();
 

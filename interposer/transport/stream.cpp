@@ -350,7 +350,7 @@ void mark_moment(std::string_view name) {
   const Access access;
   if (!access || !takes_extra_moment()) return;
   if (marks == wire::kMostMarks) {
-    return notes::add(wire::NoteKind::kOther, "Only the first 1,024 marks were recorded.");
+    return notes::add(wire::NoteKind::kOther, "Only the first 16,384 marks were recorded.");
   }
   ++marks;
   put_state(std::nullopt);

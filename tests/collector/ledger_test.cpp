@@ -366,7 +366,7 @@ TEST(Timeline, IsExactBoundedEvenAndKeepsThePeak) {
 TEST(Timeline, KeepsMarksEachHeapsPeakAndTheHistoryOfAllocation) {
   Stream stream;
   stream.start().add(kPool, wire::Site{1, {}, 0, kPool.number});
-  for (uint64_t tick = 1; tick <= 5000; ++tick) {
+  for (uint64_t tick = 1; tick <= wire::kMostMarks + 4000; ++tick) {
     stream.add(wire::Counter{1, {tick * 100, tick}, {tick == 1234 ? 90U : 8U, 1}},
                wire::Counter{2, {99, 1}, {tick == 4321 ? 99U : 9U, 1}}, wire::Tick{tick, 0});
     if (tick <= wire::kMostMarks + 5) stream.add(wire::Mark{tick, "step"});
