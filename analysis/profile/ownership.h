@@ -13,6 +13,7 @@ struct Owner {
   ScopeId scope = kUnknownScope;
   size_t frame = 0;  // The position in the stack that decided it.
   bool inferred = false;
+  bool was_running = false;  // It owns code, and not bytes.
 };
 
 // Who owns the bytes that the stack allocated.

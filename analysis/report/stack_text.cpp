@@ -55,7 +55,12 @@ class StackWriter {
     show_from(user, is_brief ? 1 : 3);
     if (is_brief) return;
     // What the owner called says what kind of block it is: strdup, std::vector::push_back.
-    if (owner_.frame > 0 && !stack_[owner_.frame]->is_python()) shown_[owner_.frame - 1] = true;
+    // The interpreter's frames do not, but where it stopped is worth knowing.
+    if (stack_[owner_.frame]->is_python()) {
+      shown_[0] = shown_[0] || owner_.was_running || stack_[0]->scope == kSystemScope;
+    } else if (owner_.frame > 0) {
+      shown_[owner_.frame - 1] = true;
+    }
     shown_[owner_.frame] = true;
     show_from(purpose, 3);
     // The calls by which one scope entered the next: the innermost two, and the user's.

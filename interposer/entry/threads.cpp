@@ -1,5 +1,5 @@
 // pthread_create, to learn where each thread comes from and where its stack lies, and the calls
-// after which its result is the program's to keep.
+// after which its result is the program's to keep or its stack is gone.
 #include <pthread.h>
 #include <threads.h>
 
@@ -7,6 +7,7 @@
 
 #include "interposer/elf/link_chain.h"
 #include "interposer/entry/export.h"
+#include "interposer/hooks/python_shutdown.h"
 #include "interposer/lifecycle/reentrancy_guard.h"
 #include "interposer/platform/newer_glibc.h"
 #include "interposer/stack/modules.h"
@@ -102,6 +103,14 @@ HEAPLEDGER_EXPORT int pthread_create(pthread_t* handle, const pthread_attr_t* at
   const int error = create(handle, attributes, start_thread, thread);
   if (error != 0) threads::give_back(*thread);
   return error;
+}
+
+// Python ends its daemon threads in mid-work.
+HEAPLEDGER_EXPORT void pthread_exit(void* result) {
+  if (python::interpreter.stage >= python::Stage::kRunning)
+    hooks::python_shutdown::check(hooks::python_shutdown::Caller::kAny);
+  HEAPLEDGER_NEXT(pthread_exit).get_even_if_late()(result);
+  __builtin_unreachable();
 }
 
 // C11's threads, which libc makes without the calls above and below. Their routines return an int.

@@ -36,6 +36,7 @@ struct ArenaAllocator {
 };
 
 using Dealloc = void(void* object);
+using Builtin = void*(void* module, void* arguments);
 
 enum Domain : int { kRaw, kMemory, kObject, kDomainCount };
 
@@ -43,6 +44,8 @@ constinit std::array<Allocator, kDomainCount> originals{};
 constinit std::array<Allocator, kDomainCount> wrappers{};
 constinit ArenaAllocator original_arenas{};
 constinit Dealloc* original_code_dealloc = nullptr;
+constinit Builtin* original_statistics = nullptr;
+constinit bool awaits_first_code = false;
 constinit const char* allocator_name = nullptr;
 constinit size_t largest_pooled = 0;  // Larger blocks go on to malloc.
 
@@ -69,7 +72,10 @@ namespace tracked {
 
 template <Domain kDomain>
 [[gnu::noipa]] void* malloc(void* context, size_t size) {
-  return recorded(originals[kDomain].malloc(context, size), size, arch::caller());
+  void* block = originals[kDomain].malloc(context, size);
+  // The pool's link to its next block would keep that alive in a scan.
+  if (block != nullptr && largest_pooled == small_blocks::kLargest) *static_cast<void**>(block) = nullptr;
+  return recorded(block, size, arch::caller());
 }
 
 template <Domain kDomain>
@@ -167,24 +173,50 @@ void wrapped_arena_free(void* context, void* arena, size_t size) {
   original_arenas.free(context, arena, size);
 }
 
-void wrapped_code_dealloc(void* object) {
-  python::code::forget(address_of(object));
-  original_code_dealloc(object);
-}
-
 Allocator allocator_of(Domain domain) {
   Allocator allocator{};
   python::function<void(Domain, Allocator*)>("PyMem_GetAllocator")(domain, &allocator);
   return allocator;
 }
 
-void set_allocators(std::array<Allocator, kDomainCount>& allocators) {
+void set_allocators(std::array<Allocator, kDomainCount> allocators) {
   for (const Domain domain : {kRaw, kMemory, kObject})
     python::function<void(Domain, Allocator*)>("PyMem_SetAllocator")(domain, &allocators[domain]);
 }
 
 bool allocators_are(const std::array<Allocator, kDomainCount>& allocators) {
   return allocator_of(kMemory) == allocators[kMemory] && allocator_of(kObject) == allocators[kObject];
+}
+
+// sys._debugmallocstats says nothing of the pools unless it sees their own allocator.
+void* wrapped_statistics(void* module, void* arguments) {
+  if (!allocators_are(wrappers)) return original_statistics(module, arguments);
+  std::array shown = wrappers;
+  shown[kObject].malloc = originals[kObject].malloc;
+  set_allocators(shown);
+  void* result = original_statistics(module, arguments);
+  set_allocators(wrappers);
+  return result;
+}
+
+void wrap_statistics() {
+  const uintptr_t function =
+      python::function<uintptr_t(const char*)>("PySys_GetObject")("_debugmallocstats");
+  if (function == 0 || python::field(function + python::kTypeOffset) !=
+                           python::address_of_variable("PyCFunction_Type")) {
+    return;
+  }
+  // Its code follows its name.
+  auto** code = pointer_to<Builtin*>(python::field(function + python::kMethodOffset) + 8);
+  original_statistics = std::exchange(*code, wrapped_statistics);
+}
+
+void wrapped_code_dealloc(void* object) {
+  python::code::forget(address_of(object));
+  original_code_dealloc(object);
+  // Here the interpreter may be called, and the first comes before any of the program's code.
+  if (std::exchange(awaits_first_code, false) && interpreter.heap != 0 && !python_shutdown::has_begun())
+    wrap_statistics();
 }
 
 template <Domain kDomain>
@@ -242,6 +274,7 @@ void join_first_life() {
   allocator_name = name_allocator != nullptr ? name_allocator() : nullptr;
   interpreter.heap = 0;
   original_arenas = {};
+  awaits_first_code = true;
   declare_heap();
   wrap_allocators();
   original_code_dealloc =

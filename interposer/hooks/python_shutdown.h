@@ -23,7 +23,7 @@ enum class Caller : uint8_t { kAny, kHoldsGil };
 
 void notice(Caller caller);
 
-// Before anything is freed, and without a ReentrancyGuard.
+// Before anything is freed or a thread ends, and without a ReentrancyGuard.
 inline void check(Caller caller) {
   if (has_begun()) [[unlikely]] {
     notice(caller);

@@ -75,9 +75,11 @@ bool adopt(const link_map& map) {
   interpreter.state_with_gil = function<uintptr_t()>(minor >= 13 ? "PyThreadState_GetUnchecked" : "_PyThreadState_UncheckedGet");
   interpreter.code_type = address_of_variable("PyCode_Type");
   interpreter.type_type = address_of_variable("PyType_Type");
+  interpreter.str_type = address_of_variable("PyUnicode_Type");
   interpreter.module_type = address_of_variable("PyModule_Type");
   interpreter.function_type = address_of_variable("PyFunction_Type");
   interpreter.weak_types = {address_of_variable("_PyWeakref_RefType"), address_of_variable("_PyWeakref_ProxyType"), address_of_variable("_PyWeakref_CallableProxyType")};
+  interpreter.reused_types = {address_of_variable("PyTuple_Type"), address_of_variable("PyFrame_Type"), address_of_variable("PyList_Type"), address_of_variable("PyDict_Type")};
   interpreter.stage = Stage::kLoaded;
   advance_epoch();
   return true;
@@ -100,7 +102,7 @@ uintptr_t address_of_variable(std::string_view name) {
 bool passes_inspection() {
   const auto basic_size = [](uintptr_t type) { return *pointer_to<size_t>(type + kBasicSizeOffset); };
   if (interpreter.this_thread_state == nullptr || interpreter.state_with_gil == nullptr || interpreter.code_type == 0 ||
-      interpreter.type_type == 0 || interpreter.weak_types[0] == 0 ||
+      interpreter.type_type == 0 || interpreter.str_type == 0 || interpreter.weak_types[0] == 0 ||
       basic_size(interpreter.code_type) != interpreter.layout.code.fixed_bytes) {
     refuse("this build of Python is unknown");
     interpreter.stage = Stage::kAbsent;

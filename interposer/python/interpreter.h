@@ -29,9 +29,11 @@ struct Interpreter {
   uintptr_t (*state_with_gil)() = nullptr;  // Quicker, for a thread that has it.
   uintptr_t code_type = 0;
   uintptr_t type_type = 0;
+  uintptr_t str_type = 0;
   uintptr_t module_type = 0;
   uintptr_t function_type = 0;
   std::array<uintptr_t, 3> weak_types{};  // ref, which has subclasses, and the two proxies.
+  std::array<uintptr_t, 4> reused_types{};  // tuple and frame, whose lists are linked; list, dict
   uint32_t heap = 0;  // pymalloc; 0 if it uses another allocator.
 
   // The thread pointer of the one that finalizes it.

@@ -49,16 +49,19 @@ struct Layout {
 
   uint16_t shared_keys = 0;  // In a class: the names of its instances' attributes.
 
+  // In a PyThreadState: where its stack of frames is free, and then where that ends.
+  uint16_t free_frames = 0;
+
   [[nodiscard]] bool has_frame_objects() const { return minor <= 10; }
 };
 
 inline constexpr auto kLayouts = std::to_array<Layout>({
     {9, {176, 24, 0}, {}, {24, 32, 104, 0}, {104, 112, 40, 120, 0, 176}, {48, 72}, 864},
     {10, {176, 24, 48}, {0, 8}, {24, 32, 96, 0}, {104, 112, 40, 120, 0, 176}, {48, 72}, 872},
-    {11, {152, 0, 56}, {8, 16}, {48, 32, 56, 68}, {112, 120, 72, 136, 168, 184}, {48, 72}, 872},
-    {12, {136, 0, 56}, {0, 8}, {8, 0, 56, 70}, {112, 120, 68, 136, 176, 192}, {40, 56}, 880},
-    {13, {152, 72, 0}, {}, {8, 0, 56, 70}, {112, 120, 68, 136, 184, 200}, {40, 56}, 880},
-    {14, {152, 72, 0}, {}, {8, 0, 56, 74}, {112, 120, 68, 136, 192, 208}, {40, 56}, 880},
+    {11, {152, 0, 56}, {8, 16}, {48, 32, 56, 68}, {112, 120, 72, 136, 168, 184}, {48, 72}, 872, 304},
+    {12, {136, 0, 56}, {0, 8}, {8, 0, 56, 70}, {112, 120, 68, 136, 176, 192}, {40, 56}, 880, 240},
+    {13, {152, 72, 0}, {}, {8, 0, 56, 70}, {112, 120, 68, 136, 184, 200}, {40, 56}, 880, 240},
+    {14, {152, 72, 0}, {}, {8, 0, 56, 74}, {112, 120, 68, 136, 192, 208}, {40, 56}, 880, 240},
 });
 
 // The same in all of them.
@@ -74,6 +77,7 @@ inline constexpr size_t kTypeDictOffset = 264;
 inline constexpr size_t kDictOffsetOffset = 288;
 inline constexpr size_t kDictKeysOffset = 32;
 inline constexpr size_t kDictValuesOffset = 40;
+inline constexpr size_t kMethodOffset = 16;  // In a built-in function.
 inline constexpr size_t kGcHeaderBytes = 16;
 inline constexpr size_t kLongestFrameHeader = 112;
 inline constexpr size_t kLongestThreadHeader = 184;

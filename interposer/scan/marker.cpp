@@ -95,6 +95,9 @@ void Marker::scan_block(const Pending& pending) {
                      ? bytes.size()
                      : sampling::weight_of(bytes.size(), facts->counting).amount.bytes);
   }
+  // What is being freed is reached from a stack, and those come last.
+  if (python_ != nullptr && Nodes::is_small(node))
+    return scan(PythonGraph::words_of(bytes, kind_of_roots_ < wire::HolderKind::kStack), origin);
   if (bytes.size() >= BlockIndex::kLargeBytes)
     return space_.for_each_written(bytes, [&](Range words) { scan(words, origin); });
   // A pool of the table's may have unmapped it without a word.
@@ -170,7 +173,7 @@ bool Marker::finish() {
 // word with a tag in its top bits may be a pointer or may not, so it never passes. Python
 // keeps many kinds, to its own blocks.
 bool Marker::stands_for_start(uintptr_t pointer, Node node) const {
-  if (nodes_.is_pythons(node)) return true;
+  if (nodes_.is_pythons(node)) return pointer <= arch::kAddressMask;
   if (node >= Nodes::kInTable) return pointer == nodes_.start_of(node);
   const uintptr_t user = node;
   const auto block = BlockIndex::describe(user);

@@ -38,7 +38,7 @@ void stop_judging(std::string_view reason) {
   earlier_paths.release();
   Text<256> text;
   text << "Python objects that were lost may have been missed, because " << reason << ".";
-  notes::add(wire::NoteKind::kBlindSpot, text.view());
+  notes::add(wire::NoteKind::kOther, text.view());
 }
 
 bool applies() { return is_past_shutdown; }

@@ -15,6 +15,9 @@ uintptr_t untagged(uintptr_t word) { return word & ~uintptr_t{3}; }
 // Before the collector's header there may be a dict's two words, and the debug allocator's two.
 constexpr size_t kLastHeaderOffset = 32;
 
+// An address has some of these, and a count of references none.
+constexpr uint64_t kBitsOfNoCount = uint64_t{0x7fff} << 32;
+
 }  // namespace
 
 bool PythonGraph::has_container_after(uintptr_t header) {
@@ -37,7 +40,6 @@ bool PythonGraph::is_collectors_link(Node source, uintptr_t word_address, Node n
   if (Nodes::is_small(source)) {
     const SmallIndex::Item& item = nodes_.small().items()[source - Nodes::kSmall];
     const uintptr_t object = align_down(word_address, kGcHeaderBytes) + kGcHeaderBytes;
-    constexpr uint64_t kBitsOfNoCount = uint64_t{0x7fff} << 32;
     if (object - item.address > std::min<size_t>(kLastHeaderOffset + kGcHeaderBytes, item.size - 16) ||
         item.size < 32 || (block::load(object) & kBitsOfNoCount) != 0) {
       return false;
@@ -51,6 +53,34 @@ bool PythonGraph::is_collectors_link(Node source, uintptr_t word_address, Node n
   const bool links_back = untagged(block::load(header + 8)) == word_address ||
                           untagged(block::load(header)) == word_address - 8;
   return links_back && has_container_after(header);
+}
+
+Range PythonGraph::words_of(Range small_block, bool may_be_in_free_list) {
+  const auto word = [&](size_t number) { return block::load(small_block.begin + 8 * number); };
+  const auto only = [&](size_t number) {
+    return Range{small_block.begin + 8 * number, small_block.begin + 8 * number + 8};
+  };
+  const size_t size = small_block.size();
+  if (size > python::kTextStateOffset + 8 && word(1) == interpreter.str_type) {
+    const bool is_ascii = (word(4) & 0x60) == 0x60;
+    const auto& starts = interpreter.layout.text;
+    const size_t header = is_ascii ? starts.ascii : starts.other + 8;
+    return {only(4).end, small_block.begin + std::min(header, size)};
+  }
+  if (size < 48 || !may_be_in_free_list) return small_block;
+  // From 3.14 on, the link takes the place of the count.
+  const bool links_first = interpreter.layout.minor >= 14;
+  const auto is_no_count = [&](uint64_t count) {
+    return count == 0 || (links_first && (count & kBitsOfNoCount) != 0);
+  };
+  // The keys of a dict with eight slots.
+  const bool may_be_keys = interpreter.layout.minor <= 10 ? size == 168 && word(1) == 8
+                                                          : size == 120 && (word(1) & 0xffff) == 0x0303;
+  if (may_be_keys && is_no_count(word(0))) return only(0);
+  if (word(0) != 0 || !is_no_count(word(2))) return small_block;
+  const auto& types = interpreter.reused_types;
+  if (word(3) == 0 || std::ranges::count(types, word(3)) == 0) return small_block;
+  return links_first ? only(2) : word(3) == types[0] || word(3) == types[1] ? only(5) : Range{};
 }
 
 bool PythonGraph::is_code(uintptr_t object, Node node) {

@@ -25,6 +25,10 @@ class PythonGraph {
     return is_in_weak_reference(source, word_address) || is_collectors_link(source, word_address, node);
   }
 
+  // The words that may be pointers. A str has padding, with bits of what lay there before. An object
+  // that waits in a free list has all its old contents, but so has one that is being freed.
+  static Range words_of(Range small_block, bool may_be_in_free_list);
+
   // A module, function or class, from which most of the program can be reached.
   bool is_code(uintptr_t object, Node node);
 

@@ -10,6 +10,7 @@
 #include "interposer/process/environment.h"
 #include "interposer/process/notes.h"
 #include "interposer/process/thread_layout.h"
+#include "interposer/python/interpreter.h"
 #include "interposer/scan/inner_fibers.h"
 #include "interposer/scan/root_kinds.h"
 #include "interposer/scan/thread_locals.h"
@@ -52,6 +53,7 @@ class RootFinder {
   bool prepare() {
     for (const Range& block : blocks_.large_blocks()) excluded_.push_back(block);
     exclude_dead_stacks();
+    if (self_.control_block != 0) exclude_returned_python_frames();
     const bool knows_allocators = exclude_allocators();
     for (uint32_t number = 1; number <= modules::count(); ++number) {
       const modules::Module& module = modules::get(number);
@@ -136,6 +138,16 @@ class RootFinder {
     if (!first_stack_is_used && first_stack != nullptr) {
       excluded_.push_back({first_stack->range.begin, environment::first_stack_top()});
     }
+  }
+
+  void exclude_returned_python_frames() {
+    const uint16_t offset = python::interpreter.layout.free_frames;
+    if (python::interpreter.stage < python::Stage::kRunning || offset == 0) return;
+    const uintptr_t state = python::interpreter.this_thread_state();
+    if (state == 0 || !is_readable(state + offset + 8)) return;
+    const Range unused = {block::load(state + offset), block::load(state + offset + 8)};
+    const auto chunk = mappings::at(unused.begin);
+    if (chunk && chunk->range.end == unused.end) excluded_.push_back(unused);
   }
 
   void exclude_result_in(Range descriptor) {

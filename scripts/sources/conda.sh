@@ -30,6 +30,7 @@ declare -A conda_names=(
   [libmimalloc-dev]="mimalloc<3.5"
   [libncurses-dev]=ncurses
   [libpcre2-8-0]=pcre2
+  [libpython3-dev]=python
   [libspdlog-dev]=spdlog
   [libtbb-dev]=tbb-devel
   [libucx-dev]=""

@@ -3,6 +3,7 @@ import collections
 import itertools
 import json
 import re
+import sys
 
 import pytest
 
@@ -123,7 +124,7 @@ crash()
     overflow, crash = findings_of(heapledger.processes(options=["--scope", "unknown"]))
     assert python_frames(overflow["allocated"]) == [("main.py", "make", 5),
                                                     ("main.py", "<module>", 8)]
-    assert python_frames(overflow["freed"])[0] == ("main.py", "finish", 6)
+    assert python_frames(overflow["noticed_in"])[0] == ("main.py", "finish", 6)
     assert python_frames(crash["accessed"])[1:] == [("main.py", "crash", 7),
                                                     ("main.py", "<module>", 11)]
     assert re.search(r"> make +main.py:5", result.err), result.err
@@ -186,7 +187,7 @@ def test_another_build_gets_native_stacks_and_a_note(heapledger, version, reason
 
 
 def test_it_can_be_switched_off(heapledger):
-    run_script(heapledger, "python3", MALLOC + "libc.malloc(12_345)", options=["--python=off"])
+    run_script(heapledger, sys.executable, MALLOC + "libc.malloc(12_345)", options=["--python=off"])
     [process] = heapledger.processes()
     assert total(sites_in([process], "ffi_call")) == [12_345, 1]
     assert [site for site in process["sites"]

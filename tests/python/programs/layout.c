@@ -59,6 +59,10 @@ int main(void) {
   print_code();
   printf("%zu %zu ", sizeof(PyASCIIObject), sizeof(PyCompactUnicodeObject));
   AT(PyHeapTypeObject, ht_cached_keys);
+#if PY_MINOR_VERSION >= 11
+  AT(PyThreadState, datastack_top);
+#endif
+  CONSTANT("kMethodOffset", offsetof(PyCFunctionObject, m_ml));
   CONSTANT("kTypeOffset", offsetof(PyObject, ob_type));
   CONSTANT("kLengthOffset", offsetof(PyVarObject, ob_size));
   CONSTANT("kTextStateOffset", offsetof(PyASCIIObject, state));
