@@ -73,6 +73,35 @@ def tensorflow(settings: Settings) -> None:
         for name, results in runs.items()])
 
 
+def python(settings: Settings) -> None:
+    """With frames and objects. Only our time includes the report."""
+    rows = []
+    for arguments in (["objects.py"], ["train.py", "500"]):
+        interpreter, folder = f"{RUNTIMES}/python-ml/bin/python", ROOT / "bench/workloads"
+        program = Command([interpreter, *arguments], {}, folder)
+        if not is_available(program, "python"):
+            return
+        expected = run(program).output  # Also compiles what it imports.
+        with Collector(settings.scratch) as collector:
+            runs = interleave({
+                "native": program,
+                "sample": collector.records(program, "sample"),
+                "run": program.under(HEAPLEDGER, "run", "--mode=track", "-o",
+                                     settings.scratch / "python", "--"),
+                "memray": Command(arguments, {}, folder).under(
+                    interpreter, "-m", "memray", "run", "--native", "--trace-python-allocators",
+                    "--force", "-o", settings.scratch / "memray"),
+            }, settings.rounds, collector.wait_until_idle)
+        require(all(result.status == 0 and expected in result.output
+                    for results in runs.values() for result in results), f"{arguments[0]} failed")
+        native = runs.pop("native")
+        rows.append([" ".join(arguments), with_spread([result.seconds for result in native]),
+                     *(with_spread(ratios(results, native)) for results in runs.values()),
+                     with_spread(ratios(runs["run"], runs["memray"]))])
+    print_table(["Time over native", "Native, s", "sample", "run, track", "memray",
+                 "run over memray"], rows)
+
+
 def start(settings: Settings) -> None:
     program = Command(["/bin/true"])
     runs = interleave({

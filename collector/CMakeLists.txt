@@ -8,9 +8,11 @@ add_library(heapledger_ledger STATIC
   ledger/process_encoder.cpp
   ledger/timeline.cpp
   os/descriptor.cpp
+  os/elf_facts.cpp
   os/other_root.cpp
   os/replacement_file.cpp)
-target_link_libraries(heapledger_ledger PUBLIC absl::statusor absl::strings PRIVATE PkgConfig::ZSTD)
+target_link_libraries(heapledger_ledger PUBLIC absl::statusor absl::strings
+  PRIVATE PkgConfig::LIBDW PkgConfig::ZSTD)
 
 find_path(BOOST_INCLUDE_DIR boost/beast/http/parser.hpp REQUIRED)
 find_package(spdlog REQUIRED)
@@ -19,7 +21,6 @@ pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 
 add_library(heapledger_server STATIC
-  os/elf_facts.cpp
   os/other_process.cpp
   os/sandbox.cpp
   os/timed_socket.cpp
@@ -30,7 +31,7 @@ add_library(heapledger_server STATIC
   session/kept_binaries.cpp
   session/recording.cpp
   session/session.cpp)
-target_link_libraries(heapledger_server PUBLIC heapledger_ledger spdlog::spdlog PRIVATE PkgConfig::LIBDW)
+target_link_libraries(heapledger_server PUBLIC heapledger_ledger spdlog::spdlog)
 
 add_library(heapledger_daemon STATIC
   daemon/control.cpp

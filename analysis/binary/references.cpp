@@ -31,12 +31,14 @@ void scan_x86(std::string_view code, uint64_t address, AddressRange targets, boo
     const auto find = [&](uint8_t opcode) {
       const bool is_lea = opcode == 0x8d;
       const auto first = std::ssize(found);
-      for (size_t at = start; (at = piece.find(static_cast<char>(opcode), at)) != std::string_view::npos;) {
+      for (size_t at = start;
+           (at = piece.find(static_cast<char>(opcode), at)) != std::string_view::npos;) {
         const size_t operand = ++at + (is_lea ? 1 : 0);
         if (operand + 4 > code.size()) break;
         const int32_t value = load32(&code[operand]);
         const bool is_relative = is_lea || opcode >= 0xe8;
-        const uint64_t target = is_relative ? address + operand + 4 + value : static_cast<uint32_t>(value);
+        const uint64_t target =
+            is_relative ? address + operand + 4 + value : static_cast<uint32_t>(value);
         if (targets.contains(target) && (!is_lea || (code[at] & 0xc7) == 0x05))
           found.push_back({address + operand - 1, target});
       }
@@ -45,7 +47,8 @@ void scan_x86(std::string_view code, uint64_t address, AddressRange targets, boo
     for (const uint8_t opcode : {0xe8, 0xe9, 0x8d}) find(opcode);  // call, jmp, lea
     for (uint8_t move = 0xb8; is_fixed && move <= 0xbf; ++move) find(move);
   });
-  for (const std::vector<Reference>& found : by_piece) all.insert(all.end(), found.begin(), found.end());
+  for (const std::vector<Reference>& found : by_piece)
+    all.insert(all.end(), found.begin(), found.end());
 }
 
 // An address is built by adrp, which gives its page, and a later add to that register.

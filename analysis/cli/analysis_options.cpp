@@ -203,9 +203,10 @@ void add_analysis_options(CLI::App& command, AnalysisOptions& options) {
       "write rules for the leaks, growth and bad frees that are not suppressed yet; - is stdout",
       options.generated_suppressions);
   add_symbol_options(adder, options);
-  adder.add_flag("--system-lines",
-                 "also read lines and inlined calls within libc, libstdc++ and Python, which is slower",
-                 options.symbols.system_lines);
+  adder.add_flag(
+      "--system-lines",
+      "also read lines and inlined calls within libc, libstdc++ and Python, which is slower",
+      options.symbols.system_lines);
   adder.add("--fail-on", "leak[=SIZE],growth[=SIZE],finding",
             "exit with 23 if any of these remains after suppressions, or cannot be checked; with a "
             "SIZE, only above that many bytes lost, or gained over the run",

@@ -145,7 +145,8 @@ absl::StatusOr<bool> print_report(ledger::Ledger& ledger, const AnalysisOptions&
   analysis::Names names = resolve_names(ledger, options.symbols);
   if (options.since) return print_gains(ledger, std::move(names), options, default_fd);
   analysis::ProfileOptions wanted = options.profile;
-  if (!options.view.all_sites && (options.format == Format::kText || options.format == Format::kJunit))
+  if (!options.view.all_sites &&
+      (options.format == Format::kText || options.format == Format::kJunit))
     wanted.passing = analysis::Passing::kJoined;
   const analysis::Profile profile(ledger, std::move(names), options.symbols.rules, wanted);
   absl::Status status = check_typed_names(options, std::array{&profile});

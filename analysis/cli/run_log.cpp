@@ -55,7 +55,8 @@ void log_what_was_recorded(ledger::Ledger& ledger) {
     log_process(process);
     for (const ledger::Module& module : process.modules) {
       const auto found = names.find(analysis::module_key(module));
-      if (module.is_python() || found == names.end() || !logged.insert(found->first).second) continue;
+      if (module.is_python() || found == names.end() || !logged.insert(found->first).second)
+        continue;
       spdlog::debug(analysis::printable(fate_of(module.path, found->second)));
     }
   }

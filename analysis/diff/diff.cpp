@@ -297,7 +297,8 @@ std::map<std::string, std::map<std::string, ModuleVersion>> versions_in(const Pr
     if (file.is_python()) {
       // Another checkout has other times.
       if (module.scope == kAppScope && file.file_bytes != 0)
-        versions[std::string(wire::portable_name(file.path))][cat(file.file_bytes)] = {file.path, "", ""};
+        versions[std::string(wire::portable_name(file.path))][cat(file.file_bytes)] = {
+            file.path, "", cat(file.file_bytes, " bytes")};
       continue;
     }
     const std::string name = file.role == wire::ModuleRole::kExecutable

@@ -119,11 +119,11 @@ void check_other_heaps(const Parts& parts, Checks& checks) {
     checks.push_back(
         {Grade::kWarning, "It is a Go program: only what its C code allocates will be recorded."});
   }
-  if (std::getenv("PYTHONMALLOC") == nullptr &&
-      std::ranges::any_of(parts, [](const Part& part) { return part.exports("Py_Main"); })) {
+  if (std::ranges::any_of(parts,
+                          [](const Part& part) { return part.exports("_Py_DecRefShared"); })) {
     checks.push_back({Grade::kWarning,
-                      "Python keeps small objects in arenas of its own. With "
-                      "PYTHONMALLOC=malloc each is recorded as a block."});
+                      "This Python is free-threaded: stacks will have no Python frames, and small "
+                      "objects will not be recorded."});
   }
   if (any_is("libcuda") || any_is("libcublas") || any_is("libnvinfer")) {
     checks.push_back(

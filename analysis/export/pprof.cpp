@@ -222,7 +222,8 @@ class PprofWriter {
     ProtoWriter message(profile_, kLocation);
     message.add_number(kLocationId, entry->second);
     message.add_number(kLocationMapping, mapping);
-    if (!outermost.is_python()) message.add_number(kAddress, range_starts_[mapping] + outermost.offset);
+    if (!outermost.is_python())
+      message.add_number(kAddress, range_starts_[mapping] + outermost.offset);
     for (size_t index = 0; index < calls.size(); ++index) {
       ProtoWriter line(message, kLine);
       line.add_number(kLineFunction, functions[index]);

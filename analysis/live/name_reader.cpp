@@ -26,7 +26,7 @@ struct NameQuestion {
   bool wants_lines = false;
   std::string_view known_names;
   bool may_wish = false;
-  std::string_view wishes;  // A run of those of earlier rounds.
+  std::string_view wishes;        // A run of those of earlier rounds.
   std::string_view unpackaged{};  // A run of modules. If there are any, they alone are asked about.
 
   static bool fields(auto& self, auto&& visit) {
@@ -147,12 +147,9 @@ absl::StatusOr<ModuleNames> NameReader::read(const ModuleRequest& request, const
   int rounds_left = is_debuginfod_configured() ? kMostRounds : 0;
   for (std::string wishes;; --rounds_left) {
     const bool may_wish = rounds_left > 0;
-    const NameQuestion question = {as_sent(module),
-                                   offsets,
-                                   request.wants_lines,
-                                   known_names,
-                                   may_wish,
-                                   may_wish ? std::string_view(wishes) : ""};
+    const NameQuestion question = {
+        as_sent(module), offsets,  request.wants_lines,
+        known_names,     may_wish, may_wish ? std::string_view(wishes) : ""};
     const absl::StatusOr<std::string> bytes = sandbox_->run(item_as_bytes(question), file);
     const std::vector<NameAnswer> answers =
         bytes.ok() ? items_in<NameAnswer>(*bytes) : std::vector<NameAnswer>();

@@ -25,8 +25,9 @@ class NameReader {
                                                  const ModuleNames& known,
                                                  const os::Descriptor& file) const;
 
-  // One for each module, or none if that failed. The records may lie anywhere, so this reader is not
-  // confined to folders; but it tells only of files whose size and time, or build ID, it was given.
+  // One for each module, or none if that failed. The records may lie anywhere, so this reader is
+  // not confined to folders; but it tells only of files whose size and time, or build ID, it was
+  // given.
   [[nodiscard]] std::vector<Package> read_packages(
       std::span<const ledger::Module* const> modules) const;
 

@@ -8,7 +8,8 @@
 
 namespace heapledger::analysis {
 
-// The packages that the collector has looked up, so that each file costs one reading of the records.
+// The packages that the collector has looked up, so that each file costs one reading of the
+// records.
 class PackageCache {
  public:
   // Gives the modules of a Python process their packages. Any thread may call this.

@@ -54,7 +54,8 @@ class FrameTable::Builder {
       for (const wire::Location& location : table_.stacks_[index]->locations) {
         const CodeModule& module = *modules[index][location.module];
         spans.push_back(module.file->is_python()
-                            ? python_span_for(module, table_.stacks_[index]->names[location.function],
+                            ? python_span_for(module,
+                                              table_.stacks_[index]->names[location.function],
                                               location.offset)
                             : span_for(module, location.offset));
       }
@@ -359,7 +360,8 @@ std::string likely_title(const Frame& frame) {
 
 std::string frame_place(const Frame& frame) {
   if (frame.file.empty()) return std::string(base_name(frame.module->file->path));
-  const std::string_view file = frame.is_python() ? wire::portable_name(frame.file) : base_name(frame.file);
+  const std::string_view file =
+      frame.is_python() ? wire::portable_name(frame.file) : base_name(frame.file);
   return cat(file, frame.line == 0 ? "" : cat(":", frame.line));
 }
 

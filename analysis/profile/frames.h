@@ -76,7 +76,7 @@ struct CodeModule {
   ScopeId scope = kUnknownScope;
   ScopeId library = kUnknownScope;  // What the scope would be without the package.
   FrameRole role = FrameRole::kGenerated;
-  std::string package;              // Its record's name, or else the one that its path gives.
+  std::string package;  // Its record's name, or else the one that its path gives.
   bool is_bridge = false;
   std::vector<Function> functions;  // By StringId; not for a Python file.
 };
@@ -99,7 +99,8 @@ struct Frame {
   std::string_view file;
   // With Evidence::kCalled: the same frame in its module's scope, for when others call it.
   const Frame* otherwise = nullptr;
-  // Of the interpreter and of generated Python: the same as plumbing, for when it has been directed.
+  // Of the interpreter and of generated Python: the same as plumbing, for when it has been
+  // directed.
   const Frame* as_plumbing = nullptr;
 
   [[nodiscard]] bool is_listed() const { return role <= FrameRole::kHelper; }

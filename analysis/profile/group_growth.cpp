@@ -101,7 +101,9 @@ bool is_filled_by_import(const Site& site, const ledger::Process& record) {
 // too few to show that.
 bool may_join_group(const Site& site, const ledger::Process& record) {
   constexpr uint64_t kLeastShareOfLife = 8;
-  if (site.growth.trend == Trend::kGrowing || site.timeline.empty() || is_filled_by_import(site, record)) return false;
+  if (site.growth.trend == Trend::kGrowing || site.timeline.empty() ||
+      is_filled_by_import(site, record))
+    return false;
   const uint64_t run_us = watched_us(record.moments);
   if (run_us > kLongestStartUpUs || site.allocated_variance != 0) return true;
   const uint64_t first_us = record.moments[site.timeline.front().moment].time_us;
@@ -124,7 +126,8 @@ struct Member {
   std::strong_ordering operator<=>(const Member&) const = default;
 
   uint32_t heap = 0;
-  // What is suppressed, the system's or a test runner's must not make the others' growth count, nor hide it.
+  // What is suppressed, the system's or a test runner's must not make the others' growth count, nor
+  // hide it.
   bool counts = false;
   ScopeId scope = kUnknownScope;
   uint64_t cause = 0;
@@ -185,10 +188,10 @@ void discount_arenas(ProcessProfile& process) {
     };
     double explained = 0;
     for (const Site& other : process.sites) {
-      if (other.heap->name == objects->name && says_enough(other))
-        explained += gain(other);
+      if (other.heap->name == objects->name && says_enough(other)) explained += gain(other);
     }
-    if (explained >= gain(site) / 3) site.growth = {.trend = Trend::kSteady, .peak = site.growth.peak};
+    if (explained >= gain(site) / 3)
+      site.growth = {.trend = Trend::kSteady, .peak = site.growth.peak};
   }
 }
 
@@ -309,7 +312,8 @@ void judge_growth(ProcessProfile& process) {
   std::vector<Member> members;
   for (Site& site : process.sites) {
     if (may_join_group(site, *process.record))
-      members.push_back({site.where.heap, site.growth_counts() && !is_test_runners(process, site), site.scope, site.cause, &site});
+      members.push_back({site.where.heap, site.growth_counts() && !is_test_runners(process, site),
+                         site.scope, site.cause, &site});
   }
   std::ranges::sort(members);
   for (const Grouping grouping : {Grouping::kCause, Grouping::kScope, Grouping::kHeap})

@@ -37,7 +37,8 @@ HolderStep step_for(const ProcessProfile& process, const wire::Holder& holder) {
             telling_frame(process, record.sites[holder.holding_site].where.stack)) {
       step.name = frame_title(*frame);
       step.module = frame->module;
-      step.is_interpreters = process.scope_table()[frame->scope].name == kInterpreter && !frame->is_python();
+      step.is_interpreters =
+          process.scope_table()[frame->scope].name == kInterpreter && !frame->is_python();
       if (frame->is_python()) step.place = frame_place(*frame);
     }
   }
@@ -111,11 +112,13 @@ std::string held_by_phrase(const ProcessProfile& process, const Site& site) {
   // The blocks of one container come from one function. What makes the last is on the stack above.
   std::vector<std::string> through;
   for (const HolderStep& step : std::span(held.steps).subspan(1)) {
-    if (!initialises_globals(step.name) && !step.is_interpreters) through.push_back(maker_phrase(step.name, step.place));
+    if (!initialises_globals(step.name) && !step.is_interpreters)
+      through.push_back(maker_phrase(step.name, step.place));
   }
   through.erase(std::unique(through.begin(), through.end()), through.end());
   const Frame* own = telling_frame(process, site.where.stack);
-  if (own != nullptr && !through.empty() && through.back() == maker_phrase(frame_title(*own), own->is_python() ? frame_place(*own) : ""))
+  if (own != nullptr && !through.empty() &&
+      through.back() == maker_phrase(frame_title(*own), own->is_python() ? frame_place(*own) : ""))
     through.pop_back();
   constexpr size_t kMostNames = 4;
   if (through.size() > kMostNames) {

@@ -18,7 +18,7 @@ struct HolderStep {
   uint64_t offset = 0;                 // Of a variable.
   std::string place{};                 // The line of a Python function.
   bool is_interpreters = false;  // A block that Python made for itself, which tells a user nothing.
-  std::optional<uint64_t> site{};      // The ID of the block's or mapping's.
+  std::optional<uint64_t> site{};  // The ID of the block's or mapping's.
 };
 
 struct HeldBy {

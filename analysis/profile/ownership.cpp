@@ -61,7 +61,8 @@ Import import_of(const Stack& stack) {
 
 Owner owner_of_code(const Stack& stack) {
   const auto listed = std::ranges::find_if(stack, &Frame::is_listed);
-  Owner owner = listed == stack.end() ? owner_of_bytes(stack) : owner_at(stack, listed - stack.begin());
+  Owner owner =
+      listed == stack.end() ? owner_of_bytes(stack) : owner_at(stack, listed - stack.begin());
   owner.was_running = true;
   return owner;
 }

@@ -27,8 +27,8 @@ Owner owner_of_cut_stack(const Stack& stack);
 // package or Python code. docs/python.md has examples.
 ScopeId library_of(const Stack& stack, const Owner& owner);
 
-// Whether a Python module was being imported, and whether it was a package that asked for the bytes,
-// with none of the user's code in between.
+// Whether a Python module was being imported, and whether it was a package that asked for the
+// bytes, with none of the user's code in between.
 enum class Import : uint8_t { kNone, kOfUsersCode, kOfPackage };
 Import import_of(const Stack& stack);
 

@@ -100,7 +100,8 @@ void SiteTable::add(const SiteNews& news, const FrameTable& frames, size_t proce
   while (sites_.size() < news.first_site + news.sites.size()) {
     const auto& [where, may_hold] = news.sites[sites_.size() - news.first_site];
     frames.expand(process, where.stack, stack);
-    traits.is_cut_off = stack.size() >= stacks.max_frames && ledger::is_cut_off(stacks, where.stack);
+    traits.is_cut_off =
+        stack.size() >= stacks.max_frames && ledger::is_cut_off(stacks, where.stack);
     const Owner owner = traits.is_cut_off ? owner_of_cut_stack(stack) : owner_of_bytes(stack);
     find_chain(stack, owner, traits.chain);
     traits.inferred = owner.inferred;
@@ -111,7 +112,8 @@ void SiteTable::add(const SiteNews& news, const FrameTable& frames, size_t proce
         import == Import::kOfPackage && (news.heap_names[where.heap] == wire::kPymallocHeap ||
                                          frames.scopes()[stack[0]->scope].name == kInterpreter);
     traits.pool = pool_of(stack, owner, news.heap_names[where.heap], frames.scopes().rules());
-    traits.rules = may_hold ? suppressor.for_site(stack, where.entry, {owner.scope, traits.library}) : RulesByClass();
+    traits.rules = may_hold ? suppressor.for_site(stack, where.entry, {owner.scope, traits.library})
+                            : RulesByClass();
     traits.callers_rules =
         may_hold && owner.scope == kSystemScope
             ? suppressor.for_site(stack, where.entry, {caller_of_system(traits.chain)})
@@ -131,8 +133,7 @@ void SiteTable::add(const SiteNews& news, const FrameTable& frames, size_t proce
     }
     const uint64_t cause = cause_of(stack, owner, user);
     sites_.push_back({ids.of(where.stack, news.heap_names[where.heap]), cause,
-                      purpose_of(stack, owner, user != nullptr ? cause : 0),
-                      stored, where.heap});
+                      purpose_of(stack, owner, user != nullptr ? cause : 0), stored, where.heap});
   }
   find_twins(first_new);
 

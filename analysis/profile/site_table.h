@@ -35,7 +35,8 @@ struct SiteNews {
   std::vector<std::string> heap_names;  // By number.
 };
 
-// What becomes of the sites that held nothing at any recorded moment, which are most of a runtime's.
+// What becomes of the sites that held nothing at any recorded moment, which are most of a
+// runtime's.
 enum class Passing : uint8_t {
   kApart,
   kJoined,  // One stands for all that have the same owners. For views that show only their sums.
@@ -80,7 +81,8 @@ class SiteTable {
     uint64_t purpose = 0;
     const Traits* traits = nullptr;
     uint32_t heap = 0;
-    uint32_t first = 0;  // The number of the first recorded site with this ID and heap, or the one that it has joined.
+    uint32_t first = 0;  // The number of the first recorded site with this ID and heap, or the one
+                         // that it has joined.
   };
 
   struct FindingFacts {

@@ -90,7 +90,9 @@ class CauseFinder {
       return {site.cause, is_start_up};
     if (is_start_up) return {1, true};
     const Frame& entry = *stack_[entry_position(stack_, owner_of_bytes(stack_))];
-    return {entry.is_python() ? entry.function->identity : wire::mix_id(entry.module->identity, entry.address->function_start), false};
+    return {entry.is_python() ? entry.function->identity
+                              : wire::mix_id(entry.module->identity, entry.address->function_start),
+            false};
   }
 
   // Returns the cause's position.

@@ -97,12 +97,14 @@ bool matches_stack(std::span<const FramePattern> patterns, wire::Entry entry, co
   bool is_in_interpreter = false;
   for (const FramePattern& pattern : patterns) {
     next.clear();
-    const auto python = !names_interpreters_loop(pattern)
-                            ? positions.end()
-                            : std::ranges::find_if(positions, [&](size_t position) {
-                                return position - 1 < stack.size() && stack[position - 1]->is_python();
-                              });
-    is_in_interpreter = pattern.kind != Kind::kAnyFrames && (is_in_interpreter || python != positions.end());
+    const auto python =
+        !names_interpreters_loop(pattern)
+            ? positions.end()
+            : std::ranges::find_if(positions, [&](size_t position) {
+                return position - 1 < stack.size() && stack[position - 1]->is_python();
+              });
+    is_in_interpreter =
+        pattern.kind != Kind::kAnyFrames && (is_in_interpreter || python != positions.end());
     if (python != positions.end()) positions = {*python};
     if (is_in_interpreter) continue;
     if (pattern.kind == Kind::kAnyFrames) {

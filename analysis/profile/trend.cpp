@@ -95,12 +95,24 @@ size_t before_teardown(std::span<const Holding> timeline, std::span<const Activi
 
   double allocated = 0;
   double allocated_later = 0;
-  for (size_t index = 0; index < activity.size(); ++index) {
+  for (size_t index = 0; index < std::min(activity.size(), timeline.size()); ++index) {
     allocated += activity[index].allocated;
     if (index > last + 1) allocated_later += activity[index].allocated;
   }
   const double share = (end - timeline[last].seconds) / run;
   return share <= 0.25 && allocated_later <= allocated * share / 2 ? last + 1 : timeline.size();
+}
+
+// Python's shutdown, with the scan before it, may take seconds. Returns how many moments come
+// before that, unless the program went on to work without it.
+size_t before_python_ends(std::span<const Holding> timeline, const ledger::Process& process) {
+  if (process.marks.empty() || process.marks.back().name != wire::kPythonEndsMark)
+    return timeline.size();
+  const std::span<const Holding> rest = timeline.subspan(process.marks.back().moment);
+  const bool goes_on = rest.back().seconds - rest.front().seconds > kLongestStartUpUs / 1e6 ||
+                       std::ranges::max(rest, {}, &Holding::bytes).bytes >
+                           1.125 * rest.front().bytes + kLeastRiseBytes;
+  return goes_on ? timeline.size() : process.marks.back().moment + 1;
 }
 
 Rise rise_of(std::span<const ledger::Sample> samples, const ledger::Process& process,
@@ -121,6 +133,7 @@ Rise rise_of(std::span<const ledger::Sample> samples, const ledger::Process& pro
   const bool has_ended = process.ending == wire::Ending::kExit ||
                          process.ending == wire::Ending::kExec ||
                          process.ending == wire::Ending::kSignal;
+  if (has_ended) timeline.resize(before_python_ends(timeline, process));
   if (has_ended) timeline.resize(before_teardown(timeline, activity));
   // The last moment then comes after a check of the heap, during which the program stood still.
   if ((has_ended || process.scan) && timeline.size() == process.moments.size()) timeline.pop_back();

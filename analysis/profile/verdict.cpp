@@ -85,9 +85,11 @@ std::string reused_objects_note(const ProcessProfile& process) {
     const Amount held = site.counts_as_growing() ? site.growth.peak : site.counted(kSurelyLost);
     if (held.blocks == 0 || site.heap->name != wire::kPymallocHeap) return false;
     const uint64_t size = held.bytes / held.blocks;
-    return held.bytes % held.blocks == 0 && size % 8 == 0 && (size == 24 || (size >= 48 && size <= 200));
+    return held.bytes % held.blocks == 0 && size % 8 == 0 &&
+           (size == 24 || (size >= 48 && size <= 200));
   });
-  return matters ? "Python hands a freed float, tuple, list or dict to the next line that needs one, so "
+  return matters ? "Python hands a freed float, tuple, list or dict to the next line that needs "
+                   "one, so "
                    "the line shown for those may only be the first that used the block."
                  : "";
 }

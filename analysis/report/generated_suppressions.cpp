@@ -43,7 +43,8 @@ std::string frame_lines(const Stack& stack, wire::Entry entry) {
     const bool is_skipped = frame.scope == kSystemScope || (named >= kOwnerFrames && !is_last);
     const bool is_named = !frame.function->symbol.empty();
     std::string line = is_skipped ? "..."
-                       : frame.function->name == "<module>" ? "src:" + as_pattern(base_name(frame.file))
+                       : frame.function->name == "<module>"
+                           ? "src:" + as_pattern(base_name(frame.file))
                        : is_named ? "fun:" + as_pattern(frame.function->symbol)
                                   : object_pattern(frame);
     if (!is_skipped && position >= owner) ++named;

@@ -219,7 +219,9 @@ class JsonReport {
       json_.object([&] {
         json_.field("kind", holder_kind_name(step.kind));
         json_.field("name", text_or_null(step.name));
-        json_.field("module", text_or_null(step.module == nullptr || step.module->file->is_python() ? "" : step.module->file->path));
+        json_.field("module", text_or_null(step.module == nullptr || step.module->file->is_python()
+                                               ? ""
+                                               : step.module->file->path));
         json_.field("site", text_or_null(step.site ? hex(*step.site, 16) : ""));
       });
     });

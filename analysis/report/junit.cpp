@@ -20,11 +20,12 @@ void explain_failure(const Report& report, const GateResult& gate, Page& page) {
     return;
   }
   for (const Cause& cause : report.summary.causes) {
-    const bool is_relevant = gate.question == Question::kGrowth ? cause.concern == Concern::kGrowing
-                             : gate.question == Question::kLeaks
-                                 ? cause.concern <= Concern::kLost && cause.lost.blocks != 0
-                                 : cause.site->answers_to(report.profile.scopes().find(gate.budget.scope)) &&
-                                       gate.budget.covers(*cause.heap);
+    const bool is_relevant =
+        gate.question == Question::kGrowth ? cause.concern == Concern::kGrowing
+        : gate.question == Question::kLeaks
+            ? cause.concern <= Concern::kLost && cause.lost.blocks != 0
+            : cause.site->answers_to(report.profile.scopes().find(gate.budget.scope)) &&
+                  gate.budget.covers(*cause.heap);
     if (!is_relevant || room == 0) continue;
     write_cause(page, cause, Detail::kFolded);
     --room;

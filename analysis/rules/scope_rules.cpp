@@ -37,9 +37,11 @@ class RuleParser {
     const std::string_view value = trimmed(line.substr(equals + 1));
     if (value.empty()) return in_quotes(key) + " has no value";
     if (key == "role" && scope_ != nullptr) {
-      const bool known = wire::parse_choice(absl::AsciiStrToLower(std::string(unquoted(value))),
-                                            {"library", "helper", "scheduler", "test-runner"}, scope_->role);
-      return known ? "" : "role is library, helper, scheduler or test-runner, not " + in_quotes(value);
+      const bool known =
+          wire::parse_choice(absl::AsciiStrToLower(std::string(unquoted(value))),
+                             {"library", "helper", "scheduler", "test-runner"}, scope_->role);
+      return known ? ""
+                   : "role is library, helper, scheduler or test-runner, not " + in_quotes(value);
     }
     const auto found = std::ranges::find(keys_, key, &Key::name);
     if (found == keys_.end()) return unknown_key(key);
@@ -63,9 +65,9 @@ class RuleParser {
                {"loader", &rules_.system.loaders},
                {"keeper", &rules_.system.keepers}};
     } else if (absl::EqualsIgnoreCase(name, "plumbing")) {
-      keys_ = {{"module", &rules_.plumbing.modules},      {"symbol", &rules_.plumbing.symbols},
-               {"source", &rules_.plumbing.sources},      {"crate", &rules_.plumbing.crates},
-               {"invoker", &rules_.plumbing.invokers},    {"heap", &rules_.plumbing.heaps},
+      keys_ = {{"module", &rules_.plumbing.modules},       {"symbol", &rules_.plumbing.symbols},
+               {"source", &rules_.plumbing.sources},       {"crate", &rules_.plumbing.crates},
+               {"invoker", &rules_.plumbing.invokers},     {"heap", &rules_.plumbing.heaps},
                {"allocator", &rules_.plumbing.allocators}, {"bridge", &rules_.plumbing.bridges}};
     } else if (absl::StartsWithIgnoreCase(name, "pool:")) {
       const std::string pool_name(trimmed(std::string_view(name).substr(name.find(':') + 1)));
@@ -79,7 +81,8 @@ class RuleParser {
       scope_ = &promote(rules_.scopes, own_scopes_, name);
       keys_ = {{"module", &scope_->modules},        {"symbol", &scope_->symbols},
                {"source", &scope_->sources},        {"string", &scope_->strings, false},
-               {"marker", &scope_->markers, false}, {"version", &scope_->versions, false}, {"package", &scope_->packages}};
+               {"marker", &scope_->markers, false}, {"version", &scope_->versions, false},
+               {"package", &scope_->packages}};
     }
     return "";
   }

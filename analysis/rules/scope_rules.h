@@ -14,8 +14,8 @@ namespace heapledger::analysis {
 
 enum class ScopeRole : uint8_t {
   kLibrary,
-  kHelper,     // What it allocates belongs to its caller.
-  kScheduler,  // Runs others' work on any thread, so the frames outside it vary from run to run.
+  kHelper,      // What it allocates belongs to its caller.
+  kScheduler,   // Runs others' work on any thread, so the frames outside it vary from run to run.
   kTestRunner,  // Keeps something for each test, so it grows by design.
 };
 

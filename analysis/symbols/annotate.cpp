@@ -79,7 +79,9 @@ std::map<std::string, ModuleRequest> gather_requests(std::span<const ledger::Sta
     std::vector<ModuleRequest*> by_number(stacks->modules.size());
     const auto ask_for = [&](const wire::Location& location) {
       const ledger::Module& module = stacks->modules[location.module];
-      if (location.module == 0 || module.role == wire::ModuleRole::kInterposer || module.is_python()) return;
+      if (location.module == 0 || module.role == wire::ModuleRole::kInterposer ||
+          module.is_python())
+        return;
       ModuleRequest*& request = by_number[location.module];
       if (request == nullptr) request = &requests[module_key(module)];
       request->module = &module;

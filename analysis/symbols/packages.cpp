@@ -118,7 +118,8 @@ class Finder {
   [[nodiscard]] std::vector<fs::path> records_in(const fs::path& folder, const fs::path& of,
                                                  std::set<std::string> extensions) const {
     std::vector<fs::path> records = entries_of(folder);
-    std::erase_if(records, [&](const fs::path& entry) { return !extensions.contains(entry.extension()); });
+    std::erase_if(records,
+                  [&](const fs::path& entry) { return !extensions.contains(entry.extension()); });
     std::ranges::stable_partition(records, [&](const fs::path& entry) {
       const std::string name = entry.filename();
       const std::string part = "/" + name.substr(0, name.find('-'));
@@ -158,7 +159,8 @@ class Finder {
     if (!entry.parent_path().native().ends_with("-packages")) return;
     std::set<std::string> names = {package.name};
     const std::string text = text_of(entry / "top_level.txt");
-    for (const std::string_view line : lines_of(text)) names.insert(normal_package_name(line.substr(0, line.find('\r'))));
+    for (const std::string_view line : lines_of(text))
+      names.insert(normal_package_name(line.substr(0, line.find('\r'))));
     std::vector<std::string> paths;
     for (const auto& [path, indexes] : wanted_) {
       if (path.starts_with(entry.parent_path().native()) && names.contains(package_by_path(path)))
@@ -167,7 +169,8 @@ class Finder {
     for (const std::string& path : paths) assign(path, package);
   }
 
-  // It lists each file twice, with much else, so this looks only at strings that may be a wanted one.
+  // It lists each file twice, with much else, so this looks only at strings that may be a wanted
+  // one.
   void read_conda_record(const fs::path& prefix, const fs::path& entry) {
     const Package package = conda_package(entry.stem().native());
     const std::string text = text_of(entry);

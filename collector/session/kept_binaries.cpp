@@ -102,7 +102,9 @@ void KeptBinaries::keep_mapped(std::span<const ledger::Module> modules, pid_t pi
   std::set<std::string> wanted;
   std::set<uint64_t> sizes;
   for (const ledger::Module& module : modules) {
-    if (!module.path.starts_with('/') || module.role == wire::ModuleRole::kInterposer || module.is_python()) continue;
+    if (!module.path.starts_with('/') || module.role == wire::ModuleRole::kInterposer ||
+        module.is_python())
+      continue;
     if (share(identity_of(module), pool)) continue;
     wanted.insert(identity_of(module));
     sizes.insert(module.file_bytes);

@@ -278,6 +278,7 @@ struct Mark {
 
   static bool fields(auto& self, auto&& visit) { return visit(self.time_us, self.name); }
 };
+inline constexpr std::string_view kPythonEndsMark = "Python shuts down";  // Set by the interposer.
 inline constexpr uint32_t kMostMarks = 16384;  // Of one process; further ones are dropped.
 
 // The leak scan's result for a site whose heap can be scanned. Takes effect with the next Scan.

@@ -31,7 +31,9 @@ constexpr uint64_t hash_of(uintptr_t address) { return address * 0x9e3779b97f4a7
 // How many entries have each value in their hash's top bits; one that has overflowed stays so.
 // Those bits choose the shard too, so its lock guards these.
 inline constinit std::array<std::atomic<uint8_t>, size_t{1} << 16> filter{};
-inline std::atomic<uint8_t>& filter_for(uintptr_t address) { return filter[hash_of(address) >> 48]; }
+inline std::atomic<uint8_t>& filter_for(uintptr_t address) {
+  return filter[hash_of(address) >> 48];
+}
 
 // False, without a lock and mostly in one load, for nearly all addresses that are no pool's.
 inline bool may_hold(uintptr_t address) {

@@ -1,5 +1,6 @@
 // Python's small objects, which are too many and too short-lived for the block table: one cell for
-// every 16 bytes of address space, mapped as needed. A cell is its block's alone, so there is no lock.
+// every 16 bytes of address space, mapped as needed. A cell is its block's alone, so there is no
+// lock.
 #pragma once
 
 #include <array>
@@ -25,7 +26,9 @@ class Cell {
   [[nodiscard]] size_t size() const { return bits_ % kLargest + 1; }
 
   // Neither is 0.
-  void set(uint32_t site, size_t size) { bits_ = static_cast<uint32_t>(site * kLargest + size - 1); }
+  void set(uint32_t site, size_t size) {
+    bits_ = static_cast<uint32_t>(site * kLargest + size - 1);
+  }
   void release() { bits_ = kReleased; }
 
   // During a leak scan all cells that a block covers hold its place in a list instead.

@@ -38,7 +38,8 @@ void record(Mapping mapping, wire::Entry entry, const arch::Frame& caller) {
   if (ReentrancyGuard::refuses_all()) return;
   if (entered && mapping.owner == Owner::kProgram) {
     const SiteKind kind = {entry, wire::kMmapHeap};
-    mapping.site = tls.maps_arena ? sites::of_call(caller, kind) : sites::at(entered.thread(), caller, kind).number();
+    mapping.site = tls.maps_arena ? sites::of_call(caller, kind)
+                                  : sites::at(entered.thread(), caller, kind).number();
   }
   mappings::add(entered ? &entered.thread().counters : nullptr, mapping);
 }

@@ -64,7 +64,8 @@ Operators operators_of(uint32_t module) {
 // A deleting destructor and operator delete may both end in a jump, and so leave no frame.
 bool free_may_be_from_own_delete(uint32_t stack) {
   const wire::Location& call = steps::location(stack_tree::get(stack).location);
-  if (call.function != 0 || is_in_interposer(arch::target_of_call(modules::get(call.module).bias + call.offset + 1))) {
+  if (call.function != 0 ||
+      is_in_interposer(arch::target_of_call(modules::get(call.module).bias + call.offset + 1))) {
     return false;
   }
   for (uint32_t module = 1; module <= modules::count(); ++module) {

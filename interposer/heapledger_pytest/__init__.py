@@ -37,4 +37,4 @@ def pytest_runtest_logstart(nodeid: str) -> None:
 
 
 def pytest_sessionfinish() -> None:
-    mark("end of the tests")
+    mark("after the tests")

@@ -11,7 +11,8 @@
 namespace heapledger::hooks {
 namespace {
 
-constexpr std::array kTable = {hook_allocator_behind_malloc, hook_newer_spawns, hook_pools, hook_python};
+constexpr std::array kTable = {hook_allocator_behind_malloc, hook_newer_spawns, hook_pools,
+                               hook_python};
 
 constexpr size_t kMostHooks = 256;
 

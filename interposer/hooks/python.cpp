@@ -63,7 +63,9 @@ constinit size_t largest_pooled = 0;  // Larger blocks go on to malloc.
 
 [[gnu::always_inline]] inline void* recorded(void* block, size_t size, const arch::Frame& caller) {
   if (block == nullptr) return block;
-  record([&](Thread& thread) __attribute__((always_inline)) { python_objects::allocated(thread, address_of(block), size, caller); });
+  record([&](Thread & thread) __attribute__((always_inline)) {
+    python_objects::allocated(thread, address_of(block), size, caller);
+  });
   return block;
 }
 
@@ -74,7 +76,8 @@ template <Domain kDomain>
 [[gnu::noipa]] void* malloc(void* context, size_t size) {
   void* block = originals[kDomain].malloc(context, size);
   // The pool's link to its next block would keep that alive in a scan.
-  if (block != nullptr && largest_pooled == small_blocks::kLargest) *static_cast<void**>(block) = nullptr;
+  if (block != nullptr && largest_pooled == small_blocks::kLargest)
+    *static_cast<void**>(block) = nullptr;
   return recorded(block, size, arch::caller());
 }
 
@@ -185,7 +188,8 @@ void set_allocators(std::array<Allocator, kDomainCount> allocators) {
 }
 
 bool allocators_are(const std::array<Allocator, kDomainCount>& allocators) {
-  return allocator_of(kMemory) == allocators[kMemory] && allocator_of(kObject) == allocators[kObject];
+  return allocator_of(kMemory) == allocators[kMemory] &&
+         allocator_of(kObject) == allocators[kObject];
 }
 
 // sys._debugmallocstats says nothing of the pools unless it sees their own allocator.
@@ -215,7 +219,8 @@ void wrapped_code_dealloc(void* object) {
   python::code::forget(address_of(object));
   original_code_dealloc(object);
   // Here the interpreter may be called, and the first comes before any of the program's code.
-  if (std::exchange(awaits_first_code, false) && interpreter.heap != 0 && !python_shutdown::has_begun())
+  if (std::exchange(awaits_first_code, false) && interpreter.heap != 0 &&
+      !python_shutdown::has_begun())
     wrap_statistics();
 }
 
@@ -242,7 +247,8 @@ void declare_heap() {
   const std::string_view name = allocator_name != nullptr ? allocator_name : "";
   if (!name.starts_with(wire::kPymallocHeap)) return;
   largest_pooled = small_blocks::kLargest - (name == wire::kPymallocHeap ? 0 : kDebugBytes);
-  wire::Heap heap = {.name = wire::kPymallocHeap, .within = wire::kMmapHeap, .can_be_scanned = true};
+  wire::Heap heap = {
+      .name = wire::kPymallocHeap, .within = wire::kMmapHeap, .can_be_scanned = true};
   if (sampling::has_run()) {
     heap.coverage = wire::Coverage::kSampled;
   } else if (has_mapped_memory()) {
@@ -277,9 +283,8 @@ void join_first_life() {
   awaits_first_code = true;
   declare_heap();
   wrap_allocators();
-  original_code_dealloc =
-      std::exchange(*pointer_to<Dealloc*>(interpreter.code_type + python::kDeallocOffset),
-                    wrapped_code_dealloc);
+  original_code_dealloc = std::exchange(
+      *pointer_to<Dealloc*>(interpreter.code_type + python::kDeallocOffset), wrapped_code_dealloc);
 }
 
 // From 3.12 on it starts again with its own allocators.

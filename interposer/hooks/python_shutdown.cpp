@@ -5,6 +5,7 @@
 #include "interposer/lifecycle/requests.h"
 #include "interposer/process/notes.h"
 #include "interposer/scan/python_exit.h"
+#include "interposer/transport/stream.h"
 
 namespace heapledger::hooks::python_shutdown {
 namespace {
@@ -33,7 +34,7 @@ void wait_for_other_threads(const Thread& own) {
 void prepare() {
   main_interpreter = python::function<MainInterpreter>("PyInterpreterState_Main");
   is_finalizing = python::function<Question>(interpreter.layout.minor >= 13 ? "Py_IsFinalizing"
-                                                                         : "_Py_IsFinalizing");
+                                                                            : "_Py_IsFinalizing");
   // Without these it is never joined.
   if (is_finalizing == nullptr || main_interpreter == nullptr) is_finalizing = [] { return 1; };
 }
@@ -49,6 +50,7 @@ void notice(Caller caller) {
   if (int nobody = 0; scanning_process.compare_exchange_strong(nobody, process_id())) {
     const ReentrancyGuard entered;
     if (interpreter.stage.exchange(Stage::kFinalizing) == Stage::kRunning && entered) {
+      stream::mark_moment(wire::kPythonEndsMark);
       wait_for_other_threads(entered.thread());
       if (options().leak_scan && !sampling::is_on())
         requests::scan_before_python_ends(ThreadState::calling(registers, &entered.thread()));

@@ -25,8 +25,8 @@ void Frames::forget() {
   const Layout& layout = interpreter.layout;
   call_ = 0;
   if (const Stage stage = interpreter.stage.load(std::memory_order_relaxed);
-      stage != Stage::kRunning &&
-      (stage != Stage::kFinalizing || interpreter.finalizer != arch::thread_pointer())) [[unlikely]] {
+      stage != Stage::kRunning && (stage != Stage::kFinalizing ||
+                                   interpreter.finalizer != arch::thread_pointer())) [[unlikely]] {
     return 0;
   }
   const uintptr_t state = interpreter.this_thread_state();
@@ -56,8 +56,8 @@ template <bool kHasFrameObjects>
   const auto offsets = interpreter.layout.frame;
   size_t fresh_count = 0;
   size_t kept = 0;
-  for (size_t may_match = std::min(depth_, longest_walk_); frame != 0 && fresh_count < longest_walk_;
-       frame = field(frame + offsets.previous)) {
+  for (size_t may_match = std::min(depth_, longest_walk_);
+       frame != 0 && fresh_count < longest_walk_; frame = field(frame + offsets.previous)) {
     if (const size_t number = number_at(frame);
         number - 1 < may_match && frames_[number].address == frame) {
       const size_t changed = first_changed<kHasFrameObjects>(number, calls);
@@ -79,7 +79,8 @@ template <bool kHasFrameObjects>
     next.address = fresh_[--fresh_count].address;
     next.position = fresh_[fresh_count].position;
     const uint32_t location = location_of(next);
-    const bool follows_import = caller.last_shown != 0 && caller.last_shown == code::import_location();
+    const bool follows_import =
+        caller.last_shown != 0 && caller.last_shown == code::import_location();
     const bool is_shown = location != 0 && !(follows_import && location == caller.last_shown);
     next.location = is_shown ? location : 0;
     next.last_shown = is_shown ? location : caller.last_shown;
@@ -99,7 +100,8 @@ uint64_t Frames::capture(Calls calls) {
     forget();
   }
   const uintptr_t frame = innermost_frame();
-  return interpreter.layout.has_frame_objects() ? walk_from<true>(frame, calls) : walk_from<false>(frame, calls);
+  return interpreter.layout.has_frame_objects() ? walk_from<true>(frame, calls)
+                                                : walk_from<false>(frame, calls);
 }
 
 }  // namespace heapledger::python

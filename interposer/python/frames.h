@@ -1,6 +1,6 @@
-// A thread's own Python frames, read when it allocates. They stand still while it is in native code,
-// with the GIL or without. Like the unwinder, this remembers the last stack, walks until it meets a
-// frame of that, and only confirms the rest.
+// A thread's own Python frames, read when it allocates. They stand still while it is in native
+// code, with the GIL or without. Like the unwinder, this remembers the last stack, walks until it
+// meets a frame of that, and only confirms the rest.
 //
 // No pointer is trusted: a library of coroutines allocates while it is swapping stacks.
 #pragma once
@@ -19,10 +19,11 @@ class Frames {
  public:
   struct Frame {
     uintptr_t address = 0;
-    uint64_t position = 0;     // Tells instructions apart until a code object is freed.
-    uint64_t hash = 0;         // Of the locations from the outermost frame to this one.
-    uint32_t location = 0;     // 0 if it is not shown.
-    uint32_t last_outside_import = 0;  // The caller of the innermost module so far that is being imported.
+    uint64_t position = 0;  // Tells instructions apart until a code object is freed.
+    uint64_t hash = 0;      // Of the locations from the outermost frame to this one.
+    uint32_t location = 0;  // 0 if it is not shown.
+    uint32_t last_outside_import =
+        0;                    // The caller of the innermost module so far that is being imported.
     uint32_t last_shown = 0;  // Of this frame or one further out.
   };
 
@@ -48,8 +49,10 @@ class Frames {
     }
     const bool is_in_state = layout.thread.frame != 0;
     if (!is_in_state && field(state + layout.thread.call) != call_) return 0;
-    const uintptr_t frame = field(is_in_state ? state + layout.thread.frame : call_ + layout.call.frame);
-    return layout.has_frame_objects() ? glance_at<true>(frame, calls) : glance_at<false>(frame, calls);
+    const uintptr_t frame =
+        field(is_in_state ? state + layout.thread.frame : call_ + layout.call.frame);
+    return layout.has_frame_objects() ? glance_at<true>(frame, calls)
+                                      : glance_at<false>(frame, calls);
   }
 
   // Frames count from the outermost, which is 1.
@@ -72,7 +75,8 @@ class Frames {
   template <bool kHasFrameObjects>
   static uint64_t position_of(uintptr_t frame, Layout::InFrame offsets) {
     if constexpr (!kHasFrameObjects) return field(frame + offsets.instruction);
-    return Unwinder::extend(field(frame + offsets.code), field<uint32_t>(frame + offsets.instruction));
+    return Unwinder::extend(field(frame + offsets.code),
+                            field<uint32_t>(frame + offsets.instruction));
   }
 
   // The innermost of the remembered frames from `number` outwards that has changed, or 0. It reads
@@ -99,7 +103,8 @@ class Frames {
         first_changed<kHasFrameObjects>(depth_ - 1, calls) != 0) {
       return 0;
     }
-    return wire::mix_id(Unwinder::extend(top[-1].hash, uint64_t{changes_} << 32), position_of<kHasFrameObjects>(frame, offsets));
+    return wire::mix_id(Unwinder::extend(top[-1].hash, uint64_t{changes_} << 32),
+                        position_of<kHasFrameObjects>(frame, offsets));
   }
 
   uintptr_t innermost_frame();

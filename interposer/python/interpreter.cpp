@@ -61,7 +61,8 @@ bool adopt(const link_map& map) {
   const auto* layout = std::ranges::find(kLayouts, minor, &Layout::minor);
   const char* obstacle = layout == kLayouts.end() ? "this version of Python is unknown" : nullptr;
   if (object.definition("_Py_DecRefShared") != nullptr) obstacle = "this Python is free-threaded";
-  if (object.definition("_Py_NegativeRefcount") != nullptr) obstacle = "this Python is a debug build";
+  if (object.definition("_Py_NegativeRefcount") != nullptr)
+    obstacle = "this Python is a debug build";
   if (obstacle != nullptr) {
     refuse(obstacle);
     return false;
@@ -72,14 +73,19 @@ bool adopt(const link_map& map) {
   interpreter.extent = {map.l_addr + extent.begin, map.l_addr + extent.end};
   interpreter.loop = {object.extent_of_symbol(kLoop)};
   interpreter.this_thread_state = function<uintptr_t()>("PyGILState_GetThisThreadState");
-  interpreter.state_with_gil = function<uintptr_t()>(minor >= 13 ? "PyThreadState_GetUnchecked" : "_PyThreadState_UncheckedGet");
+  interpreter.state_with_gil = function<uintptr_t()>(minor >= 13 ? "PyThreadState_GetUnchecked"
+                                                                 : "_PyThreadState_UncheckedGet");
   interpreter.code_type = address_of_variable("PyCode_Type");
   interpreter.type_type = address_of_variable("PyType_Type");
   interpreter.str_type = address_of_variable("PyUnicode_Type");
   interpreter.module_type = address_of_variable("PyModule_Type");
   interpreter.function_type = address_of_variable("PyFunction_Type");
-  interpreter.weak_types = {address_of_variable("_PyWeakref_RefType"), address_of_variable("_PyWeakref_ProxyType"), address_of_variable("_PyWeakref_CallableProxyType")};
-  interpreter.reused_types = {address_of_variable("PyTuple_Type"), address_of_variable("PyFrame_Type"), address_of_variable("PyList_Type"), address_of_variable("PyDict_Type")};
+  interpreter.weak_types = {address_of_variable("_PyWeakref_RefType"),
+                            address_of_variable("_PyWeakref_ProxyType"),
+                            address_of_variable("_PyWeakref_CallableProxyType")};
+  interpreter.reused_types = {
+      address_of_variable("PyTuple_Type"), address_of_variable("PyFrame_Type"),
+      address_of_variable("PyList_Type"), address_of_variable("PyDict_Type")};
   interpreter.stage = Stage::kLoaded;
   advance_epoch();
   return true;
@@ -100,9 +106,12 @@ uintptr_t address_of_variable(std::string_view name) {
 }
 
 bool passes_inspection() {
-  const auto basic_size = [](uintptr_t type) { return *pointer_to<size_t>(type + kBasicSizeOffset); };
-  if (interpreter.this_thread_state == nullptr || interpreter.state_with_gil == nullptr || interpreter.code_type == 0 ||
-      interpreter.type_type == 0 || interpreter.str_type == 0 || interpreter.weak_types[0] == 0 ||
+  const auto basic_size = [](uintptr_t type) {
+    return *pointer_to<size_t>(type + kBasicSizeOffset);
+  };
+  if (interpreter.this_thread_state == nullptr || interpreter.state_with_gil == nullptr ||
+      interpreter.code_type == 0 || interpreter.type_type == 0 || interpreter.str_type == 0 ||
+      interpreter.weak_types[0] == 0 ||
       basic_size(interpreter.code_type) != interpreter.layout.code.fixed_bytes) {
     refuse("this build of Python is unknown");
     interpreter.stage = Stage::kAbsent;
@@ -111,9 +120,8 @@ bool passes_inspection() {
   }
   const Locked locked(wiped_at_fork().tables_lock);
   // Later versions say where on the C stack each call of the loop is.
-  const uint32_t module = locked && interpreter.layout.minor == 9
-                              ? modules::containing(interpreter.loop[0].begin)
-                              : 0;
+  const uint32_t module =
+      locked && interpreter.layout.minor == 9 ? modules::containing(interpreter.loop[0].begin) : 0;
   if (module != 0)
     interpreter.loop[1] = cold_part_of(interpreter.loop[0], modules::get(module).frame_index);
   return true;

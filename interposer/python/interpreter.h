@@ -24,7 +24,8 @@ struct Interpreter {
   Layout layout;
   const link_map* map = nullptr;
   Range extent;
-  std::array<Range, 2> loop;  // _PyEval_EvalFrameDefault, and the cold part that a compiler split off.
+  std::array<Range, 2>
+      loop;  // _PyEval_EvalFrameDefault, and the cold part that a compiler split off.
   uintptr_t (*this_thread_state)() = nullptr;
   uintptr_t (*state_with_gil)() = nullptr;  // Quicker, for a thread that has it.
   uintptr_t code_type = 0;
@@ -32,9 +33,9 @@ struct Interpreter {
   uintptr_t str_type = 0;
   uintptr_t module_type = 0;
   uintptr_t function_type = 0;
-  std::array<uintptr_t, 3> weak_types{};  // ref, which has subclasses, and the two proxies.
+  std::array<uintptr_t, 3> weak_types{};    // ref, which has subclasses, and the two proxies.
   std::array<uintptr_t, 4> reused_types{};  // tuple and frame, whose lists are linked; list, dict
-  uint32_t heap = 0;  // pymalloc; 0 if it uses another allocator.
+  uint32_t heap = 0;                        // pymalloc; 0 if it uses another allocator.
 
   // The thread pointer of the one that finalizes it.
   std::atomic<uintptr_t> finalizer = 0;
@@ -49,8 +50,8 @@ inline bool is_present() {
   return interpreter.stage.load(std::memory_order_relaxed) != Stage::kAbsent;
 }
 
-// For each library that arrives. Returns whether it is an interpreter that we can read, and leaves a
-// note for any other.
+// For each library that arrives. Returns whether it is an interpreter that we can read, and leaves
+// a note for any other.
 bool adopt(const link_map& map);
 void forget_library_at(Range extent);
 

@@ -1,5 +1,5 @@
-// Where each version of CPython keeps what we read, in bytes. tests/python/programs/layout.c compares these
-// with the version's own headers.
+// Where each version of CPython keeps what we read, in bytes. tests/python/programs/layout.c
+// compares these with the version's own headers.
 #pragma once
 
 #include <array>
@@ -58,7 +58,14 @@ struct Layout {
 inline constexpr auto kLayouts = std::to_array<Layout>({
     {9, {176, 24, 0}, {}, {24, 32, 104, 0}, {104, 112, 40, 120, 0, 176}, {48, 72}, 864},
     {10, {176, 24, 48}, {0, 8}, {24, 32, 96, 0}, {104, 112, 40, 120, 0, 176}, {48, 72}, 872},
-    {11, {152, 0, 56}, {8, 16}, {48, 32, 56, 68}, {112, 120, 72, 136, 168, 184}, {48, 72}, 872, 304},
+    {11,
+     {152, 0, 56},
+     {8, 16},
+     {48, 32, 56, 68},
+     {112, 120, 72, 136, 168, 184},
+     {48, 72},
+     872,
+     304},
     {12, {136, 0, 56}, {0, 8}, {8, 0, 56, 70}, {112, 120, 68, 136, 176, 192}, {40, 56}, 880, 240},
     {13, {152, 72, 0}, {}, {8, 0, 56, 70}, {112, 120, 68, 136, 184, 200}, {40, 56}, 880, 240},
     {14, {152, 72, 0}, {}, {8, 0, 56, 74}, {112, 120, 68, 136, 192, 208}, {40, 56}, 880, 240},

@@ -70,7 +70,8 @@ class MixedStack::Interleaver {
     return UINTPTR_MAX;
   }
 
-  // Whether all of that native frame lies inside `place`. Those of a signal's stack may lie anywhere.
+  // Whether all of that native frame lies inside `place`. Those of a signal's stack may lie
+  // anywhere.
   [[nodiscard]] bool is_inside(size_t number, uintptr_t place) const {
     if (number <= last_unused_) return false;
     const uintptr_t outermost = unwinder_.frame(last_unused_ + 1).sp;
@@ -129,8 +130,9 @@ uint64_t MixedStack::native_key(Unwinder& unwinder, uint64_t hash, Inner inner) 
     natives_[number] =
         interpreter.extent.contains(arch::code_address(frame.pc))
             ? Native{caller.sum, caller.last_foreign, number}
-            : Native{caller.sum + wire::mix_id(wire::mix_id(1, unwinder.location(number)), frame.sp),
-                     number, caller.last_own};
+            : Native{
+                  caller.sum + wire::mix_id(wire::mix_id(1, unwinder.location(number)), frame.sp),
+                  number, caller.last_own};
   }
   const Native& all = natives_[depth];
   const size_t unused = last_unused(unwinder);

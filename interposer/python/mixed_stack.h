@@ -18,7 +18,8 @@ namespace heapledger::python {
 // What is kept of the interpreter's frames inside the innermost Python frame.
 enum class Inner : uint8_t {
   kAll,
-  // The function that an extension called. The rest would make ten times the sites, and say nothing.
+  // The function that an extension called. The rest would make ten times the sites, and say
+  // nothing.
   kEntryOnly,
 };
 
@@ -38,7 +39,9 @@ class MixedStack {
 
   uint64_t python_key(Frames::Calls calls) { return frames_.capture(calls); }
 
-  [[nodiscard, gnu::always_inline]] uint64_t quick_python_key(Frames::Calls calls) const { return frames_.glance(calls); }
+  [[nodiscard, gnu::always_inline]] uint64_t quick_python_key(Frames::Calls calls) const {
+    return frames_.glance(calls);
+  }
 
   // What was last stored for a key that is made of those two, or 0.
   [[nodiscard]] uint64_t recent_answer(uint64_t key) const {
@@ -55,7 +58,7 @@ class MixedStack {
  private:
   // What is true of the native frames from the outermost to one of them.
   struct Native {
-    uint64_t sum = 0;             // Of a hash for each foreign one, which is not the interpreter's.
+    uint64_t sum = 0;           // Of a hash for each foreign one, which is not the interpreter's.
     uint32_t last_foreign = 0;  // This and the next are numbers of frames.
     uint32_t last_own = 0;
   };

@@ -80,7 +80,7 @@ class Holders {
   ScratchBuffer<Edge> edges_;
   size_t edge_count_ = 0;
   ScratchBuffer<uint32_t> first_edges_;  // By site, once the edges are grouped.
-  std::array<Edge, 16> waiting_{};  // For their slots to be fetched from memory.
+  std::array<Edge, 16> waiting_{};       // For their slots to be fetched from memory.
   size_t newest_ = 0;
   bool has_failed_ = false;
 };

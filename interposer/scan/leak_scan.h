@@ -22,6 +22,7 @@ std::string_view why_scan_is_impossible();
 enum class Occasion : uint8_t { kAny, kPythonEnds };  // scan/python_exit.h
 
 // With the world stopped. `self` is the calling thread as the program left it, or empty for ours.
-LeakScan scan_for_leaks(AddressSpace& space, const ThreadState& self, Occasion occasion = Occasion::kAny);
+LeakScan scan_for_leaks(AddressSpace& space, const ThreadState& self,
+                        Occasion occasion = Occasion::kAny);
 
 }  // namespace heapledger

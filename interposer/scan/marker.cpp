@@ -126,8 +126,10 @@ void Marker::scan_pending() {
         __builtin_prefetch(pointer_to(start - block::kHeaderBytes));
         __builtin_prefetch(pointer_to(start + 48));
       }
-      if (next + kLookAhead / 2 < in_hand_.size()) prefetch_targets(in_hand_[next + kLookAhead / 2].node);
-      if (next + 2 * kLookAhead < in_hand_.size()) nodes_.prefetch(in_hand_[next + 2 * kLookAhead].node);
+      if (next + kLookAhead / 2 < in_hand_.size())
+        prefetch_targets(in_hand_[next + kLookAhead / 2].node);
+      if (next + 2 * kLookAhead < in_hand_.size())
+        nodes_.prefetch(in_hand_[next + 2 * kLookAhead].node);
       scan_block(in_hand_[next]);
     }
   }

@@ -57,7 +57,8 @@ void add_holders_to(Buffer<wire::Holder>& paths) {
   for (size_t source = 0; source < sources.size(); ++source) {
     for (const wire::Holder& step : *sources[source]) {
       if (step.site >= bytes_by_site.size() && !bytes_by_site.resize(step.site + 1)) return;
-      bytes_by_site[step.site][source] += step.bytes + (step.kind != wire::HolderKind::kBlock ? 1 : 0);
+      bytes_by_site[step.site][source] +=
+          step.bytes + (step.kind != wire::HolderKind::kBlock ? 1 : 0);
     }
   }
   const auto was_better = [&](const wire::Holder& step) {

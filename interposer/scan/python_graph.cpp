@@ -32,7 +32,7 @@ bool PythonGraph::is_in_weak_reference(Node source, uintptr_t word_address) {
   const uintptr_t type = block::load(word_address - 8);
   const auto& weak_types = interpreter.weak_types;
   return type != 0 && (std::ranges::count(weak_types, type) != 0 ||
-         reader_.pages().word_at(type + python::kBaseOffset) == weak_types[0]);
+                       reader_.pages().word_at(type + python::kBaseOffset) == weak_types[0]);
 }
 
 bool PythonGraph::is_collectors_link(Node source, uintptr_t word_address, Node node) {
@@ -40,7 +40,8 @@ bool PythonGraph::is_collectors_link(Node source, uintptr_t word_address, Node n
   if (Nodes::is_small(source)) {
     const SmallIndex::Item& item = nodes_.small().items()[source - Nodes::kSmall];
     const uintptr_t object = align_down(word_address, kGcHeaderBytes) + kGcHeaderBytes;
-    if (object - item.address > std::min<size_t>(kLastHeaderOffset + kGcHeaderBytes, item.size - 16) ||
+    if (object - item.address >
+            std::min<size_t>(kLastHeaderOffset + kGcHeaderBytes, item.size - 16) ||
         item.size < 32 || (block::load(object) & kBitsOfNoCount) != 0) {
       return false;
     }
@@ -74,8 +75,9 @@ Range PythonGraph::words_of(Range small_block, bool may_be_in_free_list) {
     return count == 0 || (links_first && (count & kBitsOfNoCount) != 0);
   };
   // The keys of a dict with eight slots.
-  const bool may_be_keys = interpreter.layout.minor <= 10 ? size == 168 && word(1) == 8
-                                                          : size == 120 && (word(1) & 0xffff) == 0x0303;
+  const bool may_be_keys = interpreter.layout.minor <= 10
+                               ? size == 168 && word(1) == 8
+                               : size == 120 && (word(1) & 0xffff) == 0x0303;
   if (may_be_keys && is_no_count(word(0))) return only(0);
   if (word(0) != 0 || !is_no_count(word(2))) return small_block;
   const auto& types = interpreter.reused_types;
@@ -112,8 +114,7 @@ void PythonGraph::for_each_target(Node node, FunctionRef<void(Unreached&, uintpt
   const auto read = [&](Range words) {
     for (uintptr_t at = align_up(words.begin, 8); at + 8 <= words.end; at += 8) {
       const Node target = nodes_.holding(block::load(at));
-      if (target == 0 || nodes_.mark_of(target) != Mark::kUnreached ||
-          is_weak(node, at, target)) {
+      if (target == 0 || nodes_.mark_of(target) != Mark::kUnreached || is_weak(node, at, target)) {
         continue;
       }
       visit(*std::ranges::lower_bound(unreached_, target, {}, &Unreached::node), block::load(at));

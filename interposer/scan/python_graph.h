@@ -22,11 +22,12 @@ class PythonGraph {
 
   // Whether a word of `source`, which is 0 for a root, points into `node` without keeping it.
   bool is_weak(Node source, uintptr_t word_address, Node node) {
-    return is_in_weak_reference(source, word_address) || is_collectors_link(source, word_address, node);
+    return is_in_weak_reference(source, word_address) ||
+           is_collectors_link(source, word_address, node);
   }
 
-  // The words that may be pointers. A str has padding, with bits of what lay there before. An object
-  // that waits in a free list has all its old contents, but so has one that is being freed.
+  // The words that may be pointers. A str has padding, with bits of what lay there before. An
+  // object that waits in a free list has all its old contents, but so has one that is being freed.
   static Range words_of(Range small_block, bool may_be_in_free_list);
 
   // A module, function or class, from which most of the program can be reached.

@@ -1,5 +1,6 @@
-// The globals of Python's modules and their attributes, such as `logger.history`, as the first roots
-// of a scan. That decides only who is said to hold a block: the interpreter reaches them all anyway.
+// The globals of Python's modules and their attributes, such as `logger.history`, as the first
+// roots of a scan. That decides only who is said to hold a block: the interpreter reaches them all
+// anyway.
 #pragma once
 
 #include "interposer/scan/python_graph.h"

@@ -19,7 +19,8 @@ bool SmallIndex::build() {
   const bool is_partial = heaps::get(python::interpreter.heap).coverage == wire::Coverage::kPartial;
   std::ranges::fill(marks_, is_partial ? Mark::kExempt : Mark::kUnreached);
   for (uint32_t index = 0; index < items_.size(); ++index) {
-    for (small_blocks::Cell& cell : small_blocks::cells_of(items_[index].address, items_[index].size))
+    for (small_blocks::Cell& cell :
+         small_blocks::cells_of(items_[index].address, items_[index].size))
       cell.lend(index);
   }
   if (!items_.empty()) bounds_ = {items_[0].address, items_.back().address + items_.back().size};

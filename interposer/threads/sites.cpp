@@ -151,7 +151,8 @@ uint32_t site_of_mixed_stack(const Thread& thread, uint32_t stack, SiteKind kind
       python::interpreter.extent.contains(arch::code_address(caller.pc))) [[unlikely]] {
     events::python_ran();
   }
-  const uint64_t key = key_for(wire::mix_id(known, thread.mixed_stack->python_key(seen_calls())), thread, kind);
+  const uint64_t key =
+      key_for(wire::mix_id(known, thread.mixed_stack->python_key(seen_calls())), thread, kind);
   if (const uint64_t word = thread.mixed_stack->recent_answer(key)) [[likely]] {
     return word;
   }

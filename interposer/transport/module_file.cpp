@@ -71,7 +71,8 @@ bool collector_shares_our_files() {
 bool is_at_risk(uint32_t module) {
   const std::string_view path = modules::get(module).record.path;
   const wire::ModuleRole role = modules::get(module).record.role;
-  const bool has_symbols = role == wire::ModuleRole::kLibrary || role == wire::ModuleRole::kExecutable;
+  const bool has_symbols =
+      role == wire::ModuleRole::kLibrary || role == wire::ModuleRole::kExecutable;
   if (!path.starts_with('/') || !has_symbols) return false;
   if (!is_the_systems(path)) return true;
   if (!shares_files) shares_files = collector_shares_our_files();

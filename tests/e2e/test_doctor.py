@@ -72,7 +72,7 @@ def test_libraries_are_found_as_the_loader_does_and_nothing_is_run(heapledger, b
 
 
 @pytest.mark.parametrize("text, status, words", [
-    (f"#!{sys.executable}\n", 0, "PYTHONMALLOC=malloc"),
+    (f"#!{sys.executable}\n", 0, f"a script for {sys.executable}"),
     ("#!/usr/bin/env -S A=b python3 -u\n", 0, f"a script for {sys.prefix}/bin/python3"),
     ("true\n", 0, "a script for /bin/sh"),
     ("#!/nonexistent\n", 1, "its interpreter /nonexistent does not exist"),
@@ -81,7 +81,7 @@ def test_scripts(heapledger, tmp_path, text, status, words):
     (tmp_path / "script").write_text(text)
     (tmp_path / "script").chmod(0o755)
     found, said = examine(heapledger, "./script",
-                          env={"PATH": f"{sys.prefix}/bin", "PYTHONMALLOC": None})
+                          env={"PATH": f"{sys.prefix}/bin"})
     assert found == status and words in said
 
 

@@ -187,3 +187,13 @@ def test_a_stored_ledger_keeps_its_pools_marks_holders_and_pages(heapledger):
     [chunk] = sites_in(processes, "reserve", "mmap")
     assert (chunk["resident_bytes"], chunk["trend"]) == (100 << 16, "growing")
     assert process["memory"]["parts"]["mmap"] == 100 << 16
+
+
+def test_a_stored_ledger_keeps_its_python_frames_and_variables(heapledger):
+    processes = heapledger.processes(STORED / "version-2-python.ledger")
+    [site] = [site for site in sites_in(processes, "make_row", "pymalloc")
+              if site["outstanding"]["blocks"] == 100]
+    assert [(frame["language"], frame["function"], frame["line"])
+            for frame in site["frames"][:2]] == [("python", "make_row", 6),
+                                                 ("python", "<module>", 11)]
+    assert (total([site], "still_reachable"), site["held_by"][0]["name"]) == ([20_000, 100], "rows")

@@ -16,7 +16,8 @@ from manual import DEMO, DEMO_ENV, broken_links, run_demo
 CONTENTS = (
     "bin/heapledger", "lib/libheapledger.so", "lib/systemd/system/heapledger.service",
     "share/bash-completion/completions/heapledger", "share/doc/heapledger/copyright",
-    "share/doc/heapledger/README.md", "share/doc/heapledger/docs/options.md")
+    "share/heapledger/heapledger_pytest/__init__.py", "share/doc/heapledger/README.md",
+    "share/doc/heapledger/docs/options.md")
 GLIBC = re.compile(r"ld-linux.*|lib(c|dl|m|pthread|rt)\.so\.\d+")
 PACKAGING = ROOT / "build-payload"
 
@@ -68,7 +69,12 @@ def check_python_program(venv, folder):
     output = output_of(["heapledger", "run", "-o", "test.ledger", "--", "python", "x.py"], folder,
                        env={"PATH": f"{venv}/bin:/usr/bin:/bin"})
     assert output == f"{venv}\n"
-    [process] = Heapledger(venv / "bin/heapledger", folder).processes()
+    plugin = ("from importlib.metadata import entry_points\n"
+              "entry_points(group='pytest11')['heapledger_pytest'].load().mark('loaded')")
+    installed = Heapledger(venv / "bin/heapledger", folder)
+    [process] = installed.processes()
+    installed.run(venv / "bin/python", "-B", "-c", plugin)
+    assert installed.processes()[0]["marks"][0]["name"] == "loaded"
     amounts = [total([site]) for site in process["sites"]]
     assert sum(blocks for size, blocks in amounts if size == blocks * 100_003) == 100
 

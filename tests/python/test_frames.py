@@ -160,6 +160,17 @@ def test_an_interpreter_that_is_loaded_late(heapledger, build, python, lives):
         assert names(site["frames"], "run_plugin")
 
 
+def test_interpreters_that_run_side_by_side(heapledger):
+    run_script(heapledger, environment("3.14"), """
+from concurrent.futures import InterpreterPoolExecutor
+SCRIPT = "def make(): return b'x' * 267 + bytes(100)\\nfor _ in range(50_000): make()"
+with InterpreterPoolExecutor(3) as pool:
+    for task in [pool.submit(exec, SCRIPT, {}) for _ in range(3)]: task.result()
+""", options=["--fail-on=leak,finding"])
+    sites = sites_at(heapledger.processes(options=["--all-sites", "--scope", "app"]), "make")
+    assert total(sites, "allocated")[0] == pytest.approx(150_000 * (133 + 400), rel=0.001)
+
+
 def test_greenlets(heapledger):
     run_script(heapledger, environment("greenlet"), MALLOC + """
 import greenlet
@@ -184,6 +195,10 @@ def test_another_build_gets_native_stacks_and_a_note(heapledger, version, reason
     report = heapledger.json("report", heapledger.ledger)
     assert any(reason in note for note in report["notes"])
     assert names(sites_in(report["processes"], "ffi_call")[0]["frames"], "PyEval_EvalFrame")
+
+
+def test_doctor_warns_of_a_free_threaded_build(heapledger):
+    assert "is free-threaded" in heapledger("doctor", environment("3.14t")).out
 
 
 def test_it_can_be_switched_off(heapledger):

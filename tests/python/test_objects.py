@@ -189,6 +189,18 @@ for number in range(200):
     assert holders["local"][-1]["name"] == "<lambda>"
 
 
+def test_a_long_shutdown_hides_no_growth(heapledger):
+    result = run_script(heapledger, sys.executable, """
+import time
+class Slow:
+    def __del__(self, sleep=time.sleep):
+        for _ in range(100): [str(n) for n in range(2000)], sleep(0.005)
+slow, history = Slow(), []
+for _ in range(150): history.append(bytes(100_000)), time.sleep(0.004)
+""", options=["--fail-on=growth"], status=23, quiet=False)
+    assert "held by `history`" in result.err
+
+
 def test_imports_are_no_growth_unless_they_repeat(heapledger, tmp_path):
     for number in range(40):
         (tmp_path / f"part_{number}.py").write_text(
