@@ -10,14 +10,15 @@ PARTS = 24
 TIME_LIMIT_S = 900
 
 
-def failures(name, folder, wrap=lambda *command: command):
+def outcome(name, folder, wrap=lambda *command: command):
+    """The exit status, how many tests ran, and those that failed."""
     results = folder / "results.xml"
     results.unlink(missing_ok=True)
     result = execute(wrap(sys.executable, "-m", "test", "--junit-xml", results, name), folder,
                      timeout=TIME_LIMIT_S)
-    cases = ElementTree.parse(results).iter("testcase") if results.exists() else []
-    return result.status, sorted(case.get("name") for case in cases
-                                 if {"failure", "error"} & {child.tag for child in case})
+    cases = list(ElementTree.parse(results).iter("testcase")) if results.exists() else []
+    return result.status, len(cases), sorted(
+        case.get("name") for case in cases if {"failure", "error"} & {child.tag for child in case})
 
 
 @pytest.mark.cpython
@@ -25,13 +26,17 @@ def failures(name, folder, wrap=lambda *command: command):
 def test_results_are_as_without_the_preload(heapledger, tmp_path, part):
     names = execute([sys.executable, "-m", "test", "--list-tests"]).out.split()
     assert len(names) > 400
-    differences = {}
+    differences, passed = {}, 0
     for name in names[part::PARTS]:
-        ours = failures(name, tmp_path, heapledger.run_line)
-        if ours[0] != 0 and ours != (native := failures(name, tmp_path)):
+        ours = outcome(name, tmp_path, heapledger.run_line)
+        passed += ours[1] - len(ours[2])
+        if ours[0] != 0:
+            print(name, ours)
+        if ours[0] != 0 and ours != (native := outcome(name, tmp_path)):
             differences[name] = {"preloaded": ours, "native": native}
         # Some tests crash their children on purpose.
         findings = findings_of(heapledger.processes(options=["--scope", "unknown"]))
         if kinds := {finding["kind"] for finding in findings} - {"crash"}:
             differences[name, "findings"] = kinds
-    assert differences == {}
+    print(passed, "passed")
+    assert differences == {} and passed > 100

@@ -61,7 +61,8 @@ def test_stacks_agree_with_traceback(heapledger, python, seed):
     assert result.status == 0, result.err
     processes = heapledger.processes(options=["--scope", "app"])
     source = program.read_text().splitlines()
-    for heap, text in [("malloc", "    libc.malloc(size)"), ("pymalloc", '    small = b"x" * length')]:
+    for heap, text in [("malloc", "    libc.malloc(size)"),
+                       ("pymalloc", '    small = b"x" * length')]:
         expected, found = collections.Counter(), collections.Counter()
         for call in json.loads(result.out):
             expected[as_reported(call["callers"])] += call[heap]

@@ -14,7 +14,8 @@ static PyObject *describe(PyObject *self, PyObject *unused) {
   PyBytes_FromStringAndSize(NULL, 67);
   Py_RETURN_NONE;
 }
-static PyMethodDef methods[] = {{"forget", forget, METH_O}, {"describe", describe, METH_NOARGS}, {}};
+static PyMethodDef methods[] = {{"forget", forget, METH_O},
+                                {"describe", describe, METH_NOARGS}, {}};
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, "careless", NULL, -1, methods};
 PyObject *PyInit_careless(void) {
   PyBytes_FromString("lost once, as it is imported");
