@@ -111,11 +111,6 @@ bool may_join_group(const Site& site, const ledger::Process& record) {
          (record.moments.back().time_us - first_us) / kLeastShareOfLife;
 }
 
-bool is_test_runners(const ProcessProfile& process, const Site& site) {
-  const ScopeId scope = caller_of_system(*site.chain);
-  return scope != kUnreadScope && process.scope_table()[scope].role == ScopeRole::kTestRunner;
-}
-
 // A site that may join groups. In this order, those of any group follow one another.
 struct Member {
   [[nodiscard]] bool is_with(const Member& other, Grouping grouping) const {
@@ -179,7 +174,7 @@ void discount_arenas(ProcessProfile& process) {
   };
   for (Site& site : process.sites) {
     if (site.where.heap != wire::kMmapHeap || site.growth.gained_bytes == 0 ||
-        site.scope == kUnreadScope || process.scope_table()[site.scope].name != kInterpreter)
+        !site.is_interpreters)
       continue;
     const auto [start, end] = stretch_of_rise(site.timeline, site.growth.gained_bytes);
     const auto gain = [&, start = start, end = end](const Site& of) {
@@ -264,7 +259,7 @@ void discount_chance(ProcessProfile& process) {
 uint64_t discount_test_runners(ProcessProfile& process) {
   uint64_t gained = 0;
   for (Site& site : process.sites) {
-    if (site.growth.gained_bytes == 0 || !is_test_runners(process, site)) continue;
+    if (site.growth.gained_bytes == 0 || !site.is_test_runners) continue;
     gained += site.growth.gained_bytes;
     site.growth = {.trend = Trend::kSteady, .peak = site.growth.peak};
   }
@@ -312,7 +307,7 @@ void judge_growth(ProcessProfile& process) {
   std::vector<Member> members;
   for (Site& site : process.sites) {
     if (may_join_group(site, *process.record))
-      members.push_back({site.where.heap, site.growth_counts() && !is_test_runners(process, site),
+      members.push_back({site.where.heap, site.growth_counts() && !site.is_test_runners,
                          site.scope, site.cause, &site});
   }
   std::ranges::sort(members);

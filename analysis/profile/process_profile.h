@@ -75,6 +75,8 @@ struct Site : Usage {
   bool grows_within = false;  // Its bytes do not grow, but ever more of their pages are in use.
   bool is_cut_off = false;
   bool is_in_import = false;
+  bool is_interpreters = false;  // These two by its scope, or the system's caller.
+  bool is_test_runners = false;
   bool is_package_object = false;  // A Python object that a package made as it was imported.
   uint8_t suppressed_classes = 0;
   Grouping judged_by = Grouping::kSite;  // Otherwise its growth is its share of that group's.

@@ -111,6 +111,9 @@ void SiteTable::add(const SiteNews& news, const FrameTable& frames, size_t proce
     traits.is_package_object =
         import == Import::kOfPackage && (news.heap_names[where.heap] == wire::kPymallocHeap ||
                                          frames.scopes()[stack[0]->scope].name == kInterpreter);
+    const Scope& answerable = frames.scopes()[caller_of_system(traits.chain)];
+    traits.is_interpreters = answerable.name == kInterpreter;
+    traits.is_test_runners = answerable.role == ScopeRole::kTestRunner;
     traits.pool = pool_of(stack, owner, news.heap_names[where.heap], frames.scopes().rules());
     traits.rules = may_hold ? suppressor.for_site(stack, where.entry, {owner.scope, traits.library})
                             : RulesByClass();
@@ -216,6 +219,8 @@ void SiteTable::read_sites(ProcessProfile& process, History history) const {
       site.is_cut_off = facts.traits->is_cut_off;
       site.is_in_import = facts.traits->is_in_import;
       site.is_package_object = facts.traits->is_package_object;
+      site.is_interpreters = facts.traits->is_interpreters;
+      site.is_test_runners = facts.traits->is_test_runners;
       site.scope = facts.traits->chain.front();
       site.library = facts.traits->library;
       site.chain = &facts.traits->chain;

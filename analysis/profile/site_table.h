@@ -68,6 +68,8 @@ class SiteTable {
     bool is_cut_off = false;
     bool is_in_import = false;
     bool is_package_object = false;
+    bool is_interpreters = false;
+    bool is_test_runners = false;
     const PoolRule* pool = nullptr;
     RulesByClass rules{};
     RulesByClass callers_rules{};

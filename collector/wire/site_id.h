@@ -24,7 +24,8 @@ constexpr uint64_t text_identity(std::string_view text) {
 constexpr std::string_view portable_name(std::string_view path) {
   const size_t slash = path.rfind('/');
   const bool needs_folder = slash != 0 && path.ends_with("/__init__.py");
-  return path.substr((needs_folder ? path.rfind('/', slash - 1) : slash) + 1);
+  path.remove_prefix((needs_folder ? path.rfind('/', slash - 1) : slash) + 1);
+  return path;
 }
 
 // Depends on the build ID, or on the portable name where there is none.

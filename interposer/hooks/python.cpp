@@ -75,9 +75,11 @@ namespace tracked {
 template <Domain kDomain>
 [[gnu::noipa]] void* malloc(void* context, size_t size) {
   void* block = originals[kDomain].malloc(context, size);
-  // The pool's link to its next block would keep that alive in a scan.
-  if (block != nullptr && largest_pooled == small_blocks::kLargest)
-    *static_cast<void**>(block) = nullptr;
+  // Not every block's start gets written, and a scan would take the old header for the block's.
+  if (block != nullptr && largest_pooled == small_blocks::kLargest) {
+    std::memset(block, 0, small_blocks::kSpacing);
+    std::memset(static_cast<char*>(block) + (size > small_blocks::kSpacing ? small_blocks::kSpacing : 0), 0, small_blocks::kSpacing);
+  }
   return recorded(block, size, arch::caller());
 }
 

@@ -42,6 +42,7 @@ Thread* attach_new_thread(const Thread* inherited) {
 Thread* ReentrancyGuard::enter_slowly() {
   Thread* thread = tls.thread;
   if (was_shut || tls.is_setting_up || (thread != nullptr && thread->is_busy)) return nullptr;
+  if (thread != nullptr && thread->owes_stop.exchange(false)) sleep_us(2 * kMillisecond);
   const SignalBlock blocked;
   tls.is_setting_up = true;
   if (wiped_at_fork().epoch == 0) set_up_process();

@@ -32,6 +32,7 @@ class MixedStack::Interleaver {
     }
     if (count_ == 0) add_inner_frames(UINTPTR_MAX, inner);
     add_foreign_frames(UINTPTR_MAX);
+    if (count_ == 0) add(unwinder_.location(unwinder_.depth()));
     return count_;
   }
 

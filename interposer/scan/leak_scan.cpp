@@ -73,7 +73,7 @@ LeakScan scan_for_leaks(AddressSpace& space, const ThreadState& self, Occasion o
   space.open_sealed_regions();
   Nodes nodes;
   Holders holders;
-  PythonGraph python(space, nodes);
+  PythonGraph python(space, nodes, occasion == Occasion::kPythonEnds);
   PythonVariables variables(nodes, python);
   const python::Stage stage = python::interpreter.stage;
   Marker marker(space, nodes, holders, stage >= python::Stage::kRunning ? &python : nullptr);

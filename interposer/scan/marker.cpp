@@ -95,9 +95,8 @@ void Marker::scan_block(const Pending& pending) {
                      ? bytes.size()
                      : sampling::weight_of(bytes.size(), facts->counting).amount.bytes);
   }
-  // What is being freed is reached from a stack, and those come last.
   if (python_ != nullptr && Nodes::is_small(node))
-    return scan(PythonGraph::words_of(bytes, kind_of_roots_ < wire::HolderKind::kStack), origin);
+    return scan(python_->words_of(bytes), origin);
   if (bytes.size() >= BlockIndex::kLargeBytes)
     return space_.for_each_written(bytes, [&](Range words) { scan(words, origin); });
   // A pool of the table's may have unmapped it without a word.
@@ -139,7 +138,7 @@ bool Marker::keep_what_python_will_free_or_has_dropped() {
   if (python_exit::applies()) {
     nodes_.for_each([&](Node node) {
       if (nodes_.mark_of(node) != Mark::kReachable && nodes_.is_pythons(node) &&
-          python_exit::forgives(nodes_.start_of(node))) {
+          python_exit::forgives(nodes_, node)) {
         keep({node});
       }
     });

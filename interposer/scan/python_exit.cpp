@@ -10,8 +10,15 @@ namespace heapledger::python_exit {
 namespace {
 
 constinit bool is_past_shutdown = false;
-constinit Buffer<uintptr_t> lost;  // Sorted.
+// An address alone may be used again.
+using Identity = std::array<uint64_t, 2>;
+constinit Buffer<Identity> lost;  // Sorted.
 constinit Buffer<wire::Holder> earlier_paths;
+
+Identity identity_of(const Nodes& nodes, Nodes::Node node) {
+  const auto facts = nodes.describe(node);
+  return {nodes.start_of(node), facts ? facts->site : 0};
+}
 
 }  // namespace
 
@@ -20,7 +27,7 @@ void remember_lost(const Nodes& nodes) {
   nodes.for_each([&](Nodes::Node node) {
     const Mark mark = nodes.mark_of(node);
     if ((mark == Mark::kUnreached || mark == Mark::kIndirect) && nodes.is_pythons(node))
-      lost.push_back(nodes.start_of(node));
+      lost.push_back(identity_of(nodes, node));
   });
   std::ranges::sort(lost);
   is_past_shutdown = true;
@@ -43,8 +50,8 @@ void stop_judging(std::string_view reason) {
 
 bool applies() { return is_past_shutdown; }
 
-bool forgives(uintptr_t address) {
-  return is_past_shutdown && !std::ranges::binary_search(lost, address);
+bool forgives(const Nodes& nodes, Nodes::Node node) {
+  return is_past_shutdown && !std::ranges::binary_search(lost, identity_of(nodes, node));
 }
 
 bool knows_holders() { return !earlier_paths.empty(); }

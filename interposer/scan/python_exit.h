@@ -20,7 +20,7 @@ void stop_judging(std::string_view reason);
 // Whether forgives() is ever true.
 bool applies();
 // For a block of Python's that a later scan has not reached.
-bool forgives(uintptr_t address);
+bool forgives(const Nodes& nodes, Nodes::Node node);
 
 bool knows_holders();
 // Each site gets the path that keeps more of it.

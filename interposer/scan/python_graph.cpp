@@ -56,7 +56,7 @@ bool PythonGraph::is_collectors_link(Node source, uintptr_t word_address, Node n
   return links_back && has_container_after(header);
 }
 
-Range PythonGraph::words_of(Range small_block, bool may_be_in_free_list) {
+Range PythonGraph::words_of(Range small_block) const {
   const auto word = [&](size_t number) { return block::load(small_block.begin + 8 * number); };
   const auto only = [&](size_t number) {
     return Range{small_block.begin + 8 * number, small_block.begin + 8 * number + 8};
@@ -65,10 +65,13 @@ Range PythonGraph::words_of(Range small_block, bool may_be_in_free_list) {
   if (size > python::kTextStateOffset + 8 && word(1) == interpreter.str_type) {
     const bool is_ascii = (word(4) & 0x60) == 0x60;
     const auto& starts = interpreter.layout.text;
-    const size_t header = is_ascii ? starts.ascii : starts.other + 8;
-    return {only(4).end, small_block.begin + std::min(header, size)};
+    const size_t header = is_ascii ? starts.ascii : starts.other;
+    // A list's items may have that class in the same place.
+    const size_t width = word(4) >> 2 & 7;
+    if (width != 0 && size == header + (word(2) + 1) * width)
+      return {only(4).end, small_block.begin + header};
   }
-  if (size < 48 || !may_be_in_free_list) return small_block;
+  if (size < 48 || !is_shutting_down_) return small_block;
   // From 3.14 on, the link takes the place of the count.
   const bool links_first = interpreter.layout.minor >= 14;
   const auto is_no_count = [&](uint64_t count) {

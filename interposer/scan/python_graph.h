@@ -16,7 +16,7 @@ class PythonGraph {
  public:
   using Node = Nodes::Node;
 
-  PythonGraph(const AddressSpace& space, const Nodes& nodes) : space_(space), nodes_(nodes) {}
+  PythonGraph(const AddressSpace& space, const Nodes& nodes, bool is_shutting_down) : space_(space), nodes_(nodes), is_shutting_down_(is_shutting_down) {}
 
   [[nodiscard]] python::ObjectReader& reader() { return reader_; }
 
@@ -26,9 +26,10 @@ class PythonGraph {
            is_collectors_link(source, word_address, node);
   }
 
-  // The words that may be pointers. A str has padding, with bits of what lay there before. An
-  // object that waits in a free list has all its old contents, but so has one that is being freed.
-  static Range words_of(Range small_block, bool may_be_in_free_list);
+  // The words that may be pointers. A str has padding, with bits of what lay there before, and an
+  // object that waits in a free list has all its old contents. But so has one that is being freed,
+  // so they are left out only at the shutdown, whose lost blocks must last until the end to count.
+  [[nodiscard]] Range words_of(Range small_block) const;
 
   // A module, function or class, from which most of the program can be reached.
   bool is_code(uintptr_t object, Node node);
@@ -52,6 +53,7 @@ class PythonGraph {
 
   const AddressSpace& space_;
   const Nodes& nodes_;
+  bool is_shutting_down_;
   python::ObjectReader reader_;
   ScratchBuffer<Unreached> unreached_;
 };

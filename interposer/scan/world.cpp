@@ -88,10 +88,15 @@ void on_stop_signal(int signal, siginfo_t* info, void* held_context) {
   Other& other = others[question.other];
   const bool will_go_on = goes_on;
   const InterruptedCall call = other.call.confirmed();
-  const Thread* thread = other.thread != nullptr ? other.thread : thread_with_id(other.tid);
+  Thread* thread = other.thread != nullptr ? other.thread : thread_with_id(other.tid);
   const bool declines =
       thread != nullptr && thread->is_busy && !stop_even_if_busy && !waits_in_allocator(context);
-  if (!declines) other.state = ThreadState::interrupted(context, thread);
+  if (declines) {
+    thread->owes_stop = true;
+    thread->epoch = Thread::kNoEpoch;
+  } else {
+    other.state = ThreadState::interrupted(context, thread);
+  }
   status_of(other) = declines ? Status::kToAsk : Status::kStopped;
   ++answers;
   futex_wake(answers);

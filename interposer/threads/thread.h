@@ -56,6 +56,8 @@ struct Thread {
   // Set while the interposer runs on this thread. Calls that arrive meanwhile, from a signal
   // handler or from the program's allocator, are not tracked.
   std::atomic<bool> is_busy = false;
+  // It was busy when it was asked to stop, so its next call waits outside for the next request.
+  std::atomic<bool> owes_stop = false;
   uint32_t origin = 0;  // The stack that created the thread.
   bool last_site_was_new = false;
   uint32_t leak_exemptions = 0;  // While not 0, the program says that its new blocks are no leaks.

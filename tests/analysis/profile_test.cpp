@@ -321,7 +321,7 @@ TEST_F(ProfileTest, StoredNamesComeBackAndDamageIsCaught) {
   EXPECT_EQ(profile().processes()[0].stack(process().sites[1].where.stack)[1]->function->name,
             "second");
 
-  const size_t without_tail = whole.size() - names.size();
+  const size_t without_tail = whole.size() - 3 * names.size();  // A version and a package each.
   for (size_t length = 0; length < without_tail; ++length) {
     recorded.attachments[0].bytes = whole.substr(0, length);
     EXPECT_TRUE(load_names(recorded).empty());

@@ -39,7 +39,7 @@ def test_the_layout_is_that_of_the_headers(python, build):
     row, *constants = output_of(
         [build((PROGRAMS / "layout.c").read_text(), include_flag(python))]).splitlines()
     ours = (ROOT / "interposer/python/layout.h").read_text()
-    [our_row] = re.findall(rf"(?m)^    {{{row.split()[0]}, {{.*", ours)
+    [our_row] = re.findall(rf"(?ms)^    {{{row.split()[0]},.*?(?=^    {{|^}})", ours)
     assert re.findall(r"[1-9]\d*", our_row) == re.findall(r"[1-9]\d*", row)
     assert [line for line in constants if line.replace(" ", " = ") + ";" not in ours] == []
 

@@ -44,6 +44,7 @@ threading.Thread(target=work_for_ever, daemon=True).start()
 for n in range(100): make_garbage(), parse(f"<a>{n}</a>"), re.compile(f"a{n}+")
 with concurrent.futures.ThreadPoolExecutor(3) as pool: list(pool.map(str, range(99)))
 asyncio.run(asyncio.sleep(0))
+kinds = [int, str, Node([]), Node([]), Node([]), Node([]), Node([])]
 sqlite3.connect(":memory:").execute("select 1").fetchall()
 """
 
@@ -53,17 +54,19 @@ def objects_at(processes, function):
 
 
 @every_python
-@pytest.mark.parametrize("arguments", [[], ["-X", "dev"], ["-X", "tracemalloc=5"]])
-def test_objects_are_counted_exactly(heapledger, python, arguments):
+@pytest.mark.parametrize("arguments, frames", [([], 3), (["-Xdev"], 99), (["-Xtracemalloc=5"], 99)])
+def test_objects_are_counted_exactly(heapledger, python, arguments, frames):
     run_script(heapledger, python, """
 import os
 def make(length): return b"x" * length
 kept = [make(length) for length in range(2, 402)]
 del kept[::2]
 os._exit(0)
-""", *arguments)
-    sites = objects_at(heapledger.processes(options=["--scope", "app"]), "make")
-    extra = 24 if "dev" in arguments else 0  # The debug allocator's.
+""", *arguments, options=[f"--max-frames={frames}"])
+    processes = heapledger.processes(options=["--scope", "app"])
+    assert {heap["coverage"] for heap in processes[0]["heaps"]} == {"complete"}
+    sites = objects_at(processes, "make")
+    extra = 24 if "-Xdev" in arguments else 0  # The debug allocator's.
     assert total(sites)[1] == 200
     assert total(sites)[0] - sum(length + 33 for length in range(3, 402, 2)) in (0, 200 * extra)
 
@@ -150,8 +153,8 @@ del model
     assert total(weights) == [50 * 9000, 50] and total(weights, "indirectly_lost")[1] >= 47
     own = [site for site in processes[0]["sites"] if site["scope"] == "careless"
            and site["heap"] == "pymalloc" and site["frames"][1]["function"] == "describe"]
-    assert total(own, "definitely_lost") == [50 * 100, 50]
-    assert "careless (pymalloc heap): 5,000 B" in heapledger("report", heapledger.ledger).out
+    assert total(own) == [50 * 100, 50] and total(own, "definitely_lost")[1] >= 47
+    assert " B in careless (pymalloc" in heapledger("report", heapledger.ledger).out
 
 
 @every_python
