@@ -78,6 +78,7 @@ bool adopt(const link_map& map) {
   interpreter.code_type = address_of_variable("PyCode_Type");
   interpreter.type_type = address_of_variable("PyType_Type");
   interpreter.str_type = address_of_variable("PyUnicode_Type");
+  interpreter.int_type = address_of_variable("PyLong_Type");
   interpreter.module_type = address_of_variable("PyModule_Type");
   interpreter.function_type = address_of_variable("PyFunction_Type");
   interpreter.weak_types = {address_of_variable("_PyWeakref_RefType"),

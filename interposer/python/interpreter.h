@@ -31,6 +31,7 @@ struct Interpreter {
   uintptr_t code_type = 0;
   uintptr_t type_type = 0;
   uintptr_t str_type = 0;
+  uintptr_t int_type = 0;
   uintptr_t module_type = 0;
   uintptr_t function_type = 0;
   std::array<uintptr_t, 3> weak_types{};    // ref, which has subclasses, and the two proxies.

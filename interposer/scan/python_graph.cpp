@@ -88,6 +88,20 @@ Range PythonGraph::words_of(Range small_block) const {
   return links_first ? only(2) : word(3) == types[0] || word(3) == types[1] ? only(5) : Range{};
 }
 
+// It has two digits of 30 bits. From 3.12 on their count follows three flags.
+uintptr_t PythonGraph::address_in(Range block) const {
+  constexpr size_t kBytes = 32;
+  if (block.size() != kBytes || block::load(block.begin + python::kTypeOffset) != interpreter.int_type ||
+      block::load(block.begin + python::kLengthOffset) != (interpreter.layout.minor >= 12 ? 2 << 3 : 2)) {
+    return 0;
+  }
+  const uint64_t digits = block::load(block.end - 8);
+  const uintptr_t address = digits >> 32 << 30 | static_cast<uint32_t>(digits);
+  // What id() returns keeps nothing.
+  const Node node = nodes_.holding(address);
+  return node != 0 && !nodes_.is_pythons(node) ? address : 0;
+}
+
 bool PythonGraph::is_code(uintptr_t object, Node node) {
   if (object % 8 != 0) return false;
   const uintptr_t type = reader_.type_of(object);

@@ -139,6 +139,14 @@ with h5py.File(io.BytesIO(), "w") as store:
     assert "Lost: 3.05 MiB in h5py (pymalloc heap)." in " ".join(result.err.split())
 
 
+def test_the_workers_of_a_data_loader_are_clean(heapledger):
+    run_script(heapledger, environment("ml"), """
+import torch
+rows = torch.utils.data.TensorDataset(torch.randn(2000, 8))
+for batch in torch.utils.data.DataLoader(rows, batch_size=16, num_workers=2): batch[0].sum()
+""", options=["--mode=track", "--fail-on=leak=1K,finding"], quiet=False)
+
+
 def test_a_training_loop_is_clean(heapledger):
     result = heapledger.run(environment("ml"), ROOT / "bench/workloads/train.py", 200, quiet=False,
                             options=["--fail-on=leak=4K,growth,finding"])

@@ -158,6 +158,21 @@ del model
 
 
 @every_python
+def test_an_int_holds_the_block_that_it_points_to(heapledger, python):
+    run_script(heapledger, python, """
+import ctypes, os
+malloc = ctypes.CDLL(None).malloc
+malloc.restype = ctypes.c_void_p
+def open_handle(): return malloc(700)
+handles = [open_handle() for _ in range(30)]
+os._exit(0)
+""", options=["--fail-on=leak"])
+    sites = sites_at(heapledger.processes(options=["--scope=app"]), "open_handle")
+    [site] = [site for site in sites if total([site], "still_reachable") == [21_000, 30]]
+    assert site["held_by"][0]["name"] == "handles"
+
+
+@every_python
 def test_what_an_import_loses_once_fails_no_gate(heapledger, build, python):
     build(EXTENSION, "-shared", "-fPIC", include_flag(python), name="careless.so")
     run_script(heapledger, python, "import careless", options=["--fail-on=leak"])
