@@ -9,7 +9,8 @@ from measure import (HEAPLEDGER, ROOT, RUNTIMES, Collector, Command, Run, Settin
 
 FOLDER = ROOT / "bench/workloads"
 WORKLOADS = {
-    "python": Command(["/usr/bin/python3", "objects.py"], {"PYTHONMALLOC": "malloc"}, FOLDER),
+    "python": Command(["/usr/bin/python3", "objects.py"],
+                      {"PYTHONMALLOC": "malloc", "HEAPLEDGER_PYTHON": "off"}, FOLDER),
     "sqlite": Command(["sqlite3", ":memory:", ".read orders.sql"], {}, FOLDER),
     "jq": Command(["jq", "-n", "-f", "groups.jq"], {}, FOLDER),
     "clang": Command(["clang++", "-std=c++17", "-O2", "-c", "templates.cpp", "-o", "/dev/null"], {},

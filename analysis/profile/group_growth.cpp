@@ -307,8 +307,8 @@ void judge_growth(ProcessProfile& process) {
   std::vector<Member> members;
   for (Site& site : process.sites) {
     if (may_join_group(site, *process.record))
-      members.push_back({site.where.heap, site.growth_counts() && !site.is_test_runners,
-                         site.scope, site.cause, &site});
+      members.push_back({site.where.heap, site.growth_counts() && !site.is_test_runners, site.scope,
+                         site.cause, &site});
   }
   std::ranges::sort(members);
   for (const Grouping grouping : {Grouping::kCause, Grouping::kScope, Grouping::kHeap})

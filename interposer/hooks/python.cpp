@@ -78,7 +78,9 @@ template <Domain kDomain>
   // Not every block's start gets written, and a scan would take the old header for the block's.
   if (block != nullptr && largest_pooled == small_blocks::kLargest) {
     std::memset(block, 0, small_blocks::kSpacing);
-    std::memset(static_cast<char*>(block) + (size > small_blocks::kSpacing ? small_blocks::kSpacing : 0), 0, small_blocks::kSpacing);
+    std::memset(
+        static_cast<char*>(block) + (size > small_blocks::kSpacing ? small_blocks::kSpacing : 0), 0,
+        small_blocks::kSpacing);
   }
   return recorded(block, size, arch::caller());
 }

@@ -95,10 +95,10 @@ void Marker::scan_block(const Pending& pending) {
                      ? bytes.size()
                      : sampling::weight_of(bytes.size(), facts->counting).amount.bytes);
   }
-  if (const uintptr_t address = python_ != nullptr && node < Nodes::kInTable ? python_->address_in(bytes) : 0)
+  if (const uintptr_t address =
+          python_ != nullptr && node < Nodes::kInTable ? python_->address_in(bytes) : 0)
     return scan_words({address_of(&address), address_of(&address + 1)}, origin);
-  if (python_ != nullptr && Nodes::is_small(node))
-    return scan(python_->words_of(bytes), origin);
+  if (python_ != nullptr && Nodes::is_small(node)) return scan(python_->words_of(bytes), origin);
   if (bytes.size() >= BlockIndex::kLargeBytes)
     return space_.for_each_written(bytes, [&](Range words) { scan(words, origin); });
   // A pool of the table's may have unmapped it without a word.

@@ -91,8 +91,10 @@ Range PythonGraph::words_of(Range small_block) const {
 // It has two digits of 30 bits. From 3.12 on their count follows three flags.
 uintptr_t PythonGraph::address_in(Range block) const {
   constexpr size_t kBytes = 32;
-  if (block.size() != kBytes || block::load(block.begin + python::kTypeOffset) != interpreter.int_type ||
-      block::load(block.begin + python::kLengthOffset) != (interpreter.layout.minor >= 12 ? 2 << 3 : 2)) {
+  if (block.size() != kBytes ||
+      block::load(block.begin + python::kTypeOffset) != interpreter.int_type ||
+      block::load(block.begin + python::kLengthOffset) !=
+          (interpreter.layout.minor >= 12 ? 2 << 3 : 2)) {
     return 0;
   }
   const uint64_t digits = block::load(block.end - 8);

@@ -16,7 +16,8 @@ class PythonGraph {
  public:
   using Node = Nodes::Node;
 
-  PythonGraph(const AddressSpace& space, const Nodes& nodes, bool is_shutting_down) : space_(space), nodes_(nodes), is_shutting_down_(is_shutting_down) {}
+  PythonGraph(const AddressSpace& space, const Nodes& nodes, bool is_shutting_down)
+      : space_(space), nodes_(nodes), is_shutting_down_(is_shutting_down) {}
 
   [[nodiscard]] python::ObjectReader& reader() { return reader_; }
 
