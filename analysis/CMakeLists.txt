@@ -46,6 +46,7 @@ add_library(heapledger_analysis STATIC
   profile/mark_gains.cpp
   profile/ownership.cpp
   profile/peaks.cpp
+  profile/shortages.cpp
   profile/process_profile.cpp
   profile/process_words.cpp
   profile/profile.cpp
@@ -109,7 +110,8 @@ embed_file(page_template_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page.html)
 embed_file(page_style_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page.css)
 embed_file(page_script_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page.js)
 
-add_library(heapledger_doctor STATIC doctor/machine.cpp doctor/needed_libraries.cpp doctor/program.cpp)
+add_library(heapledger_doctor STATIC
+  doctor/gpu.cpp doctor/machine.cpp doctor/needed_libraries.cpp doctor/program.cpp)
 target_link_libraries(heapledger_doctor
   PRIVATE heapledger_analysis heapledger_supervisor heapledger_library_search)
 compile_folders_as_units(heapledger_doctor)

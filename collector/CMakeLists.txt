@@ -21,17 +21,20 @@ pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 
 add_library(heapledger_server STATIC
+  os/device_meter.cpp
   os/other_process.cpp
   os/sandbox.cpp
   os/timed_socket.cpp
   server/address.cpp
   server/client.cpp
   server/server.cpp
+  session/device_rests.cpp
   session/journal.cpp
   session/kept_binaries.cpp
   session/recording.cpp
   session/session.cpp)
-target_link_libraries(heapledger_server PUBLIC heapledger_ledger spdlog::spdlog)
+target_link_libraries(heapledger_server PUBLIC heapledger_ledger spdlog::spdlog
+  PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(heapledger_daemon STATIC
   daemon/control.cpp

@@ -35,7 +35,7 @@ file(GLOB unwinding CONFIGURE_DEPENDS
   elf/*.cpp process/*.cpp stack/*.cpp)
 file(GLOB recording CONFIGURE_DEPENDS python/*.cpp accounts/*.cpp blocks/*.cpp threads/*.cpp
   faults/*.cpp tracking/*.cpp scan/*.cpp transport/*.cpp)
-file(GLOB wrapping CONFIGURE_DEPENDS lifecycle/*.cpp hooks/*.cpp entry/*.cpp)
+file(GLOB wrapping CONFIGURE_DEPENDS lifecycle/*.cpp hooks/*.cpp hooks/cuda/*.cpp entry/*.cpp)
 add_interposer_layer(heapledger_unwinding ${unwinding})
 add_interposer_layer(heapledger_recording ${recording})
 add_interposer_layer(heapledger_wrapping ${wrapping})

@@ -15,6 +15,7 @@
 #include "analysis/cli/help.h"
 #include "analysis/cli/logging.h"
 #include "analysis/cli/run.h"
+#include "analysis/doctor/gpu.h"
 #include "analysis/doctor/machine.h"
 #include "collector/wire/format.h"
 #include "collector/wire/options.h"
@@ -158,6 +159,8 @@ std::string explain_bad_call(const CLI::App& app, const Arguments& all,
 }
 
 int dispatch(const Arguments& all) {
+  if (all.size() == 1 && all.front() == doctor::kGpuTrialArgument)
+    return doctor::act_as_gpu_trial();
   if (all.size() == 1 && all.front() == doctor::kTrialArgument) {
     doctor::act_as_trial();
     return 0;

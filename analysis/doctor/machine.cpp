@@ -11,6 +11,7 @@
 #include <filesystem>
 
 #include "analysis/base/text.h"
+#include "analysis/doctor/gpu.h"
 #include "collector/supervisor/rendezvous.h"
 #include "collector/supervisor/supervisor.h"
 #include "collector/wire/options.h"
@@ -131,10 +132,15 @@ void run_trial(Checks& checks) {
   for (const wire::OptionSpec& spec : wire::kOptionSpecs) {
     request.settings[std::string(spec.variable)] = "";
   }
-  const absl::StatusOr<supervisor::RunResult> result = supervisor::Supervisor().run(request);
-  if (result.ok()) return judge_trial(*result, checks);
-  checks.push_back({Grade::kProblem, cat("A trial run could not start: ",
-                                         std::string(result.status().message()), ".")});
+  supervisor::Supervisor supervisor;
+  const absl::StatusOr<supervisor::RunResult> result = supervisor.run(request);
+  if (!result.ok()) {
+    checks.push_back({Grade::kProblem, cat("A trial run could not start: ",
+                                           std::string(result.status().message()), ".")});
+    return;
+  }
+  judge_trial(*result, checks);
+  if (result->exit_status == 0) check_gpu(supervisor, request, checks);
 }
 
 void* lose_a_block(void* /*unused*/) {

@@ -118,6 +118,9 @@ void write_html(const Report& report, Output& out) {
   const Profile& profile = report.profile;
   write_page(out, [&](JsonWriter& json, PageData& data) {
     data.head(report.verdict, std::array{run_line("", profile)}, report.gates);
+    json.key("shortages")
+        .array(at_most(report.summary.shortages, 1),
+               [&](const Shortage& shortage) { data.shortage(profile, shortage); });
     json.key("findings")
         .array(at_most(report.summary.findings, kMostFindings),
                [&](const FindingGroup& group) { data.finding(profile, group, ""); });

@@ -154,10 +154,10 @@ function drawBlock(parent, finding) {
         offset, 70);
 }
 
-function drawFindings(section) {
-  if (data.findings.length === 0) section.remove();
+function drawFindings(section, findings) {
+  if (findings.length === 0) section.remove();
   const prefixes = {"": "", new: "New. ", gone: "Gone. ", same: "In both runs. "};
-  for (const finding of data.findings) {
+  for (const finding of findings) {
     const card = section.append("article").attr("class", "finding");
     card.append("h3").attr("class", finding.change === "gone" ? "clean" : "bad")
         .text(prefixes[finding.change] + finding.headline);
@@ -404,7 +404,8 @@ function drawStacks() {
 }
 
 drawHead();
-drawFindings(d3.select("#findings"));
+drawFindings(d3.select("#shortages"), data.shortages ?? []);
+drawFindings(d3.select("#findings"), data.findings);
 if (data.heaps) data.heaps.rows = data.heaps.rows.filter(row => row.cells.slice(2).some(Boolean));
 drawTable(d3.select("#heaps"), data.heaps);
 data.scopes.rows = data.scopes.rows.filter(row => row.cells.slice(1).some(Boolean));

@@ -5,6 +5,7 @@
 
 #include "analysis/base/embedded_files.h"
 #include "analysis/profile/process_words.h"
+#include "analysis/profile/shortages.h"
 #include "analysis/report/finding_words.h"
 
 namespace heapledger::analysis {
@@ -62,6 +63,33 @@ void PageData::finding(const Profile& profile, const FindingGroup& group, std::s
       json_.object([&] {
         json_.field("label", part.label);
         frames("frames", profile, group.process->stack(part.node));
+      });
+    });
+  });
+}
+
+void PageData::shortage(const Profile& profile, const Shortage& shortage) {
+  constexpr size_t kMostOwners = 5;
+  const std::vector<Peak> heaps = heaps_during(profile, shortage);
+  std::string when = shortage_circumstances(shortage);
+  for (const Peak& heap : heaps) when += " " + held_then_sentence(heap);
+  std::vector<std::pair<std::string, uint32_t>> stacks = {
+      {"Asked for by", shortage.record->request.stack}};
+  const std::vector<ShortageOwner> owners = largest_owners(heaps);
+  for (const auto& [heap, owner] : at_most(owners, kMostOwners)) {
+    stacks.emplace_back(
+        cat(format_bytes(owner->outstanding.bytes), " held then by ",
+            owner_label(profile.scopes(), owner->scope, owner->heap, owner->inferred)),
+        owner->site->where.stack);
+  }
+  json_.object([&] {
+    json_.field("change", "");
+    json_.field("headline", shortage_headline(shortage));
+    json_.field("when", when);
+    json_.key("stacks").array(stacks, [&](const auto& part) {
+      json_.object([&] {
+        json_.field("label", part.first);
+        frames("frames", profile, shortage.process->stack(part.second));
       });
     });
   });

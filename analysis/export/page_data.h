@@ -57,6 +57,8 @@ class PageData {
   void timelines(const Profile& profile, const View& view, std::string_view lead);
 
   void finding(const Profile& profile, const FindingGroup& group, std::string_view change);
+  // In the same form.
+  void shortage(const Profile& profile, const Shortage& shortage);
 
  private:
   // The parts of resident memory, in the process that ends with the most.

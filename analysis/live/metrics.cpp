@@ -121,6 +121,9 @@ void Metrics::count(const server::Client& client, const LiveView& view) {
   for (size_t kind = 0; kind < findings.size(); ++kind) {
     program.findings[kind] += advance(counted->findings[kind], findings[kind]);
   }
+  uint64_t failed_requests = 0;
+  for (const wire::Shortage& shortage : process.shortages) failed_requests += shortage.count;
+  program.failed_requests += advance(counted->failed_requests, failed_requests);
 }
 
 // Apart from count, where a site of the system stays the system's even while it grows: a counter
@@ -272,6 +275,9 @@ void Metrics::write_programs(std::string& page) const {
           program.gauges.processes[mode]);
     }
   }
+  const Family failures(page, "out_of_memory_total", "Requests that failed for want of memory.");
+  for (const auto& [label, program] : programs_)
+    failures.add(labels_of(label), program.failed_requests);
   const Family findings(page, "findings_total", "Heap corruptions, bad frees and crashes.");
   for (const auto& [label, program] : programs_) {
     for (size_t kind = 0; kind < program.findings.size(); ++kind) {

@@ -18,6 +18,7 @@ using FindingCounts = std::array<uint64_t, static_cast<size_t>(wire::FindingKind
 struct CountedSoFar {
   std::map<std::pair<std::string, Heap>, Amount> allocated;  // By scope and heap.
   FindingCounts findings{};
+  uint64_t failed_requests = 0;
 };
 
 // Series are by program, not by process, so counters include the processes that have ended. Any
@@ -54,6 +55,7 @@ class Metrics {
     SeriesByLabels standard_heaps;
     SeriesByLabels further_heaps;
     FindingCounts findings{};
+    uint64_t failed_requests = 0;
     Gauges gauges;
     os::Deadline forget_at;
   };

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <utility>
 
 #include "analysis/base/function_name.h"
@@ -64,6 +65,8 @@ class FrameTable::Builder {
       table_.frames_[frame].otherwise = &table_.frames_[twin];
     for (const auto& [frame, twin] : plumbing_twins_)
       table_.frames_[frame].as_plumbing = &table_.frames_[twin];
+    for (const auto& [frame, twin] : driver_twins_)
+      table_.frames_[frame].above_driver = &table_.frames_[twin];
   }
 
  private:
@@ -96,6 +99,9 @@ class FrameTable::Builder {
     }
     module.role = is_in(rules_.plumbing.modules) ? FrameRole::kPlumbing : FrameRole::kOwner;
     module.is_bridge = has_packages && is_in(rules_.plumbing.bridges);
+    for (const ScopeRule& rule : rules_.scopes | std::views::reverse) {
+      if (is_in(rule.device_modules)) module.device_scope = table_.scopes_.add(rule.name);
+    }
     if (const ScopeRule* rule = rules_.find_module(file.soname, file.path)) {
       module.scope = module.library = table_.scopes_.add(rule->name);
     } else if (file.role == wire::ModuleRole::kExecutable) {
@@ -162,6 +168,20 @@ class FrameTable::Builder {
     twin.index = table_.frames_.size();
     twin.role = FrameRole::kPlumbing;
     plumbing_twins_.emplace_back(index, twin.index);
+    table_.frames_.push_back(twin);
+  }
+
+  void relate_to_driver(uint32_t index) {
+    Frame twin = table_.frames_[index];
+    if (!twin.is_listed() || table_.scopes_[twin.scope].role != ScopeRole::kDeviceRuntime) return;
+    twin.index = table_.frames_.size();
+    if (twin.module->device_scope != kUnknownScope) {
+      twin.scope = twin.module->device_scope;
+      twin.evidence = Evidence::kModule;
+    } else {
+      twin.role = FrameRole::kPlumbing;
+    }
+    driver_twins_.emplace_back(index, twin.index);
     table_.frames_.push_back(twin);
   }
 
@@ -233,6 +253,7 @@ class FrameTable::Builder {
         frame.library = frame.scope == module.scope ? module.library : frame.scope;
     }
     for (uint32_t index = span.first; index < span.first + span.count; ++index) {
+      relate_to_driver(index);
       if (frames[index].evidence != Evidence::kCalled) {
         relate_to_interpreter(index);
         continue;
@@ -304,6 +325,7 @@ class FrameTable::Builder {
   absl::flat_hash_map<const void*, SourceVerdict> sources_;
   std::vector<std::pair<uint32_t, uint32_t>> twins_;
   std::vector<std::pair<uint32_t, uint32_t>> plumbing_twins_;
+  std::vector<std::pair<uint32_t, uint32_t>> driver_twins_;
 };
 
 FrameTable::FrameTable(std::vector<const ledger::Stacks*> stacks, Names names, Scopes& scopes)
@@ -327,6 +349,14 @@ void FrameTable::expand(size_t process, uint32_t node, Stack& stack) const {
       *frame = (*frame)->otherwise;
     }
     if ((*frame)->is_listed()) caller = (*frame)->scope;
+  }
+  // Only the interposer puts a function's first byte on a stack.
+  if (stack.empty() || stack[0]->above_driver == nullptr ||
+      stack[0]->offset != stack[0]->address->function_start) {
+    return;
+  }
+  for (const Frame*& frame : stack) {
+    if (frame->above_driver != nullptr) frame = frame->above_driver;
   }
 }
 

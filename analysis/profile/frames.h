@@ -78,7 +78,8 @@ struct CodeModule {
   FrameRole role = FrameRole::kGenerated;
   std::string package;  // Its record's name, or else the one that its path gives.
   bool is_bridge = false;
-  std::vector<Function> functions;  // By StringId; not for a Python file.
+  ScopeId device_scope = kUnknownScope;  // By a rule's device_modules.
+  std::vector<Function> functions;       // By StringId; not for a Python file.
 };
 
 struct Frame {
@@ -102,6 +103,8 @@ struct Frame {
   // Of the interpreter and of generated Python: the same as plumbing, for when it has been
   // directed.
   const Frame* as_plumbing = nullptr;
+  // Of a device runtime: the same in a stack that starts with a call of the driver.
+  const Frame* above_driver = nullptr;
 
   [[nodiscard]] bool is_listed() const { return role <= FrameRole::kHelper; }
   [[nodiscard]] bool is_python() const { return module->file->is_python(); }

@@ -16,6 +16,7 @@ Heap Heap::of(const ledger::Process& process, uint32_t number) {
   heap.device = declared.device;
   heap.within = process.heaps[declared.within].name;
   heap.can_be_scanned = declared.can_be_scanned;
+  heap.is_measured = !declared.device_uuid.empty();
   for (; process.heaps[number].within != 0; ++heap.depth) number = process.heaps[number].within;
   heap.outermost = process.heaps[number].name;
   return heap;

@@ -47,6 +47,7 @@ struct Heap {
   std::string outermost;  // Where following `within` ends, after `depth` steps.
   uint32_t depth = 0;
   bool can_be_scanned = false;
+  bool is_measured = false;  // By NVML, so its one site has no stack of the program's.
 };
 
 // Adds up a figure over heaps without adding a pool's blocks to its chunks: of heaps that lie

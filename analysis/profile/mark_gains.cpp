@@ -13,8 +13,8 @@ void MarkGains::add(const ProcessProfile& process, const Site& site, uint64_t mo
   uint64_t lasting = sample_at(site.timeline, marks.back().moment).outstanding.bytes;
   for (auto sample = site.timeline.rbegin(); sample != site.timeline.rend(); ++sample) {
     if (sample->moment > marks.back().moment) continue;
-    const auto next_mark =
-        std::ranges::lower_bound(marks, sample->moment, {}, &ledger::Mark::moment);
+    auto next_mark = std::ranges::lower_bound(marks, sample->moment, {}, &ledger::Mark::moment);
+    while (next_mark != marks.begin() && wire::is_incident(next_mark[-1].name)) --next_mark;
     if (next_mark == marks.begin() || most_bytes == 0) return;
     const uint64_t before = sample + 1 == site.timeline.rend() ? 0 : sample[1].outstanding.bytes;
     const uint64_t gain = std::min(lasting - std::min(lasting, before), most_bytes);

@@ -10,25 +10,6 @@
 namespace heapledger::analysis {
 namespace {
 
-void find_owners(const Profile& profile, const View& view, const ProcessProfile& process,
-                 size_t moment, Peak& peak) {
-  peak.time_us = process.record->moments[moment].time_us;
-  peak.process = &process;
-  peak.scopes = rollup_at(process, moment, [&](const Site& site) {
-    const bool is_part = peak.heap != nullptr ? site.heap == peak.heap
-                                              : site.heap->within.empty() && !site.heap->device;
-    return is_part ? std::optional(key_of(site, Grouping::kScope)) : std::nullopt;
-  });
-  if (peak.heap == nullptr) return;
-  const SiteFilter is_listed(profile, view);
-  peak.owners = rollup_at(process, moment, [&](const Site& site) -> std::optional<uint64_t> {
-    if (site.heap != peak.heap || !is_listed(site)) return std::nullopt;
-    // Which operator made a pool grow is chance.
-    return site.pool != nullptr ? stable_hash(site.pool->name)
-                                : wire::mix_id(site.purpose, site.scope);
-  });
-}
-
 void add_peak_of_heap(const Profile& profile, const View& view, const Heap& heap,
                       std::vector<Peak>& peaks) {
   const ProcessProfile* highest = nullptr;
@@ -81,6 +62,25 @@ void add_resident_peak(const Profile& profile, const View& view, std::vector<Pea
 }  // namespace
 
 std::string Peak::title() const { return heap != nullptr ? heap->title() : "resident memory"; }
+
+void find_owners(const Profile& profile, const View& view, const ProcessProfile& process,
+                 size_t moment, Peak& peak) {
+  peak.time_us = process.record->moments[moment].time_us;
+  peak.process = &process;
+  peak.scopes = rollup_at(process, moment, [&](const Site& site) {
+    const bool is_part = peak.heap != nullptr ? site.heap == peak.heap
+                                              : site.heap->within.empty() && !site.heap->device;
+    return is_part ? std::optional(key_of(site, Grouping::kScope)) : std::nullopt;
+  });
+  if (peak.heap == nullptr) return;
+  const SiteFilter is_listed(profile, view);
+  peak.owners = rollup_at(process, moment, [&](const Site& site) -> std::optional<uint64_t> {
+    if (site.heap != peak.heap || !is_listed(site)) return std::nullopt;
+    // Which operator made a pool grow is chance.
+    return site.pool != nullptr ? stable_hash(site.pool->name)
+                                : wire::mix_id(site.purpose, site.scope);
+  });
+}
 
 std::vector<Peak> find_peaks(const Profile& profile, const View& view) {
   std::vector<Peak> peaks;

@@ -15,13 +15,17 @@ struct Peak {
   uint64_t time_us = 0;
   const ProcessProfile* process = nullptr;  // The one whose peak is the highest.
   // Both from the largest. For resident memory, of the host's heaps that lie within no other.
-  std::vector<Total> scopes;
+  std::vector<Total> scopes{};
   // By scope, the line of the user's code and the operator. Only of a heap.
-  std::vector<Total> owners;
+  std::vector<Total> owners{};
 
   // "malloc heap", "resident memory"
   [[nodiscard]] std::string title() const;
 };
+
+// Fills in all but the first two members, for any moment.
+void find_owners(const Profile& profile, const View& view, const ProcessProfile& process,
+                 size_t moment, Peak& peak);
 
 // One for each heap of the view that ever held anything, and then resident memory's.
 std::vector<Peak> find_peaks(const Profile& profile, const View& view);

@@ -160,6 +160,18 @@ std::vector<FindingGroup> finding_groups(const Profile& profile) {
   return groups;
 }
 
+std::vector<Shortage> shortages_of(const Profile& profile) {
+  std::vector<Shortage> all;
+  for (const ProcessProfile& process : profile.processes()) {
+    for (const wire::Shortage& record : process.record->shortages)
+      all.push_back({&process, &record, process.heaps[record.request.heap - 1].heap});
+  }
+  std::ranges::stable_sort(all, std::greater(), [](const Shortage& shortage) {
+    return shortage.process->record->start_unix_us + shortage.record->time_us;
+  });
+  return all;
+}
+
 std::vector<GrowingPart> growing_parts_of(const Profile& profile) {
   std::vector<GrowingPart> all;
   for (const ProcessProfile& process : profile.processes()) {
@@ -204,7 +216,8 @@ Summary summarize(const Profile& profile, const View& view) {
       over_processes(profile, &ProcessProfile::pools,
                      [](const Total& row) { return std::pair(row.site->pool, *row.heap); }),
       std::move(finder).causes(),
-      finding_groups(profile)};
+      finding_groups(profile),
+      shortages_of(profile)};
   const auto growing =
       std::ranges::equal_range(summary.causes, Concern::kGrowing, {}, &Cause::concern);
   std::ranges::stable_partition(growing, [&](const Cause& cause) {

@@ -72,6 +72,12 @@ struct GrowingPart : PartGrowth {
   const ProcessProfile* process = nullptr;
 };
 
+struct Shortage {
+  const ProcessProfile* process = nullptr;
+  const wire::Shortage* record = nullptr;
+  const Heap* heap = nullptr;
+};
+
 struct Summary {
   std::vector<GrowingPart> growing_parts;  // From the fastest.
   std::vector<Total> heaps;                // The standard ones first.
@@ -79,6 +85,7 @@ struct Summary {
   std::vector<Total> pools;
   std::vector<Cause> causes;           // By concern, then from the largest.
   std::vector<FindingGroup> findings;  // Without the suppressed ones.
+  std::vector<Shortage> shortages;     // From the latest.
 };
 
 // Whether a pool within the row's heap shows half as much or more. Its blocks then say more than

@@ -190,6 +190,7 @@ std::span<const std::string_view> allocator_symbols(wire::Entry entry) {
       {Entry::kMremap, {"mremap"}},
       {Entry::kThreadStack, {"pthread_create"}},
       {Entry::kPool, {"heapledger_pool_alloc"}},
+      {Entry::kDriver, {"heapledger_cuda_call"}},
       {Entry::kFree, {"free"}},
       {Entry::kDelete, {"_ZdlPv", "_ZdlPvm", "_ZdlPvSt11align_val_t", "_ZdlPvmSt11align_val_t"}},
       {Entry::kDeleteArray,

@@ -106,13 +106,15 @@ size_t before_teardown(std::span<const Holding> timeline, std::span<const Activi
 // Python's shutdown, with the scan before it, may take seconds. Returns how many moments come
 // before that, unless the program went on to work without it.
 size_t before_python_ends(std::span<const Holding> timeline, const ledger::Process& process) {
-  if (process.marks.empty() || process.marks.back().name != wire::kPythonEndsMark)
-    return timeline.size();
-  const std::span<const Holding> rest = timeline.subspan(process.marks.back().moment);
+  const auto last =
+      std::find_if(process.marks.rbegin(), process.marks.rend(),
+                   [](const ledger::Mark& mark) { return !wire::is_incident(mark.name); });
+  if (last == process.marks.rend() || last->name != wire::kPythonEndsMark) return timeline.size();
+  const std::span<const Holding> rest = timeline.subspan(last->moment);
   const bool goes_on = rest.back().seconds - rest.front().seconds > kLongestStartUpUs / 1e6 ||
                        std::ranges::max(rest, {}, &Holding::bytes).bytes >
                            1.125 * rest.front().bytes + kLeastRiseBytes;
-  return goes_on ? timeline.size() : process.marks.back().moment + 1;
+  return goes_on ? timeline.size() : last->moment + 1;
 }
 
 Rise rise_of(std::span<const ledger::Sample> samples, const ledger::Process& process,

@@ -10,6 +10,7 @@
 #include "analysis/profile/assurance.h"
 #include "analysis/profile/process_words.h"
 #include "analysis/profile/sampling.h"
+#include "analysis/profile/shortages.h"
 
 namespace heapledger::analysis {
 namespace {
@@ -94,6 +95,19 @@ std::string reused_objects_note(const ProcessProfile& process) {
                  : "";
 }
 
+// Managed memory often holds pointers, and device memory seldom.
+std::string unread_memory_note(const ProcessProfile& process) {
+  const auto has = [&](auto is_such) { return std::ranges::any_of(process.heaps, is_such); };
+  const bool matters = has([](const HeapTotal& total) {
+                         return total.heap->name == wire::kManagedHeap &&
+                                total.in_classes(kReachable | kPossible).blocks != 0;
+                       }) &&
+                       has([](const HeapTotal& total) { return total.lost.blocks != 0; });
+  return matters ? "The leak scan does not read managed or device memory. A block whose only "
+                   "pointer lies there is called lost."
+                 : "";
+}
+
 void add_process_notes(const Profile& profile, std::vector<std::string>& notes) {
   struct Source {
     size_t order;
@@ -113,9 +127,12 @@ void add_process_notes(const Profile& profile, std::vector<std::string>& notes) 
     add(sampling_note(*process.record));
     for (const ledger::Note& note : process.record->notes) add(note.text);
     for (const HeapTotal& total : process.heaps) {
-      if (total.record->coverage == wire::Coverage::kPartial)
-        add(cat("Only some blocks of the ", total.heap->title(), " were seen."));
+      if (total.record->coverage != wire::Coverage::kPartial) continue;
+      add(!total.heap->is_measured
+              ? cat("Only some blocks of the ", total.heap->title(), " were seen.")
+              : "NVML gave no figure, so CUDA's contexts, modules and graphs are not counted.");
     }
+    add(unread_memory_note(process));
     add(missing_scan_note(process));
     add(cut_stacks_note(process));
     add(reused_objects_note(process));
@@ -193,6 +210,8 @@ class VerdictWriter {
   }
 
   void say_what_is_wrong() {
+    if (!summary_.shortages.empty())
+      sentences_.push_back(shortage_headline(summary_.shortages.front()) + ".");
     if (!summary_.findings.empty()) sentences_.push_back(findings_sentence(summary_));
     const std::string growing = where([](const Total& row) { return row.bytes_per_second; }, "/s");
     grows_ = !growing.empty();

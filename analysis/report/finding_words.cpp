@@ -40,6 +40,10 @@ std::string extent_outside(const wire::Finding& facts) {
 }
 
 std::string overflow(const wire::Finding& facts) {
+  if (facts.is_copy()) {
+    return cat("Overflow: a copy ", facts.noticed == Noticed::kAtCopyTo ? "into " : "from ",
+               block(facts), " runs ", bytes(facts.extent), " past its end");
+  }
   if (!facts.has_block) return "Overflow: bytes were written past the end of a block";
   if (was_stopped(facts) || facts.extent == 0) {
     return cat("Overflow: ", access(facts), " past the end of ", block(facts), ", at offset ",
@@ -91,6 +95,8 @@ std::string address(const wire::Finding& facts) {
     case Place::kModule:
       return number + ", which is in the code or static data of a module";
     case Place::kInsideBlock:
+      if (facts.offset == 0 && facts.released_by == wire::Entry::kDriver)
+        return cat(block(facts), " from ", entry_name(facts.allocated.entry));
       return cat("an address ", bytes(magnitude(facts.offset)), " inside ", block(facts));
     case Place::kPastBlock:
       return cat("an address past the end of ", block(facts), ", at offset ", facts.offset);
@@ -116,6 +122,10 @@ std::string aligned_call(std::string_view call, uint64_t alignment) {
 }
 
 std::string mismatched_free(const wire::Finding& facts) {
+  if (facts.released_by == wire::Entry::kDriver) {
+    return cat("Mismatched free: ", block(facts),
+               " was given to the CUDA function that frees another kind of memory");
+  }
   if (const std::optional<Alignments> alignments = mismatched_alignments(facts)) {
     return cat("Mismatched free: ", block(facts), " from ",
                aligned_call(entry_name(facts.allocated.entry), alignments->allocated),
@@ -146,6 +156,7 @@ std::string_view access_label(const wire::Finding& facts) {
   if (facts.kind == FindingKind::kCrash || followed_stale_pointer(facts)) return "Crashed in";
   if (facts.kind == FindingKind::kDoubleFree) return "Freed again by";
   if (is_bad_free(facts)) return "Released by";
+  if (facts.is_copy()) return "Copied by";
   return facts.noticed == Noticed::kAtRead ? "Read by" : "Written by";
 }
 
@@ -188,6 +199,8 @@ std::string_view noticed_phrase(const wire::Finding& facts) {
       "when the program crashed",
       "by a guard page",
       "by a guard page",
+      "",
+      "",
       ""};
   return kPhrases[static_cast<size_t>(facts.noticed)];
 }
@@ -236,7 +249,8 @@ std::string_view entry_name(wire::Entry entry) {
       "delete",
       "delete[]",
       "a pool",
-      "pthread_create"};
+      "pthread_create",
+      "the CUDA driver"};
   return kNames[static_cast<size_t>(entry)];
 }
 

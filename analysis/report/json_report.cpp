@@ -5,6 +5,7 @@
 #include "analysis/profile/holders.h"
 #include "analysis/profile/peaks.h"
 #include "analysis/profile/sampling.h"
+#include "analysis/profile/shortages.h"
 #include "analysis/report/finding_words.h"
 #include "analysis/report/profile_json.h"
 #include "analysis/report/report.h"
@@ -37,6 +38,9 @@ class JsonReport {
       json_.field("gates", report_.gates);
       json_.key("suppressions").array(profile_.suppression_uses(), [&](const SuppressionUse& use) {
         write(use);
+      });
+      json_.key("out_of_memory").array(report_.summary.shortages, [&](const Shortage& shortage) {
+        write(shortage);
       });
       json_.key("peaks").array(find_peaks(profile_, report_.view),
                                [&](const Peak& peak) { write(peak); });
@@ -86,6 +90,23 @@ class JsonReport {
           parts_.stack("frames", *peak.process, row.site->where.stack);
         });
       });
+    });
+  }
+
+  void write(const Shortage& shortage) {
+    const ProcessProfile& process = *shortage.process;
+    const wire::Shortage& record = *shortage.record;
+    json_.object([&] {
+      write_heap(json_, *shortage.heap);
+      json_.field("bytes", record.bytes);
+      json_.field("count", record.count);
+      json_.field("process", hex(process.record->stream, 16));
+      json_.field("time_us", record.time_us);
+      json_.field("scope",
+                  profile_.scope_name(owner_of_bytes(process.stack(record.request.stack)).scope));
+      parts_.stack("frames", process, record.request.stack);
+      json_.key("held").array(heaps_during(profile_, shortage),
+                              [&](const Peak& heap) { write(heap); });
     });
   }
 

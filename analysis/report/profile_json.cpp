@@ -11,8 +11,8 @@ namespace {
 
 std::string_view noticed_name(wire::Noticed noticed) {
   constexpr std::array<std::string_view, static_cast<size_t>(wire::Noticed::kCount)> kNames = {
-      "free", "realloc", "allocation", "quarantine", "sweep",
-      "exit", "crash",   "read",       "write",      "other"};
+      "free",  "realloc", "allocation", "quarantine", "sweep",     "exit",
+      "crash", "read",    "write",      "other",      "copy_from", "copy_to"};
   return kNames[static_cast<size_t>(noticed)];
 }
 

@@ -6,10 +6,14 @@
 #include "analysis/profile/holders.h"
 #include "analysis/profile/process_words.h"
 #include "analysis/profile/sampling.h"
+#include "analysis/profile/shortages.h"
 #include "analysis/report/finding_words.h"
 
 namespace heapledger::analysis {
 namespace {
+
+constexpr const char* kMeasuredHeapWords =
+    "what NVML counts and no call shows: contexts, modules, graphs and the reserve of pools";
 
 // ", in 3 processes", or which one where there are several.
 std::string whereabouts(const ProcessProfile& process, size_t process_count) {
@@ -145,6 +149,35 @@ void write_finding(Page& page, const FindingGroup& group, Detail detail) {
   page.line({"      ", {command, Style::kBold}});
 }
 
+std::string shortage_circumstances(const Shortage& shortage) {
+  const wire::Shortage& record = *shortage.record;
+  return cat("It happened ", format_seconds(record.time_us), " into the run",
+             whereabouts(*shortage.process, 1),
+             record.count > 1 ? cat("; ", format_count(record.count), " times in all") : "", ".");
+}
+
+void write_shortage(Page& page, const Profile& profile, const Shortage& shortage,
+                    const View& view) {
+  page.paragraph("  ", {shortage_headline(shortage), Style::kBad});
+  page.paragraph("    ", shortage_circumstances(shortage));
+  const Stack stack = shortage.process->stack(shortage.record->request.stack);
+  const Owner asker = owner_of_bytes(stack);
+  page.line({"    Asked for by ",
+             {owner_label(profile.scopes(), asker.scope, asker.inferred), Style::kBold}});
+  write_stack(page, profile.scopes(), stack, asker, detail_in(view, Detail::kFolded));
+  const std::vector<Peak> heaps = heaps_during(profile, shortage);
+  for (const Peak& heap : heaps) page.paragraph("    ", held_then_sentence(heap));
+  const std::vector<ShortageOwner> owners = largest_owners(heaps);
+  for (const auto& [heap, owner] :
+       std::span(owners).first(std::min(owners.size(), view.limit(3)))) {
+    write_peak_owner(
+        page, *heap, *owner,
+        cat(format_bytes(owner->outstanding.bytes), plus_minus(owner->outstanding_variance), " in ",
+            counted(owner->outstanding.blocks, "block"), " then"),
+        detail_in(view, Detail::kBrief));
+  }
+}
+
 void write_cause(Page& page, const Cause& cause, Detail detail) {
   const Site& site = *cause.site;
   std::string rest = cause.site_count > cause.process_count
@@ -155,6 +188,7 @@ void write_cause(Page& page, const Cause& cause, Detail detail) {
   if (detail == Detail::kWhole)
     rest += cat("; site ", hex(site.id, 16), ", trend ", trend_name(site.growth.trend));
   page.line({"  ", {cause_headline(cause), Style::kBold}, rest});
+  if (site.heap->is_measured) return page.paragraph("    ", kMeasuredHeapWords);
   const Stack stack = cause.process->stack(site.where.stack);
   write_stack(page, cause.process->scope_table(), stack, owner_of_bytes(stack), detail);
   if (detail != Detail::kBrief || user_frame(stack) == nullptr) {
@@ -176,6 +210,7 @@ void write_peak_owner(Page& page, const Peak& peak, const Total& owner, const st
       {"  ",
        {cat(owner_label(scopes, site.scope, site.heap, site.inferred), ": ", amount), Style::kBold},
        site.pool != nullptr ? cat("; chunks of ", site.pool->name) : ""});
+  if (site.heap->is_measured) return page.paragraph("    ", kMeasuredHeapWords);
   const Stack stack = process.stack(site.where.stack);
   write_stack(page, scopes, stack, owner_of_bytes(stack), detail);
 }

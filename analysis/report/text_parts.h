@@ -16,6 +16,7 @@ void write_verdict(Page& page, const Verdict& verdict);
 void write_notes(Page& page, std::span<const std::string> notes);
 void write_gates(Page& page, std::span<const GateResult> gates);
 void write_finding(Page& page, const FindingGroup& group, Detail detail);
+void write_shortage(Page& page, const Profile& profile, const Shortage& shortage, const View& view);
 void write_cause(Page& page, const Cause& cause, Detail detail);
 void write_peak_owner(Page& page, const Peak& peak, const Total& owner, const std::string& amount,
                       Detail detail);
@@ -25,6 +26,9 @@ std::string moment_phrase(const Profile& profile);
 
 // "Noticed at exit, 40 ms into the run; 3 times in all."
 std::string finding_circumstances(const FindingGroup& group);
+
+// "It happened 40 ms into the run; 3 times in all."
+std::string shortage_circumstances(const Shortage& shortage);
 
 // "; too short a run to tell growth", or empty.
 std::string_view growth_remark(const Profile& profile);

@@ -26,6 +26,7 @@ class TextReport {
     write_verdict(page_, report_.verdict);
     write_run();
     write_notes(page_, report_.verdict.notes);
+    write_shortages();
     write_findings();
     write_heaps();
     write_scopes();
@@ -73,6 +74,19 @@ class TextReport {
                  Style::kDim}});
   }
 
+  void write_shortages() {
+    const std::span all(report_.summary.shortages);
+    const size_t shown = std::min(all.size(), view_.all_sites ? SIZE_MAX : 1);
+    for (const Shortage& shortage : all.first(shown)) {
+      page_.line();
+      write_shortage(page_, profile_, shortage, view_);
+    }
+    if (shown == all.size()) return;
+    page_.line({{cat("  Earlier requests failed at ", counted(all.size() - shown, "other place"),
+                     " (--all-sites)."),
+                 Style::kDim}});
+  }
+
   void write_findings() {
     const std::vector<FindingGroup>& findings = report_.summary.findings;
     const size_t shown = std::min(findings.size(), view_.limit(4));
@@ -112,23 +126,27 @@ class TextReport {
 
   // Of the first process that has any: what each heap held then.
   void write_marks() {
-    const auto process = std::ranges::find_if(
-        profile_.processes(),
-        [](const ProcessProfile& other) { return !other.record->marks.empty(); });
+    const auto is_listed = [](const ledger::Mark& mark) {
+      return mark.name != wire::kShortageMark;
+    };
+    const auto process =
+        std::ranges::find_if(profile_.processes(), [&](const ProcessProfile& other) {
+          return std::ranges::any_of(other.record->marks, is_listed);
+        });
     if (process == profile_.processes().end()) return;
     constexpr size_t kMostColumns = 4;
     std::vector<Row> rows = {{"Mark", "Time"}};
     std::vector<const ledger::Heap*> columns;
     for (const HeapTotal& total : process->heaps) {
-      if (total.allocated.blocks == 0 || !view_.shows(*total.heap) ||
-          columns.size() == kMostColumns)
+      if (total.allocated.bytes == 0 || !view_.shows(*total.heap) || columns.size() == kMostColumns)
         continue;
       columns.push_back(total.record);
       rows[0].emplace_back(truncated(total.heap->title(), 24));
     }
-    const std::span marks(process->record->marks);
+    std::vector<ledger::Mark> marks;
+    std::ranges::copy_if(process->record->marks, std::back_inserter(marks), is_listed);
     const size_t shown = std::min(marks.size(), view_.limit(8));
-    for (const ledger::Mark& mark : marks.first(shown)) {
+    for (const ledger::Mark& mark : std::span(marks).first(shown)) {
       Row& row = rows.emplace_back(Row{truncated(mark.name, 30), format_seconds(mark.time_us)});
       for (const ledger::Heap* heap : columns)
         row.emplace_back(format_bytes(heap->timeline[mark.moment].outstanding.bytes));

@@ -37,11 +37,12 @@ class RuleParser {
     const std::string_view value = trimmed(line.substr(equals + 1));
     if (value.empty()) return in_quotes(key) + " has no value";
     if (key == "role" && scope_ != nullptr) {
-      const bool known =
-          wire::parse_choice(absl::AsciiStrToLower(std::string(unquoted(value))),
-                             {"library", "helper", "scheduler", "test-runner"}, scope_->role);
+      const bool known = wire::parse_choice(
+          absl::AsciiStrToLower(std::string(unquoted(value))),
+          {"library", "helper", "scheduler", "test-runner", "device-runtime"}, scope_->role);
       return known ? ""
-                   : "role is library, helper, scheduler or test-runner, not " + in_quotes(value);
+                   : "role is library, helper, scheduler, test-runner or device-runtime, not " +
+                         in_quotes(value);
     }
     const auto found = std::ranges::find(keys_, key, &Key::name);
     if (found == keys_.end()) return unknown_key(key);
@@ -82,7 +83,7 @@ class RuleParser {
       keys_ = {{"module", &scope_->modules},        {"symbol", &scope_->symbols},
                {"source", &scope_->sources},        {"string", &scope_->strings, false},
                {"marker", &scope_->markers, false}, {"version", &scope_->versions, false},
-               {"package", &scope_->packages}};
+               {"package", &scope_->packages},      {"device-module", &scope_->device_modules}};
     }
     return "";
   }

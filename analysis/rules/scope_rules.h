@@ -17,18 +17,20 @@ enum class ScopeRole : uint8_t {
   kHelper,      // What it allocates belongs to its caller.
   kScheduler,   // Runs others' work on any thread, so the frames outside it vary from run to run.
   kTestRunner,  // Keeps something for each test, so it grows by design.
+  kDeviceRuntime,  // Memory that it gets from a device's driver belongs to its caller.
 };
 
 struct ScopeRule {
   std::string name;
   ScopeRole role = ScopeRole::kLibrary;
-  Patterns modules;   // Sonames and file names.
-  Patterns packages;  // Installed ones, in lower case and with dashes.
-  Patterns symbols;   // Short names of functions.
-  Patterns sources;   // Paths of source files.
-  Patterns strings;   // Text that the library's functions refer to.
-  Patterns markers;   // Text that only the library itself holds. Also counts among `strings`.
-  Patterns versions;  // Text that holds the version, or that is used next to it.
+  Patterns modules;         // Sonames and file names.
+  Patterns device_modules;  // Those of a kDeviceRuntime whose device memory is this scope's.
+  Patterns packages;        // Installed ones, in lower case and with dashes.
+  Patterns symbols;         // Short names of functions.
+  Patterns sources;         // Paths of source files.
+  Patterns strings;         // Text that the library's functions refer to.
+  Patterns markers;         // Text that only the library itself holds. Also counts among `strings`.
+  Patterns versions;        // Text that holds the version, or that is used next to it.
 };
 
 // A pool whose blocks cannot be seen. A site is one of its chunks if a frame has both such a

@@ -29,14 +29,19 @@ struct Heap {
   uint32_t within = 0;  // Always less than this heap's own number.
   bool can_be_scanned = false;
   wire::Coverage coverage = wire::Coverage::kComplete;
+  std::string device_uuid{};
   Amount peak{};                   // Including between moments.
   Totals totals{};                 // At the last moment.
   std::vector<Totals> timeline{};  // One for each of Process::moments.
 };
 
 inline Heap declared_heap(const wire::Heap& item) {
-  return {std::string(item.name), item.is_on_device ? std::optional(item.device) : std::nullopt,
-          item.within, item.can_be_scanned, item.coverage};
+  return {std::string(item.name),
+          item.is_on_device ? std::optional(item.device) : std::nullopt,
+          item.within,
+          item.can_be_scanned,
+          item.coverage,
+          std::string(item.device_uuid)};
 }
 
 struct Module {
@@ -156,6 +161,7 @@ struct Process : Stacks {
   std::optional<wire::Memory> memory;
   std::vector<Residence> residences;  // By site.
   std::vector<Finding> findings;
+  std::vector<wire::Shortage> shortages;  // In no order.
   std::vector<Note> notes;
   std::vector<UnknownRecord> unknown_records;
 

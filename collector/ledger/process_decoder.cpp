@@ -68,6 +68,17 @@ absl::Status ProcessDecoder::apply(Bytes payload) {
   return absl::OkStatus();
 }
 
+void ProcessDecoder::set_measured_bytes(uint32_t heap, uint64_t bytes) {
+  const auto site =
+      std::ranges::find(process_.sites, heap, [](const Site& other) { return other.where.heap; });
+  if (site == process_.sites.end() || site->outstanding.bytes == bytes) return;
+  process_.heaps[heap].coverage = wire::Coverage::kComplete;
+  const uint64_t rise = bytes - std::min(bytes, site->outstanding.bytes);
+  counters_.put({static_cast<uint32_t>(site - process_.sites.begin()),
+                 {site->allocated.bytes + rise, site->allocated.blocks + (rise != 0 ? 1 : 0)},
+                 {bytes, bytes != 0 ? 1U : 0U}});
+}
+
 Process& ProcessDecoder::settled_process() {
   timeline_.settle(process_);
   return process_;
@@ -150,6 +161,8 @@ absl::Status ProcessDecoder::apply(const Record& record) {
       return take_all<wire::Holder>(record.body, "Holder");
     case kResident:
       return take_all<wire::Resident>(record.body, "Resident");
+    case kShortage:
+      return take_all<wire::Shortage>(record.body, "Shortage");
     case kHello:
       return absl::OkStatus();
     default:
@@ -225,9 +238,9 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Heap& item) {
   }
   if (item.number > wire::kMostHeaps) return kTooMany;
   if (item.name.empty()) return "has no name";
-  if (!fits({item.name})) return kTextTooLong;
+  if (!fits({item.name, item.device_uuid})) return kTextTooLong;
   if (item.within >= item.number) return kUndefinedHeap;
-  other_bytes_ += sizeof(Heap) + item.name.size();
+  other_bytes_ += sizeof(Heap) + item.name.size() + item.device_uuid.size();
   heaps.push_back(declared_heap(item));
   heaps.back().timeline.resize(process_.moments.size());
   reported_peaks_.emplace_back();
@@ -523,6 +536,17 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Victim& item) {
   if (victims.size() == kMaxVictims) return nullptr;
   victims.push_back(item);
   other_bytes_ += sizeof item;
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Shortage& item) {
+  if (item.number == 0 || item.number > wire::kMostShortages) return kTooMany;
+  if (std::max(item.request.stack, item.request.thread_origin) >= process_.nodes.size())
+    return kUndefinedStack;
+  if (!is_heap(item.request.heap)) return kUndefinedHeap;
+  std::erase_if(process_.shortages,
+                [&](const wire::Shortage& known) { return known.number == item.number; });
+  process_.shortages.push_back(item);
   return nullptr;
 }
 

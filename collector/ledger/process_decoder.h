@@ -37,6 +37,9 @@ class ProcessDecoder {
   // Applies a chunk's records up to the first bad item. The process stays usable either way.
   absl::Status apply(Bytes payload);
 
+  // For a heap with a device_uuid: it holds that much from the next Tick on.
+  void set_measured_bytes(uint32_t heap, uint64_t bytes);
+
   // How many Process records there were. Each starts the tables anew.
   [[nodiscard]] uint32_t starts() const { return starts_; }
   // About how much memory the process takes here.
@@ -95,6 +98,7 @@ class ProcessDecoder {
   Fault take(const wire::Mark& item);
   Fault take(const wire::Resident& item);
   Fault take(const wire::Holder& item);
+  Fault take(const wire::Shortage& item);
   Fault take(const Snapshot& item);
   Fault take(const PastMoment& item);
   Fault take(const PastTotals& item);

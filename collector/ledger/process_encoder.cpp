@@ -31,7 +31,7 @@ void encode_tables(const Process& process, ChunkWriter& writer) {
   for (uint32_t number = 1; number < process.heaps.size(); ++number) {
     const Heap& heap = process.heaps[number];
     writer.add(wire::Heap{number, heap.name, heap.device.has_value(), heap.device.value_or(0),
-                          heap.within, heap.can_be_scanned, heap.coverage});
+                          heap.within, heap.can_be_scanned, heap.coverage, heap.device_uuid});
   }
   for (const Module& module : without_placeholder(process.modules)) {
     writer.add(wire::Module{module.path, module.soname, module.build_id, module.role,
@@ -148,6 +148,7 @@ void encode_process(const Process& process, ChunkWriter& writer) {
   }
   encode_tables(process, writer);
   encode_findings(process, writer);
+  for (const wire::Shortage& shortage : process.shortages) writer.add(shortage);
   if (!process.moments.empty()) {
     encode_past(process, writer);
     encode_last_tick(process, writer);

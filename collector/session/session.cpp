@@ -127,6 +127,7 @@ absl::Status Session::apply(const ledger::Chunk& chunk, BinaryPool& pool) {
   if (state_.pid != 0 && process.modules.size() > known_modules) {
     keep_binaries(std::span(process.modules).subspan(known_modules), pool);
   }
+  if (state_.pid != 0) device_rests_.update(state_.decoder, state_.pid);
   return status;
 }
 

@@ -14,6 +14,7 @@
 #include "collector/os/other_process.h"
 #include "collector/os/timed_socket.h"
 #include "collector/server/client.h"
+#include "collector/session/device_rests.h"
 #include "collector/session/kept_binaries.h"
 #include "collector/wire/request.h"
 
@@ -108,6 +109,7 @@ class Session {
   State state_;
   const std::shared_ptr<KeptBinaries> binaries_;
   os::OtherProcess kernel_view_;
+  DeviceRests device_rests_;
   const os::Clock::time_point connected_at_ = os::Clock::now();
   os::Clock::duration time_on_binaries_{};
   bool connected_ = true;

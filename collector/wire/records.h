@@ -40,6 +40,7 @@ enum class RecordType : uint32_t {
   kResident = 23,
   kHolder = 24,
   kName = 25,
+  kShortage = 26,
 };
 
 // Every enum in a record has kCount, and kOther for the values that a later version adds.
@@ -64,6 +65,7 @@ enum class Entry : uint8_t {
   kDeleteArray,
   kPool,         // An allocation function of some pool.
   kThreadStack,  // Its thread has ended, and nobody has joined it.
+  kDriver,       // A function of the CUDA driver, which is the stack's innermost frame.
   kCount,
   kOther = kUnknown,
 };
@@ -134,10 +136,13 @@ struct Heap {
   uint32_t within = 0;  // The earlier heap whose blocks hold this one's, or 0.
   bool can_be_scanned = false;
   Coverage coverage = Coverage::kComplete;
+  // If it has these 16 bytes, the heap is what the process uses on that device beyond kCudaHeap. It
+  // is partial, and its one site is empty, until the collector has measured it.
+  std::string_view device_uuid{};
 
   static bool fields(auto& self, auto&& visit) {
     return visit(self.number, self.name, self.is_on_device, self.device, self.within,
-                 self.can_be_scanned, self.coverage);
+                 self.can_be_scanned, self.coverage, self.device_uuid);
   }
 };
 
@@ -149,6 +154,10 @@ inline constexpr std::array<Heap, 2> kStandardHeaps = {{
     {.number = kMmapHeap, .name = "mmap"},
 }};
 inline constexpr uint32_t kMostHeaps = 256;
+inline constexpr std::string_view kCudaHeap = "cuda";
+inline constexpr std::string_view kPinnedHeap = "cuda-pinned";
+inline constexpr std::string_view kManagedHeap = "cuda-managed";
+inline constexpr std::string_view kTorchHeap = "torch-cuda";
 
 enum class ModuleRole : uint8_t {
   kLibrary,
@@ -278,8 +287,31 @@ struct Mark {
 
   static bool fields(auto& self, auto&& visit) { return visit(self.time_us, self.name); }
 };
-inline constexpr std::string_view kPythonEndsMark = "Python shuts down";  // Set by the interposer.
 inline constexpr uint32_t kMostMarks = 16384;  // Of one process; further ones are dropped.
+
+// The interposer sets these. The last two are incidents, and start no phase of the program.
+inline constexpr std::string_view kPythonEndsMark = "Python shuts down";
+inline constexpr std::string_view kShortageMark = "out of memory";
+inline constexpr std::string_view kContextEndedMark = "CUDA context ended";
+constexpr bool is_incident(std::string_view mark) {
+  return mark == kShortageMark || mark == kContextEndedMark;
+}
+
+// Requests that failed for want of memory, numbered from 1. An item with a number seen before
+// replaces that one. All but the count are of a recent failure.
+struct Shortage {
+  static constexpr RecordType kType = RecordType::kShortage;
+  uint32_t number = 0;
+  uint64_t count = 0;
+  uint64_t time_us = 0;  // That of its Mark, if that could be sent.
+  uint64_t bytes = 0;
+  Site request;
+
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.number, self.count, self.time_us, self.bytes, self.request);
+  }
+};
+inline constexpr uint32_t kMostShortages = 32;
 
 // The leak scan's result for a site whose heap can be scanned. Takes effect with the next Scan.
 struct Classes {
@@ -391,6 +423,8 @@ enum class Noticed : uint8_t {
   kAtRead,  // This and the next: stopped by a guard page, or the crash itself.
   kAtWrite,
   kOther,
+  kAtCopyFrom,  // This and the next: before the CUDA driver made the copy.
+  kAtCopyTo,
   kCount,
 };
 
@@ -436,6 +470,10 @@ struct Finding {
   Place place = Place::kNone;
   uint32_t victim_count = 0;       // May be more than the Victim items that follow.
   std::string_view damaged_bytes;  // The first few, from `offset` on; in full mode only.
+
+  [[nodiscard]] bool is_copy() const {
+    return noticed == Noticed::kAtCopyFrom || noticed == Noticed::kAtCopyTo;
+  }
 
   // A guarded block is aligned too, so its guard page usually starts some bytes after its end.
   [[nodiscard]] bool stays_within_padding() const {

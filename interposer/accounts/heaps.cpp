@@ -33,6 +33,7 @@ uint32_t declare(wire::Heap description) {
   if (count() == kMost) return 0;
   description.number = count() + 1;
   description.name = arena::copy(description.name);
+  description.device_uuid = arena::copy(description.device_uuid);
   descriptions[description.number] = description;
   coverages[description.number] = description.coverage;
   return ++declared;

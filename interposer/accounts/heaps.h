@@ -14,7 +14,7 @@ namespace heapledger::heaps {
 inline constexpr uint32_t kMost = 63;
 
 // Returns the number of the heap with that name and device, which is new if there was none; 0 if
-// there are too many. The description's own number is ignored, and its name is copied.
+// there are too many. The description's own number is ignored, and its texts are copied.
 uint32_t declare(wire::Heap description);
 
 // Any thread may call the rest at any time.

@@ -6,6 +6,7 @@
 
 #include "interposer/accounts/heaps.h"
 #include "interposer/platform/arena.h"
+#include "interposer/platform/ordered_map.h"
 #include "interposer/process/process.h"
 
 namespace heapledger::mappings {
@@ -18,17 +19,13 @@ struct Whole {
   Whole* next_spare;
 };
 
-// A part of a mapping that is all open or all closed. The pieces form a treap, ordered by address.
+// A part of a mapping that is all open or all closed.
 struct Piece {
   Mapping mapping;
   Whole* whole;
-  Piece* lower;
-  Piece* higher;
-  uint32_t priority;
 };
 
-constinit Piece* root HEAPLEDGER_GUARDED_BY(mappings_lock) = nullptr;
-constinit Piece* spare_pieces HEAPLEDGER_GUARDED_BY(mappings_lock) = nullptr;
+constinit OrderedMap<Piece> pieces HEAPLEDGER_GUARDED_BY(mappings_lock);  // By their starts.
 constinit Whole* spare_wholes HEAPLEDGER_GUARDED_BY(mappings_lock) = nullptr;
 constinit std::atomic<size_t> closed_pieces = 0;
 constinit std::atomic<bool> is_changing = false;
@@ -54,64 +51,26 @@ class HEAPLEDGER_LOCK_FACT(scoped_lockable) Access {
   Locked locked_;
 };
 
-// The link that leads to the lowest piece which ends above `address`, or null.
-Piece** first_ending_above(uintptr_t address) {
-  Piece** found = nullptr;
-  for (Piece** link = &root; *link != nullptr;) {
-    const bool ends_above = (*link)->mapping.range.end > address;
-    if (ends_above) found = link;
-    link = ends_above ? &(*link)->lower : &(*link)->higher;
-  }
-  return found;
+// The lowest piece which ends above `address`, or null.
+HEAPLEDGER_REQUIRES(mappings_lock) Piece* first_ending_above(uintptr_t address) {
+  Piece* below = pieces.last_up_to(address);
+  return below != nullptr && below->mapping.range.end > address ? below
+                                                                : pieces.first_from(address);
 }
 
 HEAPLEDGER_REQUIRES(mappings_lock) Piece* insert(const Mapping& mapping, Whole& whole) {
-  static constinit uint32_t random = 1;
-  Piece* piece = spare_pieces != nullptr ? std::exchange(spare_pieces, spare_pieces->lower)
-                                         : arena::allocate_array<Piece>(1);
+  Piece* piece = pieces.insert(mapping.range.begin, {mapping, &whole});
   if (piece == nullptr) return nullptr;
-  random = random * 1664525 + 1013904223;
-  *piece = {mapping, &whole, nullptr, nullptr, random};
   ++whole.pieces;
   if (mapping.is_closed) ++closed_pieces;
-  const auto is_lower = [&](const Piece* other) {
-    return other->mapping.range.begin < mapping.range.begin;
-  };
-  Piece** link = &root;
-  while (*link != nullptr && (*link)->priority > piece->priority) {
-    link = is_lower(*link) ? &(*link)->higher : &(*link)->lower;
-  }
-  Piece** lower_end = &piece->lower;
-  Piece** higher_end = &piece->higher;
-  for (Piece* rest = std::exchange(*link, piece); rest != nullptr;) {
-    Piece**& end = is_lower(rest) ? lower_end : higher_end;
-    *end = rest;
-    end = is_lower(rest) ? &rest->higher : &rest->lower;
-    rest = std::exchange(*end, nullptr);
-  }
   return piece;
 }
 
-HEAPLEDGER_REQUIRES(mappings_lock) void erase(Piece** link) {
-  Piece* piece = *link;
-  Piece* lower = piece->lower;
-  Piece* higher = piece->higher;
-  while (lower != nullptr && higher != nullptr) {
-    if (lower->priority > higher->priority) {
-      *link = lower;
-      link = &lower->higher;
-      lower = lower->higher;
-    } else {
-      *link = higher;
-      link = &higher->lower;
-      higher = higher->lower;
-    }
-  }
-  *link = lower != nullptr ? lower : higher;
-  if (piece->mapping.is_closed) --closed_pieces;
-  Whole* whole = piece->whole;
+HEAPLEDGER_REQUIRES(mappings_lock) void erase(const Piece& piece) {
+  if (piece.mapping.is_closed) --closed_pieces;
+  Whole* whole = piece.whole;
   if (--whole->pieces == 0) whole->next_spare = std::exchange(spare_wholes, whole);
-  piece->lower = std::exchange(spare_pieces, piece);
+  pieces.erase(piece.mapping.range.begin);
 }
 
 void count_opening(SiteCounters* counters, const Piece& piece) {
@@ -135,46 +94,45 @@ void count_closing(SiteCounters* counters, const Piece& piece) {
 
 // Afterwards no piece lies on both sides of `address`.
 HEAPLEDGER_REQUIRES(mappings_lock) void split_at(uintptr_t address) {
-  Piece** link = first_ending_above(address);
-  if (link == nullptr || (*link)->mapping.range.begin >= address) return;
-  Piece& piece = **link;
-  Mapping upper = piece.mapping;
-  upper.range.begin = piece.mapping.range.end = address;
-  insert(upper, *piece.whole);
+  Piece* piece = first_ending_above(address);
+  if (piece == nullptr || piece->mapping.range.begin >= address) return;
+  Mapping upper = piece->mapping;
+  upper.range.begin = piece->mapping.range.end = address;
+  insert(upper, *piece->whole);
 }
 
 HEAPLEDGER_REQUIRES(mappings_lock) void join_at(uintptr_t address) {
-  Piece** below = first_ending_above(address - 1);
-  Piece** above = first_ending_above(address);
+  Piece* below = first_ending_above(address - 1);
+  Piece* above = first_ending_above(address);
   if (above == nullptr || below == above) return;
-  Mapping& lower = (*below)->mapping;
-  const Mapping upper = (*above)->mapping;
-  if ((*below)->whole != (*above)->whole || lower.is_closed != upper.is_closed ||
+  Mapping& lower = below->mapping;
+  const Mapping upper = above->mapping;
+  if (below->whole != above->whole || lower.is_closed != upper.is_closed ||
       lower.range.end != upper.range.begin) {
     return;
   }
-  erase(above);
+  erase(*above);
   lower.range.end = upper.range.end;
 }
 
 // `change` may erase the piece.
 HEAPLEDGER_REQUIRES(mappings_lock)
-void for_each_piece_in(Range range, FunctionRef<void(Piece** link)> change) {
+void for_each_piece_in(Range range, FunctionRef<void(Piece&)> change) {
   split_at(range.begin);
   split_at(range.end);
-  for (Piece** link = first_ending_above(range.begin);
-       link != nullptr && (*link)->mapping.range.begin < range.end;
-       link = first_ending_above(range.begin)) {
-    range.begin = (*link)->mapping.range.end;
-    change(link);
+  for (Piece* piece = first_ending_above(range.begin);
+       piece != nullptr && piece->mapping.range.begin < range.end;
+       piece = first_ending_above(range.begin)) {
+    range.begin = piece->mapping.range.end;
+    change(*piece);
   }
 }
 
 HEAPLEDGER_REQUIRES(mappings_lock) void cut(SiteCounters* counters, Range range) {
-  for_each_piece_in(range, [&](Piece** link) {
+  for_each_piece_in(range, [&](Piece& piece) {
     wiped_at_fork().mappings_lock.assume_held();
-    if (!(*link)->mapping.is_closed) count_closing(counters, **link);
-    erase(link);
+    if (!piece.mapping.is_closed) count_closing(counters, piece);
+    erase(piece);
   });
 }
 
@@ -199,9 +157,8 @@ void remove(SiteCounters* counters, Range range) {
 void set_closed(SiteCounters* counters, Range range, bool is_closed) {
   const Access access;
   if (!access || range.size() == 0) return;
-  for_each_piece_in(range, [&](Piece** link) {
+  for_each_piece_in(range, [&](Piece& piece) {
     wiped_at_fork().mappings_lock.assume_held();
-    Piece& piece = **link;
     if (std::exchange(piece.mapping.is_closed, is_closed) != is_closed) {
       closed_pieces += is_closed ? 1 : SIZE_MAX;
       (is_closed ? count_closing : count_opening)(counters, piece);
@@ -215,24 +172,24 @@ bool any_is_closed() { return closed_pieces != 0; }
 
 std::optional<Mapping> at(uintptr_t address) {
   const Access access(Access::kRead);
-  Piece** link = access ? first_ending_above(address) : nullptr;
-  if (link == nullptr || !(*link)->mapping.range.contains(address)) return std::nullopt;
-  return (*link)->mapping;
+  Piece* piece = access ? first_ending_above(address) : nullptr;
+  if (piece == nullptr || !piece->mapping.range.contains(address)) return std::nullopt;
+  return piece->mapping;
 }
 
 bool for_each(FunctionRef<void(const Mapping&)> visit) {
   const Access access(Access::kRead);
   if (!access) return false;
-  for (Piece** link = first_ending_above(0); link != nullptr;
-       link = first_ending_above((*link)->mapping.range.end)) {
-    visit((*link)->mapping);
+  for (Piece* piece = first_ending_above(0); piece != nullptr;
+       piece = first_ending_above(piece->mapping.range.end)) {
+    visit(piece->mapping);
   }
   return true;
 }
 
 HEAPLEDGER_RUNS_ALONE void recover_after_fork() {
   if (!is_changing.exchange(false)) return;
-  root = spare_pieces = nullptr;
+  pieces = {};
   spare_wholes = nullptr;
 }
 

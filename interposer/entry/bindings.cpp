@@ -1,6 +1,7 @@
 #include "interposer/entry/bindings.h"
 
 #include "interposer/elf/link_chain.h"
+#include "interposer/hooks/cuda/queries.h"
 #include "interposer/hooks/hooks.h"
 #include "interposer/hooks/pools.h"
 #include "interposer/hooks/python.h"
@@ -43,6 +44,7 @@ void bind_new_library(const link_map& map, bool may_have_run) {
 
 void unbind_library_at(Range extent) {
   hooks::forget_library_at(extent);
+  cuda::queries::forget_library_at(extent);
   pools::forget_library_at(extent);
   python::forget_library_at(extent);
 }

@@ -5,6 +5,7 @@
 
 #include "interposer/accounts/heaps.h"
 #include "interposer/blocks/unsampled.h"
+#include "interposer/faults/shortages.h"
 #include "interposer/process/notes.h"
 #include "interposer/tracking/resize.h"
 
@@ -30,6 +31,15 @@ void* resize_outside_gate(void* pointer, const Request& request) {
   std::memcpy(block, pointer, std::min(request.size, *old_size));
   tracking::release_unchecked(address_of(pointer));
   return block;
+}
+
+[[gnu::noinline]] void note_failure(Thread& thread, const Request& request,
+                                    const arch::Frame& caller) {
+  if (request.size == 0) return;
+  const int errno_before = errno;
+  shortages::add({sites::stack_at(thread, caller), request.entry, thread.origin, wire::kMallocHeap},
+                 request.size);
+  errno = errno_before;
 }
 
 // Under a ReentrancyGuard. In sample mode this uses up the call's chance.
@@ -62,6 +72,11 @@ void* allocate_untracked(const Request& request) {
   } else {
     block = request.zeroed ? call(next().calloc, size_t{1}, request.size)
                            : call(next().malloc, request.size);
+  }
+  // A failed operator goes on to the runtime's, which asks malloc again.
+  if (block == nullptr && family_of(request.entry) == Family::kMalloc) {
+    if (const ReentrancyGuard entered; entered)
+      note_failure(entered.thread(), request, arch::caller());
   }
   // Nothing turned the call away, so it was our own memory that ran out.
   Thread* thread = tls.thread;
@@ -96,11 +111,15 @@ void* resize(void* pointer, const Request& request, const arch::Frame& caller) {
   const auto result = tracking::resize(entered.thread(), address_of(pointer), counted, caller);
   if (result.outcome == Outcome::kUntracked) {
     void* block = untracked(call(next().realloc, pointer, request.size));
+    if (block == nullptr) note_failure(entered.thread(), request, caller);
     return block != nullptr && sampling::has_run() && counted.counting != Counting::kNothing
                ? tracking::start_tracking(entered.thread(), block, counted, caller)
                : block;
   }
-  if (result.outcome == Outcome::kNoMemory) errno = ENOMEM;
+  if (result.outcome == Outcome::kNoMemory) {
+    note_failure(entered.thread(), request, caller);
+    errno = ENOMEM;
+  }
   return result.block;
 }
 

@@ -27,7 +27,7 @@ void change_exemptions(int change) {
 
 HEAPLEDGER_EXPORT void __lsan_ignore_object(const void* pointer) {
   if (const ReentrancyGuard entered; entered)
-    shadow::exempt_from_leaks(live_block_holding(address_of(pointer)));
+    shadow::exempt_from_leaks(live_block_holding(address_of(pointer)).user);
   HEAPLEDGER_PASS_ON(__lsan_ignore_object, pointer);
 }
 

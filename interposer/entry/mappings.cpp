@@ -36,7 +36,7 @@ void record(Mapping mapping, wire::Entry entry, const arch::Frame& caller) {
   if (mapping.pool == 0) mapping.pool = static_cast<uint8_t>(pools::with_code_at(caller.pc));
   const ReentrancyGuard entered;
   if (ReentrancyGuard::refuses_all()) return;
-  if (entered && mapping.owner == Owner::kProgram) {
+  if (entered && mapping.owner == Owner::kProgram && !tls.maps_for_driver_block) {
     const SiteKind kind = {entry, wire::kMmapHeap};
     mapping.site = tls.maps_arena ? sites::of_call(caller, kind)
                                   : sites::at(entered.thread(), caller, kind).number();
@@ -70,7 +70,7 @@ void* map(void* hint, size_t bytes, int protection, int flags, int descriptor, o
 bool may_be_in_block(uintptr_t address) {
   const auto mapping = mappings::at(address);
   return !(mapping && mapping->owner == mappings::Owner::kProgram) &&
-         live_block_holding(address) != 0;
+         live_block_holding(address).user != 0;
 }
 
 int protect(Range pages, int protection, FunctionRef<int()> call) {

@@ -68,7 +68,8 @@ Receipt store(const wire::Finding& facts, uintptr_t damage) {
   if (is_new || (stored.facts.accessed_stack == 0 && facts.accessed_stack != 0)) {
     describe(stored, facts, damage);
   }
-  ++stored.facts.count;
+  // The damage that a copy has done is no further occurrence.
+  if (!stored.facts.is_copy() || facts.accessed_stack != 0) ++stored.facts.count;
   ++stored.version;
   return {number, is_new};
 }

@@ -59,11 +59,11 @@ Located locate(uintptr_t address, size_t reach) {
 }
 
 // A search costs up to the distance to the next block below, so it is kept short.
-uintptr_t live_block_holding(uintptr_t address) {
+Block live_block_holding(uintptr_t address) {
   constexpr uintptr_t kLargestSearch = uintptr_t{1} << 30;
   const uintptr_t user = shadow::last_in({address - std::min(address, kLargestSearch), address + 1},
                                          shadow::Among::kLive);
-  if (user == 0) return 0;
+  if (user == 0) return {};
   uint64_t header = 0;
   std::optional<Block> block;
   if (shadow::state(user) == shadow::State::kRecorded) {
@@ -71,7 +71,7 @@ uintptr_t live_block_holding(uintptr_t address) {
   } else if (safe_load(user - block::kHeaderBytes, header)) {
     block = block::claimed_by(user, header);
   }
-  return block && address <= block->user + block->size ? user : 0;
+  return block && address <= block->user + block->size ? *block : Block();
 }
 
 void describe_place(wire::Finding& facts, uintptr_t address, const Located& located) {

@@ -17,9 +17,9 @@ struct Located {
 // `reach` is how far outside a block an address may be and still be said to lie next to it.
 Located locate(uintptr_t address, size_t reach);
 
-// The start of the live block that `address` lies in, or 0. Quicker than locate(), because it
-// trusts the header.
-uintptr_t live_block_holding(uintptr_t address);
+// The live block that `address` lies in, or one whose `user` is 0. Quicker than locate(), because
+// it trusts the header.
+Block live_block_holding(uintptr_t address);
 
 // Sets the address, the place and what is known of the block.
 void describe_place(wire::Finding& facts, uintptr_t address, const Located& located);

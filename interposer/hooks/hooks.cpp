@@ -11,10 +11,14 @@
 namespace heapledger::hooks {
 namespace {
 
-constexpr std::array kTable = {hook_allocator_behind_malloc, hook_newer_spawns, hook_pools,
-                               hook_python};
+constexpr std::array kTable = {hook_allocator_behind_malloc,
+                               hook_cuda_driver,
+                               hook_newer_spawns,
+                               hook_pools,
+                               hook_python,
+                               hook_torch};
 
-constexpr size_t kMostHooks = 256;
+constexpr size_t kMostHooks = 384;
 
 // Changed under the tables lock, or at start-up. One without a handler is free.
 constinit std::array<Hook, kMostHooks> hooks_in_use{};
@@ -75,6 +79,13 @@ void apply_to_initial_libraries() {
 }
 
 void apply_to(const link_map& map, bool may_have_run) { apply_table(map, may_have_run); }
+
+uintptr_t stand_in_for(uintptr_t original) {
+  const Hook* hook = std::ranges::find(hooks_in_use, original, &Hook::original);
+  return hook != hooks_in_use.end()
+             ? reinterpret_cast<uintptr_t>(kStandIns[hook - hooks_in_use.begin()])
+             : 0;
+}
 
 void forget_library_at(Range extent) {
   for (Hook& hook : hooks_in_use) {

@@ -34,6 +34,22 @@ struct Hook {
   }
 };
 
+// For functions that call one another. An exception may leave the thread's `mark` behind, so it is
+// the depth of the outermost call.
+class OutermostCall {
+ public:
+  OutermostCall(uintptr_t& mark, uintptr_t sp) : mark_(sp >= mark ? &mark : nullptr) {
+    if (mark_ != nullptr) mark = sp;
+  }
+  ~OutermostCall() {
+    if (mark_ != nullptr) *mark_ = 0;
+  }
+  explicit operator bool() const { return mark_ != nullptr; }
+
+ private:
+  uintptr_t* mark_;
+};
+
 // One that has just arrived.
 class Library {
  public:
@@ -58,10 +74,15 @@ void apply_to_initial_libraries();
 void apply_to(const link_map& map, bool may_have_run);
 void forget_library_at(Range extent);
 
+// What look-ups find in place of the hooked function at `original`; 0 if there is none.
+uintptr_t stand_in_for(uintptr_t original);
+
 // The rows of the table. Each has a file, and looks whether the library is its business.
 void hook_allocator_behind_malloc(Library& library);
+void hook_cuda_driver(Library& library);
 void hook_newer_spawns(Library& library);
 void hook_pools(Library& library);
 void hook_python(Library& library);
+void hook_torch(Library& library);
 
 }  // namespace heapledger::hooks

@@ -40,22 +40,6 @@ struct PoolLibrary {
 
 constinit std::array<PoolLibrary, 8> pool_libraries;
 
-// A pool's functions call one another. An exception may leave the mark behind, so it is the depth
-// of the outermost call.
-class OutermostCall {
- public:
-  explicit OutermostCall(uintptr_t sp) : is_outermost_(sp >= tls.pool_call_at) {
-    if (is_outermost_) tls.pool_call_at = sp;
-  }
-  ~OutermostCall() {
-    if (is_outermost_) tls.pool_call_at = 0;
-  }
-  explicit operator bool() const { return is_outermost_; }
-
- private:
-  bool is_outermost_;
-};
-
 std::optional<block_table::Entry> note_free(uint32_t heap, uintptr_t pointer) {
   if (!block_table::may_hold(pointer)) return std::nullopt;
   const ReentrancyGuard entered;
@@ -74,7 +58,7 @@ void note_allocation(uint32_t heap, Range block, const arch::Frame& caller) {
 
 uintptr_t watch_call(const hooks::Hook& hook, const hooks::Arguments& arguments,
                      const arch::Frame& caller) {
-  const OutermostCall outermost(caller.sp);
+  const hooks::OutermostCall outermost(tls.pool_call_at, caller.sp);
   if (!outermost || tls.in_program_allocator) return hook.call_original(arguments);
   const auto& call = *static_cast<const AllocatorCall*>(hook.detail);
   const hooks::CallValues values = values_of(call, arguments);

@@ -13,6 +13,10 @@ namespace heapledger::ending {
 // The program has called exit. The frames further in than `registers` hold only stale words.
 void exit_was_called(const arch::Registers& registers);
 
+// For scan/device_index.h, when the program gets its first block from the CUDA driver: the runtime
+// has registered its shutdown by then. Without a ReentrancyGuard.
+void scan_before_earlier_exit_handlers();
+
 // These return once all is sent, and the process is to end at once.
 void after_exit_handlers(int status);
 void by_exit(int status);

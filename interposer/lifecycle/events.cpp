@@ -1,5 +1,7 @@
 #include "interposer/process/events.h"
 
+#include <algorithm>
+
 #include "interposer/accounts/sampling.h"
 #include "interposer/lifecycle/ending.h"
 #include "interposer/lifecycle/finding_message.h"
@@ -38,6 +40,12 @@ void finding_made(uint32_t number, bool is_first_of_its_kind) {
   }
   if (options().on_error == wire::OnError::kAbort && !ending::is_crashing()) ending::by_abort();
 }
+
+uint64_t memory_ran_out() {
+  return std::max<uint64_t>(stream::mark_moment(wire::kShortageMark), 1);
+}
+
+void shortage_stored() { stream::update(); }
 
 void module_unloaded(Range extent) { unbind_library_at(extent); }
 

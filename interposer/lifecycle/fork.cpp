@@ -2,9 +2,11 @@
 
 #include "interposer/accounts/heaps.h"
 #include "interposer/blocks/block_table.h"
+#include "interposer/blocks/driver_blocks.h"
 #include "interposer/blocks/guarded_blocks.h"
 #include "interposer/blocks/mappings.h"
 #include "interposer/faults/findings.h"
+#include "interposer/faults/shortages.h"
 #include "interposer/lifecycle/ending.h"
 #include "interposer/lifecycle/timer.h"
 #include "interposer/process/notes.h"
@@ -35,6 +37,8 @@ void start_in_child() {
   resident::start_over();
   sites::start_own();
   findings::forget_all();
+  shortages::forget_all();
+  driver_blocks::forget_all();
   notes::forget_spawned();
   ending::forget();
   stream::open();

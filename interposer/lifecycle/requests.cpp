@@ -83,6 +83,10 @@ void scan_before_python_ends(const ThreadState& self) {
     python_exit::stop_judging("no leak scan could run before the interpreter shut down");
 }
 
+void scan_before_driver_ends(const ThreadState& self) {
+  scan_on_calling_thread(self, Occasion::kDriverEnds, [](const LeakScan& /*scan*/) {});
+}
+
 void serve(Caller caller) {
   while (const auto request = stream::next_request()) {
     const uint32_t number = request->number;

@@ -17,6 +17,8 @@ long scan_now(const ThreadState& self);
 
 // For scan/python_exit.h. Its figures are not sent.
 void scan_before_python_ends(const ThreadState& self);
+// The same for scan/device_index.h.
+void scan_before_driver_ends(const ThreadState& self);
 
 // Answers those that are waiting.
 void serve(Caller caller);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "interposer/faults/sweep.h"
+#include "interposer/lifecycle/ended_contexts.h"
 #include "interposer/lifecycle/ending.h"
 #include "interposer/lifecycle/requests.h"
 #include "interposer/lifecycle/resident_watch.h"
@@ -65,6 +66,7 @@ void run() {
     retry_us = backlog == backlog_before ? std::min(2 * retry_us, kLongestInterval) : kMillisecond;
     if (now >= next_sweep) {
       sweep::continue_in_background();
+      ended_contexts::settle_if_long_ago();
       end_if_alone();
       next_sweep = now + kLongestInterval * 9 / 10;
     }

@@ -16,6 +16,11 @@ void time_passed();
 // `number` is the finding's. Does not return if the options say to abort.
 void finding_made(uint32_t number, bool is_first_of_its_kind);
 
+// Keeps this moment in the timeline, and returns its time, which is not 0.
+uint64_t memory_ran_out();
+// The process may not live much longer.
+void shortage_stored();
+
 // The program has just loaded the module, and has had no chance yet to delete its file. Unless it
 // may have run, nothing has been bound to it yet either.
 void module_loaded(uint32_t module, bool may_have_run);

@@ -27,6 +27,7 @@ struct WipedAtFork {
   Lock tables_lock;
   Lock stream_lock;
   Lock records_lock;
+  Lock driver_lock;
   Lock mappings_lock;
   Lock notes_lock;
 

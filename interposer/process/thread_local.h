@@ -16,14 +16,16 @@ struct ThreadLocal {
   Thread* thread = nullptr;
   Range signal_stack;  // Ours, if we have given the thread one.
   long raw_call = -1;  // The number that libc's syscall() was last given, which it does not keep.
-  uintptr_t pool_call_at = 0;  // hooks/pools.cpp
+  uintptr_t pool_call_at = 0;  // This and the next: hooks::OutermostCall
+  uintptr_t driver_call_at = 0;
   uint64_t bytes_before_sample = 0;
   uint64_t random_state = 0;
   bool has_drawn_sample = false;
   bool is_setting_up = false;
   // Set while the program's allocator runs for us. Whatever it calls in turn is its own business.
   bool in_program_allocator = false;
-  bool maps_arena = false;  // hooks/python.cpp
+  bool maps_arena = false;             // hooks/python.cpp
+  bool maps_for_driver_block = false;  // Those bytes count in a heap of CUDA.
   alignas(16) std::array<std::byte, 64> mimalloc_storage{};
 };
 

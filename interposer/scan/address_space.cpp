@@ -28,7 +28,8 @@ Kind kind_of(std::string_view name) {
   if (name == "[heap]") return Kind::kBreak;
   if (name == "[stack]") return Kind::kFirstStack;
   // Reading a device's memory may have effects.
-  const bool is_device = name.starts_with("/dev/") && !is_shared_memory(name);
+  const bool is_device =
+      (name.starts_with("/dev/") && !is_shared_memory(name)) || name.starts_with("/dmabuf");
   return name.starts_with('/') && !is_device ? Kind::kFile : Kind::kSpecial;
 }
 

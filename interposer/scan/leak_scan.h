@@ -19,7 +19,8 @@ struct LeakScan {
 // Empty if one can be tried.
 std::string_view why_scan_is_impossible();
 
-enum class Occasion : uint8_t { kAny, kPythonEnds };  // scan/python_exit.h
+// The last two: scan/python_exit.h and scan/device_index.h.
+enum class Occasion : uint8_t { kAny, kPythonEnds, kDriverEnds };
 
 // With the world stopped. `self` is the calling thread as the program left it, or empty for ours.
 LeakScan scan_for_leaks(AddressSpace& space, const ThreadState& self,

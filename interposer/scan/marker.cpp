@@ -44,6 +44,30 @@ void Marker::scan_words(Range words, const Origin& origin) {
       if (!is_the_pools) follow(at, Nodes::kInTable + index, origin);
     }
   }
+  if (!nodes_.on_devices().items().empty()) scan_for_device_blocks(words, origin);
+}
+
+void Marker::scan_for_device_blocks(Range words, const Origin& origin) {
+  using Keeper = DeviceIndex::Keeper;
+  const DeviceIndex& devices = nodes_.on_devices();
+  for (uintptr_t at = align_up(words.begin, 8); at + 8 <= words.end; at += 8) {
+    devices.for_each_target(block::load(at), [&](uint32_t index) {
+      const Keeper keeper = keeper_of(origin);
+      if (keeper == Keeper::kNobody ||
+          (keeper == Keeper::kTorch && !devices.items()[index].is_torchs))
+        follow(at, Nodes::kOnDevice + index, origin);
+    });
+  }
+}
+
+DeviceIndex::Keeper Marker::keeper_of(const Origin& origin) {
+  if (origin.root != nullptr && origin.root->module != 0)
+    return DeviceIndex::keeper_of_module(origin.root->module);
+  const uint32_t site = origin.root != nullptr
+                            ? origin.root->site
+                            : nodes_.describe(origin.block).value_or(Nodes::Facts()).site;
+  if (site != last_keeper_.first) last_keeper_ = {site, DeviceIndex::keeper_of_site(site)};
+  return last_keeper_.second;
 }
 
 // A block is queued when it is first reached, and once more if it then proves reachable.
@@ -52,12 +76,13 @@ void Marker::follow(uintptr_t word_address, Node node, const Origin& origin) {
   Mark after = origin.passes_on;
   if (before != Mark::kUnreached && (before != Mark::kPossible || after != Mark::kReachable))
     return;
-  if (python_ != nullptr && python_->is_weak(origin.block, word_address, node)) return;
+  const bool may_be_object = python_ != nullptr && node < Nodes::kOnDevice;  // So it may be read.
+  if (may_be_object && python_->is_weak(origin.block, word_address, node)) return;
   const uintptr_t word = block::load(word_address);
   if (after == Mark::kReachable && word != node && !stands_for_start(word, node))
     after = Mark::kPossible;
   if (after == before || node == leader_) return;
-  if (postpones_code_ && after == Mark::kReachable && python_->is_code(word, node))
+  if (may_be_object && postpones_code_ && after == Mark::kReachable && python_->is_code(word, node))
     return postponed_.push_back({node, origin.way});
   nodes_.set_mark(node, after);
   // An earlier leader has marked all that it points to already.
@@ -95,9 +120,11 @@ void Marker::scan_block(const Pending& pending) {
                      ? bytes.size()
                      : sampling::weight_of(bytes.size(), facts->counting).amount.bytes);
   }
+  if (node >= Nodes::kOnDevice) return;
+  // The block may only have an int's old contents, so its own words count too.
   if (const uintptr_t address =
           python_ != nullptr && node < Nodes::kInTable ? python_->address_in(bytes) : 0)
-    return scan_words({address_of(&address), address_of(&address + 1)}, origin);
+    scan_words({address_of(&address), address_of(&address + 1)}, origin);
   if (python_ != nullptr && Nodes::is_small(node)) return scan(python_->words_of(bytes), origin);
   if (bytes.size() >= BlockIndex::kLargeBytes)
     return space_.for_each_written(bytes, [&](Range words) { scan(words, origin); });
@@ -168,6 +195,12 @@ bool Marker::finish() {
   });
   scan_pending();
   const bool knows_garbage = python_ == nullptr || keep_what_python_will_free_or_has_dropped();
+  for (DeviceIndex::Item& item : nodes_.on_devices().items()) {
+    const Mark earlier = DeviceIndex::earlier_mark(item);
+    Mark& mark = item.mark;
+    if (mark == Mark::kUnreached || (mark == Mark::kPossible && earlier == Mark::kReachable))
+      mark = earlier;
+  }
   nodes_.for_each([&](Node node) { lead(node); });
   return knows_garbage && !pending_.failed() && !in_hand_.failed() && !postponed_.failed();
 }
@@ -177,6 +210,8 @@ bool Marker::finish() {
 // keeps many kinds, to its own blocks.
 bool Marker::stands_for_start(uintptr_t pointer, Node node) const {
   if (nodes_.is_pythons(node)) return pointer <= arch::kAddressMask;
+  if (node >= Nodes::kOnDevice && nodes_.on_devices().items()[node - Nodes::kOnDevice].is_virtual)
+    return true;
   if (node >= Nodes::kInTable) return pointer == nodes_.start_of(node);
   const uintptr_t user = node;
   const auto block = BlockIndex::describe(user);

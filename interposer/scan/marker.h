@@ -1,6 +1,8 @@
 // Sorting blocks into Valgrind's four classes, without recursion and in time linear in the heap.
 #pragma once
 
+#include <utility>
+
 #include "interposer/scan/address_space.h"
 #include "interposer/scan/holders.h"
 #include "interposer/scan/nodes.h"
@@ -44,6 +46,8 @@ class Marker {
 
   void scan(Range words, const Origin& origin);
   void scan_words(Range words, const Origin& origin);
+  void scan_for_device_blocks(Range words, const Origin& origin);
+  DeviceIndex::Keeper keeper_of(const Origin& origin);
   void follow(uintptr_t word_address, Node node, const Origin& origin);
   void keep(const Pending& pending);
   void scan_block(const Pending& pending);
@@ -63,6 +67,7 @@ class Marker {
   ScratchBuffer<Pending> in_hand_;
   bool postpones_code_ = false;
   ScratchBuffer<Pending> postponed_;
+  std::pair<uint32_t, DeviceIndex::Keeper> last_keeper_{};  // With its site.
   Node leader_ = 0;  // The lost block whose dependants are being marked.
 };
 

@@ -7,9 +7,15 @@
 
 namespace heapledger {
 
-bool Nodes::build() { return blocks_.build() && small_.build() && table_.build(); }
+bool Nodes::build() {
+  return blocks_.build() && small_.build() && table_.build() && devices_.build();
+}
 
 std::optional<Nodes::Facts> Nodes::describe(Node node) const {
+  if (node >= kOnDevice) {
+    const DeviceIndex::Item& item = devices_.items()[node - kOnDevice];
+    return Facts{item.bytes, item.site};
+  }
   if (node >= kInTable) {
     const TableIndex::Item& item = table_.items()[node - kInTable];
     return Facts{item.bytes(), item.block.site, item.block.counting};

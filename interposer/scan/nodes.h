@@ -1,9 +1,10 @@
-// All blocks that a leak scan marks, whichever of the three indexes has them.
+// All blocks that a leak scan marks, whichever of the four indexes has them.
 #pragma once
 
 #include <optional>
 
 #include "interposer/scan/block_index.h"
+#include "interposer/scan/device_index.h"
 #include "interposer/scan/small_index.h"
 #include "interposer/scan/table_index.h"
 
@@ -15,6 +16,7 @@ class Nodes {
   using Node = uintptr_t;
   static constexpr Node kSmall = Node{1} << 62;
   static constexpr Node kInTable = Node{1} << 63;
+  static constexpr Node kOnDevice = kInTable | kSmall;
 
   struct Facts {
     Range bytes;
@@ -30,6 +32,7 @@ class Nodes {
   [[nodiscard]] const BlockIndex& with_headers() const { return blocks_; }
   [[nodiscard]] const SmallIndex& small() const { return small_; }
   [[nodiscard]] const TableIndex& table() const { return table_; }
+  [[nodiscard]] const DeviceIndex& on_devices() const { return devices_; }
 
   // The block that `word` points to or into, or 0. Those of the table may lie within it.
   [[nodiscard]] Node holding(uintptr_t word) const {
@@ -46,6 +49,7 @@ class Nodes {
 
   [[nodiscard]] uintptr_t start_of(Node node) const {
     if (node < kSmall) return node;
+    if (node >= kOnDevice) return devices_.items()[node - kOnDevice].bytes.begin;
     return node < kInTable ? small_.items()[node - kSmall].address
                            : table_.items()[node - kInTable].block.address;
   }
@@ -67,16 +71,19 @@ class Nodes {
   void for_each_without_header(auto visit) const {
     for (size_t index = 0; index < small_.items().size(); ++index) visit(kSmall + index);
     for (size_t index = 0; index < table_.items().size(); ++index) visit(kInTable + index);
+    for (size_t index = 0; index < devices_.items().size(); ++index) visit(kOnDevice + index);
   }
 
  private:
   [[nodiscard]] Mark& stored_mark(Node node) const {
+    if (node >= kOnDevice) return devices_.items()[node - kOnDevice].mark;
     return node < kInTable ? small_.mark(node - kSmall) : table_.items()[node - kInTable].mark;
   }
 
   BlockIndex blocks_;
   SmallIndex small_;
   TableIndex table_;
+  DeviceIndex devices_;
 };
 
 }  // namespace heapledger

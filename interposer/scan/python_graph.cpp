@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "interposer/scan/python_exit.h"
+
 namespace heapledger {
 namespace {
 
@@ -48,7 +50,7 @@ bool PythonGraph::is_collectors_link(Node source, uintptr_t word_address, Node n
   }
   const uintptr_t header = untagged(block::load(word_address));
   if (header % kGcHeaderBytes != 0 || header - nodes_.start_of(node) > kLastHeaderOffset ||
-      (node < Nodes::kSmall && !reader_.pages().cover(header, kGcHeaderBytes))) {
+      (!Nodes::is_small(node) && !reader_.pages().cover(header, kGcHeaderBytes))) {
     return false;
   }
   const bool links_back = untagged(block::load(header + 8)) == word_address ||
@@ -101,7 +103,7 @@ uintptr_t PythonGraph::address_in(Range block) const {
   const uintptr_t address = digits >> 32 << 30 | static_cast<uint32_t>(digits);
   // What id() returns keeps nothing.
   const Node node = nodes_.holding(address);
-  return node != 0 && !nodes_.is_pythons(node) ? address : 0;
+  return node == 0 || !nodes_.is_pythons(node) ? address : 0;
 }
 
 bool PythonGraph::is_code(uintptr_t object, Node node) {
@@ -155,8 +157,13 @@ bool PythonGraph::for_each_garbage(FunctionRef<void(Node)> visit) {
     unreached_.push_back({node, container});
   });
   if (unreached_.failed() || !has_container) return !unreached_.failed();
+  // A native block may point back to its object without a reference, as a tensor does. The shutdown
+  // collects what is garbage after all, so then such a pointer need not be given the benefit.
+  const bool is_collected_anyway = is_shutting_down_ || python_exit::applies();
   for (const Unreached& source : unreached_) {
-    for_each_target(source.node, [](Unreached& target, uintptr_t word) {
+    const bool holds_references = !is_collected_anyway || nodes_.is_pythons(source.node);
+    for_each_target(source.node, [&](Unreached& target, uintptr_t word) {
+      if (target.container != 0 && !holds_references) return;
       if (target.container == 0 || untagged(word) == target.container) ++target.references;
     });
   }

@@ -32,7 +32,7 @@ class PythonGraph {
   // so they are left out only at the shutdown, whose lost blocks must last until the end to count.
   [[nodiscard]] Range words_of(Range small_block) const;
 
-  // If the block is an int that points into a native block, as those of ctypes do; or 0.
+  // If the block is an int that may point into a native block, as those of ctypes do; or 0.
   [[nodiscard]] uintptr_t address_in(Range block) const;
 
   // A module, function or class, from which most of the program can be reached.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "interposer/accounts/heaps.h"
+#include "interposer/blocks/driver_blocks.h"
 #include "interposer/blocks/mappings.h"
 #include "interposer/blocks/program_allocator.h"
 #include "interposer/blocks/small_blocks.h"
@@ -59,10 +60,11 @@ class RootFinder {
       const modules::Module& module = modules::get(number);
       if (module.record.role == wire::ModuleRole::kInterposer) excluded_.push_back(module.extent);
     }
+    const bool knows_devices = exclude_device_memory();
     // Growing the list maps more of the arena, but nothing mapped now is among the regions.
     arena::for_each_mapping([&](Range range) { excluded_.push_back(range); });
     std::ranges::sort(excluded_, {}, &Range::begin);
-    return knows_allocators && !excluded_.failed() && !included_.failed();
+    return knows_allocators && knows_devices && !excluded_.failed() && !included_.failed();
   }
 
   void add_all_to(RootKinds& roots) const {
@@ -106,7 +108,12 @@ class RootFinder {
       roots.add_place({module.extent, HolderKind::kGlobal, 0, number, module.bias});
     }
     mappings::for_each([&](const mappings::Mapping& mapping) {
-      roots.add_place({mapping.range, HolderKind::kMapping, mapping.site});
+      if (mapping.site != 0) roots.add_place({mapping.range, HolderKind::kMapping, mapping.site});
+    });
+    driver_blocks::for_each([&](const driver_blocks::Block& block) {
+      if (block.kind == driver_blocks::Kind::kMemory && !block.is_orphan &&
+          block.location.memory == driver_blocks::Location::Memory::kPinned)
+        roots.add_place({block.bytes(), HolderKind::kMapping, block.site});
     });
     for_each_thread([&](const ThreadState& thread) {
       roots.add_place({thread.stack, HolderKind::kStack});
@@ -155,6 +162,17 @@ class RootFinder {
       const uintptr_t user = blocks_.block_holding(block::load(at));
       if (user != 0 && !is_the_loaders(user)) excluded_.push_back({at, at + sizeof at});
     }
+  }
+
+  // Reading managed memory would move it to the host, or fault.
+  bool exclude_device_memory() {
+    return driver_blocks::for_each([&](const driver_blocks::Block& block) {
+      const bool has_addresses =
+          block.kind == driver_blocks::Kind::kMemory || block.kind == driver_blocks::Kind::kMapping;
+      if (has_addresses && !block.is_orphan &&
+          block.location.memory != driver_blocks::Location::Memory::kPinned)
+        excluded_.push_back(block.bytes());
+    });
   }
 
   bool exclude_allocators() {

@@ -26,7 +26,7 @@ void remember(ThreadFacts& thread, const stack_t& stack) {
   const uintptr_t start = address_of(stack.ss_sp);
   const bool is_enabled = (stack.ss_flags & SS_DISABLE) == 0;
   thread.programs_signal_stack = is_enabled ? Range{start, start + stack.ss_size} : Range{};
-  thread.signal_stack_block = is_enabled ? live_block_holding(start) : 0;
+  thread.signal_stack_block = is_enabled ? live_block_holding(start).user : 0;
 }
 
 bool is_the_safer_place(const ThreadFacts& thread, uintptr_t waiting_at) {

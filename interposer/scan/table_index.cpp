@@ -23,7 +23,7 @@ bool TableIndex::build() {
     // Nothing can be called lost where frees may have gone unseen, or from a sample of objects.
     const bool is_exempt =
         heap.coverage == wire::Coverage::kPartial || entry.heap == python::interpreter.heap;
-    if (heap.can_be_scanned)
+    if (heap.can_be_scanned && !heap.is_on_device)
       items_.push_back({entry, kNone, is_exempt ? Mark::kExempt : Mark::kUnreached});
   });
   if (items_.empty()) return is_whole && !items_.failed();

@@ -23,8 +23,8 @@ class TableIndex {
     [[nodiscard]] Range bytes() const { return {block.address, block.address + block.size}; }
   };
 
-  // Takes those of the heaps that can be scanned. False if memory is short or the table is not
-  // whole.
+  // Takes those of the host's heaps that can be scanned. False if memory is short or the table is
+  // not whole.
   bool build();
 
   [[nodiscard]] std::span<Item> items() const { return {items_.begin(), items_.end()}; }

@@ -100,10 +100,7 @@ uint32_t site_of_mixed_stack(const Thread& thread, uint32_t stack, SiteKind kind
     stack_tree::set_label(stack, add(site));
     return stack_tree::label(stack);
   }
-  if (is_same_site(get(label), site)) return label;
-  const uint64_t key = key_for(~uint64_t{stack}, thread, kind);
-  if (by_hash.find(key) == 0) by_hash.set(key, add(site));
-  return static_cast<uint32_t>(by_hash.find(key));
+  return is_same_site(get(label), site) ? label : of_threads_stack(thread, stack, kind);
 }
 
 [[gnu::noinline]] uint64_t find_or_add_mixed(Thread& thread, const arch::Frame& caller,
@@ -212,6 +209,28 @@ uint32_t of_stack(uint32_t stack, SiteKind kind) {
   const uint64_t key = Unwinder::extend(stack, kind.code());
   if (by_hash.find(key) == 0) by_hash.set(key, add({stack, kind.entry, 0, kind.heap}));
   return static_cast<uint32_t>(by_hash.find(key));
+}
+
+uint32_t of_threads_stack(const Thread& thread, uint32_t stack, SiteKind kind) {
+  const uint64_t key = key_for(~uint64_t{stack}, thread, kind);
+  if (const uint64_t known = by_hash.find(key)) return static_cast<uint32_t>(known);
+  const Locked locked(wiped_at_fork().tables_lock);
+  if (!locked || stack == 0) return 0;
+  if (by_hash.find(key) == 0) by_hash.set(key, add({stack, kind.entry, thread.origin, kind.heap}));
+  return static_cast<uint32_t>(by_hash.find(key));
+}
+
+uint32_t stack_within(Thread& thread, const arch::Frame& caller, uintptr_t function) {
+  const uint32_t outer = stack_at(thread, caller);
+  const Step step = steps::at(function);
+  if (!step) return outer;
+  const uint64_t key = wire::mix_id(wire::mix_id(1, outer), step.location()) | 1;
+  if (const uint64_t known = by_hash.find(key)) return static_cast<uint32_t>(known);
+  const Locked locked(wiped_at_fork().tables_lock);
+  if (!locked) return 0;
+  const uint32_t stack = stack_tree::child(outer, step.location());
+  by_hash.set(key, stack);
+  return stack;
 }
 
 uint32_t of_call(const arch::Frame& caller, SiteKind kind) {

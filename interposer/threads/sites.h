@@ -37,7 +37,7 @@ struct SiteKind {
 
   // Tells kinds apart. Only the standard heaps have several entries.
   [[nodiscard]] constexpr uint8_t code() const {
-    return entry == wire::Entry::kPool ? 128 + heap : static_cast<uint8_t>(entry);
+    return heap > wire::kMmapHeap ? 128 + heap : static_cast<uint8_t>(entry);
   }
 
   wire::Entry entry;
@@ -93,7 +93,13 @@ uint32_t stack_at_fault(const arch::Frame& frame, std::optional<uintptr_t> link_
 // The site for a stack that was stored earlier; 0 if it could not be stored.
 uint32_t of_stack(uint32_t stack, SiteKind kind);
 
-// The same for a stack of that frame alone.
+// The same, with the calling thread's origin.
+uint32_t of_threads_stack(const Thread& thread, uint32_t stack, SiteKind kind);
+
+// As stack_at, with the first byte of the function that is called as the innermost frame.
+uint32_t stack_within(Thread& thread, const arch::Frame& caller, uintptr_t function);
+
+// The site for a stack of that frame alone.
 uint32_t of_call(const arch::Frame& caller, SiteKind kind);
 
 // At start-up and in a forked child: from here on, every stack gets a new site.

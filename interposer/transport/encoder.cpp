@@ -9,6 +9,7 @@
 #include "collector/wire/site_id.h"
 #include "interposer/accounts/sampling.h"
 #include "interposer/faults/findings.h"
+#include "interposer/faults/shortages.h"
 #include "interposer/process/notes.h"
 #include "interposer/stack/modules.h"
 #include "interposer/stack/names.h"
@@ -106,6 +107,7 @@ void Encoder::start_over() {
   node_numbers_.zero_all();
   counter_digests_.zero_all();
   findings_.zero_all();
+  shortage_digests_ = {};
 }
 
 void Encoder::queue_stack(uint32_t stack) {
@@ -184,6 +186,18 @@ void Encoder::put_sites() {
   }
 }
 
+void Encoder::put_shortage(uint32_t number) {
+  std::optional<wire::Shortage> shortage = shortages::get(number);
+  const uint64_t digest = shortage ? wire::mix_id(shortage->count, shortage->time_us) : 0;
+  if (!shortage || std::exchange(shortage_digests_[number - 1], digest) == digest) return;
+  put_heaps();
+  queue_stack(shortage->request.stack);
+  queue_stack(shortage->request.thread_origin);
+  put_queued_stacks();
+  shortage->request = as_sent(shortage->request);
+  out_->put(*shortage);
+}
+
 void Encoder::put_finding(uint32_t number) {
   const auto stored = findings::get(number);
   SentFinding& sent = findings_[number];
@@ -195,6 +209,7 @@ void Encoder::put_finding(uint32_t number) {
                              &facts.freed_stack, &facts.accessed_stack, &facts.noticed_stack};
   for (const uint32_t* stack : stacks) queue_stack(*stack);
   for (uint32_t i = 0; i < victim_count; ++i) queue_stack(stored->victims[i].allocated_stack);
+  put_heaps();
   put_queued_stacks();
   for (uint32_t* stack : stacks) *stack = sent_number(*stack);
   facts.damaged_bytes = {stored->damaged_bytes.data(), stored->damaged_count};
@@ -212,6 +227,7 @@ void Encoder::put_news() {
   put_modules_and_names();
   while (notes_ < notes::count()) out_->put(notes::get(++notes_));
   while (spawned_ < notes::spawned_count()) out_->put(wire::Spawn{notes::spawned(++spawned_)});
+  for (uint32_t number = 1; number <= shortages::count(); ++number) put_shortage(number);
   const uint32_t count = findings::count();
   if (count == 0 || !findings_.resize(std::max<size_t>(findings_.size(), count + 1))) return;
   for (uint32_t number = 1; number <= count; ++number) {

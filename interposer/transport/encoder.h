@@ -22,7 +22,7 @@ class Encoder {
   // The other side knows nothing.
   void start_over();
 
-  // Heaps, modules, notes and findings.
+  // Heaps, modules, notes, shortages and findings.
   void put_news();
 
   // The counters that have changed, for the caller to close with a Tick. Returns whether any has.
@@ -54,6 +54,7 @@ class Encoder {
   void put_heaps();
   void put_modules_and_names();
   void put_sites();
+  void put_shortage(uint32_t number);
   void put_finding(uint32_t number);
   void put_page(uint32_t page, const SiteClasses* scanned);
 
@@ -76,6 +77,7 @@ class Encoder {
   Buffer<uint32_t> changed_pages_;
   Buffer<uint8_t> page_is_listed_;
   Buffer<SentFinding> findings_;
+  std::array<uint64_t, wire::kMostShortages> shortage_digests_{};
 };
 
 }  // namespace heapledger

@@ -346,15 +346,17 @@ void mark_peak(uint32_t heap) {
   peak_ticks_us[heap] = last_tick_us;
 }
 
-void mark_moment(std::string_view name) {
+uint64_t mark_moment(std::string_view name) {
   const Access access;
-  if (!access || !takes_extra_moment()) return;
+  if (!access || !takes_extra_moment()) return elapsed_us();
   if (marks == wire::kMostMarks) {
-    return notes::add(wire::NoteKind::kOther, "Only the first 16,384 marks were recorded.");
+    notes::add(wire::NoteKind::kOther, "Only the first 16,384 marks were recorded.");
+    return elapsed_us();
   }
   ++marks;
   put_state(std::nullopt);
   outbox.put(wire::Mark{last_tick_us, name});
+  return last_tick_us;
 }
 
 void record_scan(const ScanResult& scan) {

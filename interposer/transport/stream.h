@@ -32,9 +32,9 @@ size_t update(const std::optional<resident::Account>& memory = std::nullopt);
 size_t send_backlog();
 
 // These record a moment, to be sent with the next update: a heap's peak, and one that the program
-// names.
+// names. The second returns its time.
 void mark_peak(uint32_t heap);
-void mark_moment(std::string_view name);
+uint64_t mark_moment(std::string_view name);
 
 // Gives the collector the module's file, in case it is gone by the time that names are needed.
 void pass_module_file(uint32_t module, bool may_be_overwritten);
