@@ -111,10 +111,6 @@ void check_allocator(const Parts& parts, Checks& checks) {
 }
 
 void check_other_heaps(const Parts& parts, Checks& checks) {
-  const auto any_is = [&](std::string_view prefix) {
-    return std::ranges::any_of(parts,
-                               [&](const Part& part) { return part.name.starts_with(prefix); });
-  };
   if (parts.front().binary.code->section(".go.buildinfo") != nullptr) {
     checks.push_back(
         {Grade::kWarning, "It is a Go program: only what its C code allocates will be recorded."});
@@ -124,11 +120,6 @@ void check_other_heaps(const Parts& parts, Checks& checks) {
     checks.push_back({Grade::kWarning,
                       "This Python is free-threaded: stacks will have no Python frames, and small "
                       "objects will not be recorded."});
-  }
-  if (any_is("libcuda") || any_is("libcublas") || any_is("libnvinfer")) {
-    checks.push_back(
-        {Grade::kWarning,
-         "It uses CUDA: the libraries' host memory is recorded, device memory is not."});
   }
 }
 

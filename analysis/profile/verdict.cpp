@@ -95,14 +95,14 @@ std::string reused_objects_note(const ProcessProfile& process) {
                  : "";
 }
 
-// Managed memory often holds pointers, and device memory seldom.
 std::string unread_memory_note(const ProcessProfile& process) {
   const auto has = [&](auto is_such) { return std::ranges::any_of(process.heaps, is_such); };
-  const bool matters = has([](const HeapTotal& total) {
-                         return total.heap->name == wire::kManagedHeap &&
-                                total.in_classes(kReachable | kPossible).blocks != 0;
-                       }) &&
-                       has([](const HeapTotal& total) { return total.lost.blocks != 0; });
+  const bool has_managed = has([](const HeapTotal& total) {
+    return total.heap->name == wire::kManagedHeap && total.outstanding.blocks != 0;
+  });
+  const bool matters = has([&](const HeapTotal& total) {
+    return total.lost.blocks != 0 && (total.heap->device || has_managed);
+  });
   return matters ? "The leak scan does not read managed or device memory. A block whose only "
                    "pointer lies there is called lost."
                  : "";

@@ -23,16 +23,17 @@ void DeviceRests::update(ledger::ProcessDecoder& decoder, pid_t pid) {
   constexpr std::chrono::milliseconds kLongestLag{100};
   add_new_devices(decoder.process(), pid);
   for (Device& device : devices_) {
-    const uint64_t in_blocks = decoder.process().heaps[device.blocks_heap].totals.outstanding.bytes;
-    device.most_in_blocks = std::max(device.most_in_blocks, in_blocks);
     // One that is taken while another waits is passed over.
     if (const auto reading = device.gauge->take(); !device.waiting) device.waiting = reading;
     if (device.waiting && os::Clock::now() < device.waiting->time + kLongestLag) continue;
-    // A lower figure is another process's, or the context has just ended.
-    if (device.waiting && device.waiting->bytes >= device.most_in_blocks)
-      decoder.set_measured_bytes(device.rest_heap, device.waiting->bytes - device.most_in_blocks);
+    const ledger::Heap& blocks = decoder.process().heaps[device.blocks_heap];
+    const uint64_t since = blocks.totals.allocated.bytes - device.before.allocated.bytes;
+    const uint64_t most = std::min(device.before.outstanding.bytes + since, blocks.peak.bytes);
+    // A lower figure says nothing: it may be another process's, or the context has just ended.
+    if (device.waiting && device.waiting->bytes >= most)
+      decoder.set_measured_bytes(device.rest_heap, device.waiting->bytes - most);
     device.waiting.reset();
-    device.most_in_blocks = in_blocks;
+    device.before = blocks.totals;
   }
 }
 

@@ -22,9 +22,9 @@ class DeviceRests {
     uint32_t blocks_heap = 0;
     std::shared_ptr<os::DeviceGauge> gauge;
     // A reading waits for the process's figures to catch up, and is set against the most that they
-    // have been around it.
+    // may have been around it: what was outstanding before, and all that came since.
     std::optional<os::DeviceGauge::Reading> waiting{};
-    uint64_t most_in_blocks = 0;
+    ledger::Totals before{};
   };
 
   void add_new_devices(const ledger::Process& process, pid_t pid);

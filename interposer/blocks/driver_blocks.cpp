@@ -20,6 +20,7 @@ constinit Buffer<Block> freed HEAPLEDGER_GUARDED_BY(driver_lock);  // A ring.
 constinit uint64_t free_count HEAPLEDGER_GUARDED_BY(driver_lock) = 0;
 constinit std::atomic<uint64_t> last_serial = 0;
 constinit std::atomic<uint64_t> last_orphaned_us = 0;
+constinit bool has_forgotten = false;
 
 HEAPLEDGER_REQUIRES(driver_lock) OrderedMap<Block>& all_of(Kind kind) {
   return by_kind[static_cast<size_t>(kind)];
@@ -183,8 +184,11 @@ bool for_each(FunctionRef<void(const Block&)> visit) {
   return static_cast<bool>(locked);
 }
 
+bool has_forgotten_any() { return has_forgotten; }
+
 HEAPLEDGER_RUNS_ALONE void forget_all() {
   if (!has_ever_had_any()) return;
+  has_forgotten = true;
   by_kind = {};
   freed = {};
   free_count = 0;

@@ -94,5 +94,6 @@ bool for_each(FunctionRef<void(const Block&)> visit);
 
 // In a forked child, which cannot use its parent's.
 void forget_all();
+bool has_forgotten_any();
 
 }  // namespace heapledger::driver_blocks

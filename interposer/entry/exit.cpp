@@ -5,6 +5,7 @@
 
 #include "interposer/elf/link_chain.h"
 #include "interposer/entry/export.h"
+#include "interposer/lifecycle/driver_exit.h"
 #include "interposer/lifecycle/ending.h"
 #include "interposer/lifecycle/reentrancy_guard.h"
 #include "interposer/lifecycle/startup.h"
@@ -34,13 +35,17 @@ HEAPLEDGER_EXPORT void _Exit(int status) noexcept { _exit(status); }
 // Other libraries' constructors run before ours, and their handlers would otherwise run after ours.
 HEAPLEDGER_EXPORT int on_exit(void (*function)(int, void*), void* argument) noexcept {
   register_with_libc();
-  return HEAPLEDGER_NEXT(on_exit)(function, argument);
+  const int result = HEAPLEDGER_NEXT(on_exit)(function, argument);
+  driver_exit::stay_first(nullptr);
+  return result;
 }
 
 HEAPLEDGER_EXPORT int __cxa_atexit(void (*function)(void*), void* argument, void* module) noexcept {
   static constinit elf::Next<int(void (*)(void*), void*, void*)> next("__cxa_atexit");
   register_with_libc();
-  return next(function, argument, module);
+  const int result = next(function, argument, module);
+  driver_exit::stay_first(module);
+  return result;
 }
 
 // Before Linux 4.14 it is our fork handler that resets a child's state, so it has to be the first.

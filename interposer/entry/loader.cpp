@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "interposer/elf/link_chain.h"
 #include "interposer/entry/export.h"
@@ -56,7 +57,9 @@ HEAPLEDGER_EXPORT void* dlsym(void* handle, const char* name) noexcept {
 
 HEAPLEDGER_EXPORT int dlclose(void* handle) noexcept {
   auto* next = HEAPLEDGER_NEXT(dlclose).get_even_if_late();
+  const bool is_nested = std::exchange(tls.is_in_dlclose, true);
   const int result = next != nullptr ? next(handle) : -1;
+  tls.is_in_dlclose = is_nested;
   if (const ReentrancyGuard entered; entered) tracking::forget_unwatched_modules();
   return result;
 }

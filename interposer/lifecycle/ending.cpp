@@ -2,15 +2,12 @@
 
 #include <array>
 
-#include "interposer/accounts/heaps.h"
 #include "interposer/accounts/sampling.h"
-#include "interposer/blocks/driver_blocks.h"
 #include "interposer/blocks/guard_rules.h"
 #include "interposer/elf/link_chain.h"
 #include "interposer/faults/crash.h"
 #include "interposer/faults/sweep.h"
 #include "interposer/lifecycle/reentrancy_guard.h"
-#include "interposer/lifecycle/requests.h"
 #include "interposer/lifecycle/signal_handlers.h"
 #include "interposer/lifecycle/timer.h"
 #include "interposer/platform/text.h"
@@ -163,27 +160,6 @@ bool only_libc_is_on_stack() {
   return others == 1 && frames < options().max_frames;
 }
 
-// The frames of exit itself lie over those of functions that have returned, and their unused words
-// would keep lost blocks reachable.
-ThreadState state_in_exit_handler(const arch::Registers& registers) {
-  if (state_at_exit.control_block == arch::thread_pointer()) return state_at_exit;
-  ThreadState self = ThreadState::calling({}, tls.thread);
-  if (self.stack.end != environment::first_stack_top() || !only_libc_is_on_stack())
-    return ThreadState::calling(registers, tls.thread);
-  self.lowest_live_address = self.stack.end;
-  return self;
-}
-
-bool devices_hold_anything() {
-  for (uint32_t heap = 1; heap <= heaps::count(); ++heap) {
-    if (heaps::get(heap).is_on_device && heaps::levels[heap].blocks != 0) return true;
-  }
-  bool has_handles = false;
-  driver_blocks::for_each(
-      [&](const driver_blocks::Block& block) { has_handles |= block.site != 0; });
-  return has_handles;
-}
-
 }  // namespace
 
 void exit_was_called(const arch::Registers& registers) {
@@ -201,6 +177,17 @@ void by_exit(int status) {
                   ThreadState::calling(registers, tls.thread));
 }
 
+// The frames of exit itself lie over those of functions that have returned, and their unused words
+// would keep lost blocks reachable.
+ThreadState state_in_exit_handler(const arch::Registers& registers) {
+  if (state_at_exit.control_block == arch::thread_pointer()) return state_at_exit;
+  ThreadState self = ThreadState::calling({}, tls.thread);
+  if (self.stack.end != environment::first_stack_top() || !only_libc_is_on_stack())
+    return ThreadState::calling(registers, tls.thread);
+  self.lowest_live_address = self.stack.end;
+  return self;
+}
+
 void after_exit_handlers(int status) {
   set_up_if_child();
   if (!may_act()) return;
@@ -208,19 +195,6 @@ void after_exit_handlers(int status) {
   arch::Registers registers{};
   arch::capture_registers(registers);
   end_with_scan(end_of(Ending::kExit, status & 0xff), state_in_exit_handler(registers));
-}
-
-void scan_before_earlier_exit_handlers() {
-  static constinit std::atomic<bool> is_registered = false;
-  if (is_registered.load(std::memory_order_relaxed) || is_registered.exchange(true)) return;
-  const auto scan = [](int /*status*/, void* /*unused*/) {
-    arch::Registers registers{};
-    arch::capture_registers(registers);
-    if (!may_act() || !options().leak_scan || sampling::is_on() || !devices_hold_anything()) return;
-    const ThreadState self = state_in_exit_handler(registers);
-    if (const ReentrancyGuard entered; entered) requests::scan_before_driver_ends(self);
-  };
-  HEAPLEDGER_NEXT(on_exit)(+scan, nullptr);
 }
 
 void without_scan(int status, std::string_view reason) {

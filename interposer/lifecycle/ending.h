@@ -7,15 +7,15 @@
 #include <string_view>
 
 #include "interposer/platform/arch.h"
+#include "interposer/scan/thread_state.h"
 
 namespace heapledger::ending {
 
 // The program has called exit. The frames further in than `registers` hold only stale words.
 void exit_was_called(const arch::Registers& registers);
 
-// For scan/device_index.h, when the program gets its first block from the CUDA driver: the runtime
-// has registered its shutdown by then. Without a ReentrancyGuard.
-void scan_before_earlier_exit_handlers();
+// The calling thread as a leak scan should see it. `registers` are the handler's own.
+ThreadState state_in_exit_handler(const arch::Registers& registers);
 
 // These return once all is sent, and the process is to end at once.
 void after_exit_handlers(int status);

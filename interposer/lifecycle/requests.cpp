@@ -5,6 +5,7 @@
 #include "interposer/blocks/program_allocator.h"
 #include "interposer/lifecycle/timer.h"
 #include "interposer/process/process.h"
+#include "interposer/scan/device_index.h"
 #include "interposer/scan/leak_scan.h"
 #include "interposer/scan/python_exit.h"
 #include "interposer/transport/stream.h"
@@ -84,7 +85,9 @@ void scan_before_python_ends(const ThreadState& self) {
 }
 
 void scan_before_driver_ends(const ThreadState& self) {
-  scan_on_calling_thread(self, Occasion::kDriverEnds, [](const LeakScan& /*scan*/) {});
+  if (!why_scan_is_impossible().empty()) return;
+  if (!scan_on_calling_thread(self, Occasion::kDriverEnds, [](const LeakScan& /*scan*/) {}))
+    DeviceIndex::stop_judging();
 }
 
 void serve(Caller caller) {

@@ -24,7 +24,8 @@ struct ThreadLocal {
   bool is_setting_up = false;
   // Set while the program's allocator runs for us. Whatever it calls in turn is its own business.
   bool in_program_allocator = false;
-  bool maps_arena = false;             // hooks/python.cpp
+  bool maps_arena = false;  // hooks/python.cpp
+  bool is_in_dlclose = false;
   bool maps_for_driver_block = false;  // Those bytes count in a heap of CUDA.
   alignas(16) std::array<std::byte, 64> mimalloc_storage{};
 };

@@ -5,6 +5,7 @@
 #include "interposer/accounts/heaps.h"
 #include "interposer/accounts/site_table.h"
 #include "interposer/blocks/block_table.h"
+#include "interposer/process/notes.h"
 #include "interposer/stack/modules.h"
 #include "interposer/stack/stack_tree.h"
 
@@ -12,6 +13,7 @@ namespace heapledger {
 namespace {
 
 constinit Buffer<std::array<uint64_t, 2>> marks_at_exit;  // Sorted.
+constinit bool judges_devices = true;
 
 // An address alone may be used again.
 std::array<uint64_t, 2> with_mark(const DeviceIndex::Item& item, Mark mark) {
@@ -54,10 +56,14 @@ void DeviceIndex::add_driver_block(const driver_blocks::Block& block,
   if (block.kind == Kind::kReservation) reservations.push_back(block.bytes());
   if (block.kind == Kind::kMapping) mappings.push_back(block);
   if (block.site == 0) return;
+  has_registered_ |= block.kind == Kind::kRegistered;
   const bool has_addresses = block.kind <= Kind::kRegistered;
   add(has_addresses ? kAddresses : kHandles,
       {block.key, block.key + (has_addresses ? std::max<uint64_t>(block.size, 1) : 1)}, block.heap,
-      {.bytes = block.bytes(), .site = block.site, .is_virtual = block.kind == Kind::kPhysical});
+      {.bytes = block.bytes(),
+       .site = block.site,
+       .is_registered = block.kind == Kind::kRegistered,
+       .is_virtual = block.kind == Kind::kPhysical});
 }
 
 bool DeviceIndex::build() {
@@ -69,7 +75,7 @@ bool DeviceIndex::build() {
   is_whole &= block_table::for_each([&](const block_table::Entry& entry) {
     const Range bytes = {entry.address, entry.address + entry.size};
     if (heaps::get(entry.heap).is_on_device)
-      add(kPools, bytes, entry.heap, {.bytes = bytes, .site = entry.site, .is_torchs = true});
+      add(kPools, bytes, entry.heap, {.bytes = bytes, .site = entry.site});
   });
   const auto start_of = [](const Key& key) { return key.range.begin; };
   std::ranges::sort(keys_[kHandles], {}, start_of);
@@ -89,31 +95,51 @@ bool DeviceIndex::build() {
   return is_whole && !items_.failed() && !reservations.failed() && !mappings.failed();
 }
 
-void DeviceIndex::for_each_target(uintptr_t word, FunctionRef<void(uint32_t)> visit) const {
+DeviceIndex::Key* DeviceIndex::last_key_holding(const Buffer<Key>& layer, uintptr_t word) {
+  if (layer.empty() || word < layer[0].range.begin || word >= layer.back().range.end)
+    return nullptr;
+  const auto starts_by_word = [&](const Key& key) { return key.range.begin <= word; };
+  Key* last = std::ranges::partition_point(layer, starts_by_word) - 1;
+  return last->range.contains(word) ? last : nullptr;
+}
+
+bool DeviceIndex::search_registered(uintptr_t address) const {
+  const Key* key = last_key_holding(keys_[kAddresses], address);
+  return key != nullptr && items_[key->item].is_registered;
+}
+
+void DeviceIndex::for_each_target(uintptr_t word, Mark passed_on, FunctionRef<Keeper()> keeper,
+                                  FunctionRef<void(uint32_t)> visit) const {
   for (const ScratchBuffer<Key>& layer : keys_) {
-    if (layer.empty() || word < layer[0].range.begin || word >= layer.back().range.end) continue;
-    Key* last = std::ranges::partition_point(
-                    layer, [&](const Key& key) { return key.range.begin <= word; }) -
-                1;
-    if (last->is_settled || !last->range.contains(word)) continue;
-    last->is_settled = true;
+    Key* last = last_key_holding(layer, word);
+    if (last == nullptr || last->passed_on == passed_on || last->passed_on == Mark::kReachable ||
+        keeper() == Keeper::kDriver || (&layer == &keys_[kPools] && keeper() == Keeper::kTorch)) {
+      continue;
+    }
+    if (&layer == &keys_[kReservations]) last->passed_on = passed_on;
     for (const Key* key = last + 1;
          key != layer.begin() && key[-1].range.begin == last->range.begin; --key) {
       visit(key[-1].item);
-      last->is_settled &= items_[key[-1].item].mark == Mark::kReachable;
     }
   }
 }
 
 void DeviceIndex::remember_marks() const {
-  marks_at_exit.release();
   for (const Item& item : items_) marks_at_exit.push_back(with_mark(item, item.mark));
   std::ranges::sort(marks_at_exit);
+  if (marks_at_exit.failed()) stop_judging();
+}
+
+void DeviceIndex::stop_judging() {
+  judges_devices = false;
+  notes::add(wire::NoteKind::kOther,
+             "CUDA blocks that were lost may have been missed, because no leak scan could run "
+             "before the destructors.");
 }
 
 Mark DeviceIndex::earlier_mark(const Item& item) {
   for (const Mark mark : {Mark::kReachable, Mark::kPossible}) {
-    if (marks_at_exit.failed() || std::ranges::binary_search(marks_at_exit, with_mark(item, mark)))
+    if (!judges_devices || std::ranges::binary_search(marks_at_exit, with_mark(item, mark)))
       return mark;
   }
   return Mark::kUnreached;

@@ -85,7 +85,7 @@ LeakScan scan_for_leaks(AddressSpace& space, const ThreadState& self, Occasion o
   const bool is_marked = is_indexed && for_each_root(space, nodes.with_headers(), self, add_root) &&
                          marker.finish() && by_site.reset(sites::last() + 1 - sites::first_own());
   if (is_marked && occasion == Occasion::kPythonEnds) python_exit::remember_lost(nodes);
-  if (is_marked && occasion == Occasion::kDriverEnds) nodes.on_devices().remember_marks();
+  if (is_marked && occasion != Occasion::kAny) nodes.on_devices().remember_marks();
   tally(nodes, by_site);
   const bool is_complete = is_marked && !by_site.failed();
   if (!is_complete)

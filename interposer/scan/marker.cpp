@@ -48,15 +48,26 @@ void Marker::scan_words(Range words, const Origin& origin) {
 }
 
 void Marker::scan_for_device_blocks(Range words, const Origin& origin) {
-  using Keeper = DeviceIndex::Keeper;
-  const DeviceIndex& devices = nodes_.on_devices();
   for (uintptr_t at = align_up(words.begin, 8); at + 8 <= words.end; at += 8) {
-    devices.for_each_target(block::load(at), [&](uint32_t index) {
-      const Keeper keeper = keeper_of(origin);
-      if (keeper == Keeper::kNobody ||
-          (keeper == Keeper::kTorch && !devices.items()[index].is_torchs))
-        follow(at, Nodes::kOnDevice + index, origin);
-    });
+    nodes_.on_devices().for_each_target(
+        block::load(at), origin.passes_on, [&] { return keeper_of(origin); },
+        [&](uint32_t index) { follow(at, Nodes::kOnDevice + index, origin); });
+  }
+}
+
+void Marker::keep_device_blocks_for_other_reasons() {
+  for (DeviceIndex::Item& item : nodes_.on_devices().items()) {
+    const auto raise_to = [&](Mark mark) {
+      if (mark == Mark::kExempt) mark = Mark::kReachable;
+      if (item.mark == Mark::kUnreached ||
+          (item.mark == Mark::kPossible && mark == Mark::kReachable))
+        item.mark = mark;
+    };
+    raise_to(DeviceIndex::earlier_mark(item));
+    if (!item.is_registered) continue;
+    const Node host = nodes_.holding(item.bytes.begin);
+    raise_to(host != 0 && nodes_.mark_of(host) != Mark::kUnusable ? nodes_.mark_of(host)
+                                                                  : Mark::kReachable);
   }
 }
 
@@ -79,6 +90,8 @@ void Marker::follow(uintptr_t word_address, Node node, const Origin& origin) {
   const bool may_be_object = python_ != nullptr && node < Nodes::kOnDevice;  // So it may be read.
   if (may_be_object && python_->is_weak(origin.block, word_address, node)) return;
   const uintptr_t word = block::load(word_address);
+  if (nodes_.on_devices().is_registered(word) && keeper_of(origin) == DeviceIndex::Keeper::kDriver)
+    return;
   if (after == Mark::kReachable && word != node && !stands_for_start(word, node))
     after = Mark::kPossible;
   if (after == before || node == leader_) return;
@@ -195,12 +208,7 @@ bool Marker::finish() {
   });
   scan_pending();
   const bool knows_garbage = python_ == nullptr || keep_what_python_will_free_or_has_dropped();
-  for (DeviceIndex::Item& item : nodes_.on_devices().items()) {
-    const Mark earlier = DeviceIndex::earlier_mark(item);
-    Mark& mark = item.mark;
-    if (mark == Mark::kUnreached || (mark == Mark::kPossible && earlier == Mark::kReachable))
-      mark = earlier;
-  }
+  keep_device_blocks_for_other_reasons();
   nodes_.for_each([&](Node node) { lead(node); });
   return knows_garbage && !pending_.failed() && !in_hand_.failed() && !postponed_.failed();
 }

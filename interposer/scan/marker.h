@@ -54,6 +54,7 @@ class Marker {
   void prefetch_targets(Node node) const;
   void scan_pending();
   bool keep_what_python_will_free_or_has_dropped();
+  void keep_device_blocks_for_other_reasons();
   void lead(Node node);
   [[nodiscard]] bool stands_for_start(uintptr_t pointer, Node node) const;
   [[nodiscard]] bool is_vtable(uintptr_t address) const;

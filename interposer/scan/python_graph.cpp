@@ -151,7 +151,7 @@ void PythonGraph::for_each_target(Node node, FunctionRef<void(Unreached&, uintpt
 bool PythonGraph::for_each_garbage(FunctionRef<void(Node)> visit) {
   bool has_container = false;
   nodes_.for_each([&](Node node) {
-    if (nodes_.mark_of(node) != Mark::kUnreached) return;
+    if (node >= Nodes::kOnDevice || nodes_.mark_of(node) != Mark::kUnreached) return;
     const uintptr_t container = container_in(node);
     has_container |= container != 0;
     unreached_.push_back({node, container});

@@ -17,7 +17,7 @@ QUICK_CASES = (
     "hosts/fork-without-handlers", "leaks/held-by-thread-locals", "leaks/held-only-in-registers",
     "leaks/lost-by-exited-threads", "corruption/crash-signals", "corruption/new-then-free",
     "corruption/read-after-free-guard", "corruption/stack-overflow-in-thread",
-    "leaks/fiber-inside-main")
+    "leaks/fiber-inside-main", "gpu/through-get-proc-address")
 
 # Its threads wait in calls that a signal handler would end, until the file `done` exists.
 WAITERS = r"""

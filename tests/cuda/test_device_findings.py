@@ -120,3 +120,14 @@ def test_device_blocks_are_checked_in_sample_mode(heapledger, cuda):
     [finding] = record(heapledger, cuda, "cuMemcpyDtoD_v2(device, roomy, 1001)",
                        options=["--mode=sample"])
     assert finding["kind"] == "overflow"
+
+
+def test_a_child_that_starts_cuda_itself_is_checked(heapledger, cuda):
+    [finding] = findings_of(cuda.record(heapledger, r"""
+int main(void) {
+  CUdeviceptr p;
+  if (fork() != 0) return wait(0) < 0;
+  use_device(0), cuMemAlloc_v2(&p, 9), cuMemFree_v2(p), cuMemFree_v2(p);
+}
+"""))
+    assert finding["kind"] == "double_free"

@@ -1,6 +1,8 @@
 """Lost or reachable, by whom, and whose."""
 import sys
 
+import pytest
+
 from harness import sites_in
 from stand_in import MIB, held, text_of
 
@@ -44,24 +46,65 @@ int main(void) { use_device(0); OK(cuMemAllocManaged(&outer, MIB, 1)); inner(); 
     assert "does not read managed or device memory" in text_of(heapledger)
 
 
-def test_what_destructors_cannot_free_any_more_is_not_lost(heapledger, cuda):
+@pytest.mark.parametrize("status", [4, 700], ids=["shut down", "after a kernel's fault"])
+def test_what_destructors_cannot_free_any_more_is_not_lost(heapledger, cuda, status):
     processes = cuda.record(heapledger, r"""
-CUdeviceptr dropped, refused;
-void destroy_statics(void) {
-  dropped = 0;
-  assert(cuMemFree_v2(refused) == CUDA_ERROR_DEINITIALIZED);
-}
-STEP(make_dropped, OK(cuMemAlloc_v2(&dropped, 100)))
+CUdeviceptr dropped[2], refused;
+void destroy_earlier(void) { dropped[0] = 0, assert(cuMemFree_v2(refused) != 0); }
+void destroy_later(void) { dropped[1] = 0; }
+STEP(make_dropped, OK(cuMemAlloc_v2(dropped, 100) || cuMemAlloc_v2(dropped + 1, 100)))
 STEP(make_refused, OK(cuMemAlloc_v2(&refused, 200)))
 STEP(make_lost, OK(cuMemAlloc_v2(&p, 300)))
-int main(void) {
-  atexit(destroy_statics), atexit(stand_in_shut_down);
+int main(int argc, char **argv) {
+  atexit(destroy_earlier);
   use_device(0), make_dropped(), make_refused(), make_lost();
+  atexit(destroy_later);
+  stand_in_refuse_frees(atoi(argv[1]));
 }
-""", options=["--fail-on=finding"])
-    assert held(processes, "make_dropped", key="still_reachable") == [100, 1]
+""", status, options=["--fail-on=finding"])
+    assert held(processes, "make_dropped", key="still_reachable") == [200, 2]
     assert held(processes, "make_refused") == [0, 0]
     assert held(processes, "make_lost", key="definitely_lost") == [300, 1]
+
+
+def test_a_handler_that_exits_from_within_a_call(heapledger, cuda):
+    processes = cuda.record(heapledger, r"""
+CUdeviceptr block;
+void release(void) { OK(cuMemFree_v2(block)); }
+int main(void) {
+  use_device(0), cuMemAlloc_v2(&block, 100), atexit(release), signal(SIGUSR1, exit);
+  stand_in_raise_in_copies(SIGUSR1), cuMemcpy(block, block, 1);
+}
+""", status=10)
+    assert (held(processes, "main", key="allocated"), held(processes, "main")) == ([100, 1], [0, 0])
+
+
+def test_registered_memory_shares_the_fate_of_what_it_lies_in(heapledger, cuda):
+    processes = cuda.record(heapledger, r"""
+char array[9000], *base;
+STEP(in_array, OK(cuMemHostRegister_v2(array, 100, 0)))
+STEP(in_kept, OK(cuMemHostRegister_v2((base = malloc(9000)) + 4096, 200, 0)))
+STEP(in_lost, OK(cuMemHostRegister_v2(malloc(9000), 300, 0)))
+int main(void) { use_device(0), in_array(), in_kept(), in_lost(); }
+""")
+    assert [held(processes, function, "cuda-pinned", "still_reachable")[0]
+            for function in ("in_array", "in_kept", "in_lost")] == [100, 200, 0]
+
+
+def test_a_reservation_with_many_blocks(heapledger, cuda):
+    """Each of the driver's records points into it, which must not be quadratic."""
+    processes = cuda.record(heapledger, r"""
+CUdeviceptr range;
+int main(void) {
+  CUmemAllocationProp on = physical_on(0);
+  use_device(0), cuMemAddressReserve(&range, 1024 * MIB, 0, 0, 0);
+  for (CUdeviceptr at = 0, handle; at < 150000 * 4096; at += 4096) {
+    OK(cuMemCreate(&handle, 4096, &on, 0) || cuMemMap(range + at, 4096, 0, handle, 0));
+    OK(cuMemRelease(handle));
+  }
+}
+""")
+    assert held(processes, "main", key="still_reachable")[1] == 150_000
 
 
 def test_device_memory_belongs_to_the_runtimes_caller(heapledger, cuda):
@@ -98,21 +141,42 @@ def test_generated_suppressions_cover_device_blocks(heapledger, cuda):
     assert heapledger(*gate, "--suppressions=rules").status == 0
 
 
-def test_a_python_program_that_keeps_addresses_in_ints(heapledger, cuda):
-    (heapledger.folder / "main.py").write_text(f"""
-import ctypes, os
-driver, word = ctypes.CDLL({str(cuda.driver)!r}), ctypes.c_void_p()
+PYTHON_PRELUDE = """
+import ctypes, os, sys
+driver, word = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p()
 driver.cuDevicePrimaryCtxRetain(ctypes.byref(word), 0)
 driver.cuCtxSetCurrent(word)
-def allocate(size):
-    driver.cuMemAlloc_v2(ctypes.byref(word), ctypes.c_size_t(size))
-    return word.value
-def keep(): return allocate(1000)
+def allocate(function, size):
+    function(ctypes.byref(word), ctypes.c_size_t(size), 1)
+    address, word.value = word.value, 0
+    return address
+"""
+
+
+@pytest.mark.parametrize("ending", ["", "os._exit(0)"])
+def test_a_python_program_that_keeps_addresses_in_ints(heapledger, cuda, ending):
+    (heapledger.folder / "main.py").write_text(PYTHON_PRELUDE + """
+def keep(): return allocate(driver.cuMemAlloc_v2, 1000)
 buffers = [keep() for _ in range(5)]
-word.value = 0
-os._exit(0)
-""")
-    assert heapledger.run(sys.executable, "main.py").status == 0
+""" + ending)
+    assert heapledger.run(sys.executable, "main.py", cuda.driver).status == 0
     [site] = sites_in(heapledger.processes(options=["--heap=cuda"]), "keep", "cuda")
     assert (site["still_reachable"]["bytes"], site["scope"]) == (5000, "app")
     assert site["held_by"][0]["name"] == "buffers"
+
+
+def test_the_search_for_pythons_garbage_touches_no_managed_memory(heapledger, cuda):
+    (heapledger.folder / "main.py").write_text(PYTHON_PRELUDE + """
+import gc
+gc.disable()
+hidden = [str(allocate(driver.cuMemAllocManaged, 1000)) for _ in range(20)]
+for _ in range(20): cycle = []; cycle.append(cycle)
+libc, resident = ctypes.CDLL(None), ctypes.c_uint8()
+class Last:
+    def __del__(self, libc=libc, ctypes=ctypes, resident=resident, hidden=hidden):
+        for address in hidden:
+            libc.mincore(ctypes.c_void_p(int(address)), 1, ctypes.byref(resident))
+            libc.printf(b"%d", resident.value & 1)
+last = Last()  # It goes after the scan before the shutdown.
+""")
+    assert heapledger.run(sys.executable, "main.py", cuda.driver).out == "0" * 20

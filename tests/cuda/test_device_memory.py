@@ -1,6 +1,7 @@
 """Every kind of CUDA memory is counted for as long as it lives, on the stand-in driver."""
 import pytest
 
+from collecting import Collector
 from harness import execute, findings_of, names, sites_in, wait_until
 from stand_in import MIB, heap_of, held, text_of
 
@@ -327,6 +328,18 @@ def test_the_rest_of_nvmls_figure(heapledger, typed_cuda):
     assert "300.0 MiB in CUDA (cuda-rest heap on device 0)" in said and "NVML gave no" not in said
 
 
+def test_a_buffer_that_comes_and_goes_is_no_part_of_the_rest(heapledger, cuda):
+    [process] = cuda.record(heapledger, r"""
+int main(void) {
+  CUdeviceptr p;
+  use_device(0), stand_in_use_unseen(100 * MIB), cuMemAlloc_v2(&p, 1), sleep(2);
+  for (int i = 0; i < 1500; i++, usleep(rand() % 2000))
+    cuMemAlloc_v2(&p, 1024 * MIB), usleep(rand() % 2000), cuMemFree_v2(p);
+}
+""", env=cuda.with_nvml(heapledger))
+    assert heap_of(process, "cuda-rest")["peak"]["bytes"] == 100 * MIB
+
+
 def test_growth_that_no_call_shows(heapledger, cuda):
     cuda.record(heapledger, GROWER, "graphs", 600, env=cuda.with_nvml(heapledger))
     assert "/s in CUDA (cuda-rest heap on device 0)" in text_of(heapledger)
@@ -335,6 +348,23 @@ def test_growth_that_no_call_shows(heapledger, cuda):
 def test_without_nvml_the_report_says_what_is_missing(heapledger, cuda):
     cuda.record(heapledger, GROWER, "idle", 1, options=["--fail-on=leak,finding"])
     assert "NVML gave no figure, so CUDA's contexts" in text_of(heapledger)
+
+
+def test_the_collector_exports_device_memory_and_failures(heapledger, cuda, start):
+    collector = Collector(heapledger, start, "--listen", f"unix:{heapledger.folder}/s",
+                          "--http", "127.0.0.1:0", env=cuda.with_nvml(heapledger))
+    program = cuda.build(r"""
+int main(void) {
+  CUdeviceptr p;
+  use_device(1), cuMemAlloc_v2(&p, 5000), cuMemAlloc_v2(&p, 1UL << 40);
+  use_device(0), cuMemAlloc_v2(&p, 1), stand_in_use_unseen(MIB), pause();
+}
+""", heapledger.folder / "main")
+    start([program], env=collector.env | cuda.with_nvml(heapledger) | {"HEAPLEDGER_MODE": "sample"})
+    series = 'heap_outstanding_bytes{program="main",scope="%s",heap="%s",device="%d"}'
+    expected = {series % ("app", "cuda", 1): 5000, series % ("CUDA", "cuda-rest", 0): MIB,
+                'out_of_memory_total{program="main"}': 1}
+    wait_until(lambda: expected.items() <= collector.metrics().items())
 
 
 def test_doctor_makes_a_trial_allocation(heapledger, cuda):

@@ -18,8 +18,8 @@ GROUPS_IN_ALL_MODES = ("hosts", "leaks")
 
 def needs_only_a_compiler(name):
     case = json.loads(MANIFESTS[name].read_text())
-    return (name.split("/")[0] in ("hosts", "leaks", "corruption") and "needs" not in case
-            and "python" not in case["command"][0])
+    return (name.split("/")[0] in ("hosts", "leaks", "corruption", "gpu")
+            and "needs" not in case and "python" not in case["command"][0])
 
 
 def compilers_in(folder, c_compiler, cxx_compiler, flags):

@@ -197,3 +197,12 @@ def test_a_stored_ledger_keeps_its_python_frames_and_variables(heapledger):
             for frame in site["frames"][:2]] == [("python", "make_row", 6),
                                                  ("python", "<module>", 11)]
     assert (total([site], "still_reachable"), site["held_by"][0]["name"]) == ([20_000, 100], "rows")
+
+
+def test_a_stored_ledger_keeps_its_devices_and_failed_requests(heapledger):
+    report = heapledger.json("report", STORED / "version-2-cuda.ledger")
+    [process], [failure] = report["processes"], report["out_of_memory"]
+    assert [(heap["name"], heap["device"], heap["outstanding"]["bytes"])
+            for heap in process["heaps"][2:]] == [("cuda", 0, 1 << 20), ("cuda-rest", 0, 300 << 20)]
+    assert (failure["bytes"], failure["held"][1]["scopes"][0]["name"]) == (1 << 40, "app")
+    assert [finding["noticed"] for finding in process["findings"]] == ["copy_to"]

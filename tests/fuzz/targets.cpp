@@ -37,7 +37,9 @@ ledger::Ledger example_ledger() {
     stream.add(wire::Counter{2, {tick * 9, tick}, {tick * 8, tick}}, wire::Uncertainty{2, 1, 1},
                wire::Peak{wire::kMallocHeap, {tick * 9, tick}}, wire::Tick{tick * 100'000, 4096});
   }
-  stream.add(wire::Mark{900'000, "warm"}, wire::Resident{3, 4096});
+  stream.add(wire::Mark{900'000, "warm"}, wire::Resident{3, 4096},
+             wire::Mark{900'000, wire::kShortageMark},
+             wire::Shortage{1, 2, 900'000, 4096, {2, wire::Entry::kDriver, 0, 3}});
   wire::Finding finding;
   finding.number = 1;
   finding.kind = wire::FindingKind::kOverflow;

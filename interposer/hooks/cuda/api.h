@@ -3,10 +3,19 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 
 namespace heapledger::cuda {
 
-enum class Status : int32_t { kSuccess = 0, kInvalidValue = 1, kOutOfMemory = 2, kShutDown = 4 };
+enum class Status : int32_t { kSuccess = 0, kInvalidValue = 1, kOutOfMemory = 2 };
+
+// The driver has shut down, or a kernel's fault has broken the context. Every later call fails too.
+constexpr bool is_beyond_use(Status status) {
+  for (const int32_t known : {4, 214, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 999}) {
+    if (status == Status{known}) return true;
+  }
+  return false;
+}
 
 inline constexpr uintptr_t kLegacyStream = 1;
 inline constexpr uintptr_t kPerThreadStream = 2;

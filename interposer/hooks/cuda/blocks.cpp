@@ -6,8 +6,8 @@
 #include "interposer/faults/shortages.h"
 #include "interposer/hooks/cuda/queries.h"
 #include "interposer/hooks/cuda/torch.h"
+#include "interposer/lifecycle/driver_exit.h"
 #include "interposer/lifecycle/ended_contexts.h"
-#include "interposer/lifecycle/ending.h"
 #include "interposer/process/events.h"
 
 namespace heapledger::cuda {
@@ -31,9 +31,7 @@ bool is_function_for(const DriverBlock& block, Takes takes) {
 }  // namespace
 
 void watch_allocation(Call& call, FunctionRef<std::optional<DriverBlock>(bool)> describe) {
-  tls.maps_for_driver_block = true;
   const Status status = call.run();
-  tls.maps_for_driver_block = false;
   if (status != Status::kSuccess && status != Status::kOutOfMemory) return;
   std::optional<DriverBlock> block = describe(status == Status::kSuccess);
   if (!block) return;
@@ -48,7 +46,7 @@ void watch_allocation(Call& call, FunctionRef<std::optional<DriverBlock>(bool)> 
     });
   }
   block->key = block->kind == Kind::kRegistered ? call[0] : call.target(0);
-  ending::scan_before_earlier_exit_handlers();
+  driver_exit::prepare();
   record([&](Thread& thread) {
     ended_contexts::settle(thread.counters);
     block->site = call.site(thread, block->heap);
@@ -62,15 +60,15 @@ void watch_release(Call& call, Kind kind, Takes takes) {
   const uintptr_t key = call[0];
   std::optional<DriverBlock> block;
   record([&](Thread& /*thread*/) { block = driver_blocks::start_release(kind, key); });
-  const bool is_checked =
-      kind <= Kind::kRegistered && key != 0 && !has_missed_calls() && process.generation == 0;
+  const bool is_checked = kind <= Kind::kRegistered && key != 0 && !has_missed_calls() &&
+                          !driver_blocks::has_forgotten_any();
   // A block that we do not know may be imported, or a graph's.
   const bool is_nobodys =
       is_checked && !block && !may_have_graph_memory && !queries::has_block_at(key);
   const Status status = call.run();
-  // After the driver's shutdown the program has done what it could.
+  // If no free can succeed any more, the program has done what it could.
   const bool is_gone =
-      block && (status == Status::kSuccess || status == Status::kShutDown || block->is_orphan);
+      block && (status == Status::kSuccess || is_beyond_use(status) || block->is_orphan);
   const bool is_suspect =
       (is_checked && status == Status::kInvalidValue) || (is_nobodys && status == Status::kSuccess);
   if (is_gone) torch::remove_if_its_own(*block);

@@ -50,11 +50,18 @@ void watch_lookup(Call& call) {
 constexpr auto kLookupWatchers = std::to_array<Watcher>(
     {{"cuGetProcAddress", watch_lookup}, {"cuGetProcAddress_v2", watch_lookup}});
 
-// On WSL one libcuda passes calls on to another.
+// On WSL one libcuda passes calls on to another, perhaps by a jump. But a signal handler may also
+// come in, and exit.
+bool is_passed_on(const arch::Frame& caller) {
+  const link_map* map = elf::object_with_code_at(arch::code_address(caller.pc));
+  return map != nullptr && (elf::is_interposer(*map) ||
+                            elf::Object(*map).soname().starts_with(driver_blocks::kDriverSoname));
+}
+
 uintptr_t watch_driver_call(const hooks::Hook& hook, const hooks::Arguments& arguments,
                             const arch::Frame& caller) {
   const hooks::OutermostCall outermost(tls.driver_call_at, caller.sp);
-  if (!outermost) return hook.call_original(arguments);
+  if (!outermost && is_passed_on(caller)) return hook.call_original(arguments);
   Call call(hook, arguments, caller);
   static_cast<const Watcher*>(hook.detail)->watch(call);
   return call.result();

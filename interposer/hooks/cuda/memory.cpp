@@ -45,7 +45,9 @@ void remember(const DriverBlock& block) {
 
 template <Kind kKind, Memory kMemory>
 void watch_sized(Call& call) {
+  tls.maps_for_driver_block = kKind == Kind::kMemory && kMemory != Memory::kDevice;
   watch_allocation(call, [&](bool) { return in_current_context(kKind, call[1], kMemory); });
+  tls.maps_for_driver_block = false;
 }
 
 void watch_pitched(Call& call) {
@@ -134,7 +136,7 @@ void watch_mapping(Call& call) {
 
 void watch_unmapping(Call& call) {
   const Status status = call.run();
-  if (status != Status::kSuccess && status != Status::kShutDown) return;
+  if (status != Status::kSuccess && !is_beyond_use(status)) return;
   record([&](Thread& thread) {
     driver_blocks::unmap(thread.counters, {call[0], call[0] + call[1]});
   });

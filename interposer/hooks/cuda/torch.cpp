@@ -5,7 +5,7 @@
 
 #include "interposer/accounts/site_table.h"
 #include "interposer/faults/shortages.h"
-#include "interposer/lifecycle/ending.h"
+#include "interposer/lifecycle/driver_exit.h"
 #include "interposer/process/notes.h"
 #include "interposer/stack/modules.h"
 #include "interposer/stack/stack_tree.h"
@@ -39,7 +39,7 @@ uintptr_t watch_usage(const hooks::Hook& hook, const hooks::Arguments& arguments
   const uintptr_t block = arguments[0];
   const auto change = static_cast<int64_t>(arguments[1]);
   if (const uint32_t heap = block != 0 && change != 0 ? heap_on(arguments[4]) : 0) {
-    ending::scan_before_earlier_exit_handlers();
+    driver_exit::prepare();
     record([&](Thread& thread) {
       if (change < 0) return void(table_blocks::freed(thread, heap, block));
       table_blocks::allocated(thread, heap, {block, block + change}, caller,

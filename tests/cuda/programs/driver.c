@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 #include <search.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,8 +34,9 @@ static Record* records;
 static void* by_key;
 static CUdeviceptr next_address = 0x31d7a5e00000, last_freed;
 static size_t used[2], unseen, last_freed_bytes;
-static int is_shut_down, traces;
+static int refusal, traces;
 static const char* usage_file;
+static int stand_in_raises;
 
 __attribute__((constructor)) static void start(void) {
   traces = getenv("STAND_IN_TRACE") != NULL;
@@ -80,7 +82,7 @@ static Record* add(enum Kind kind, CUdeviceptr key, size_t bytes, int device, Co
 }
 
 static CUresult drop(Record* record) {
-  if (is_shut_down) return CUDA_ERROR_DEINITIALIZED;
+  if (refusal) return refusal;
   if (!record) return getenv("STAND_IN_LENIENT") ? 0 : CUDA_ERROR_INVALID_VALUE;
   if (--record->references) return 0;
   if (record->kind == kDevice || record->kind == kPhysical) used[record->device] -= record->bytes;
@@ -274,12 +276,13 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* out) { ENTE
 CUresult cuEventCreate(CUevent* out, unsigned flags) { ENTER; return take_here(kHandle, out, 0); }
 CUresult cuEventDestroy_v2(CUevent event) { ENTER; return drop(handle(event)); }
 
-#define DEFINE_COPY(name, version, ...) CUresult name##version(__VA_ARGS__) { ENTER; return 0; }
+#define DEFINE_COPY(name, version, ...) CUresult name##version(__VA_ARGS__) { if (stand_in_raises) raise(stand_in_raises); ENTER; return 0; }
 COPY_FUNCTIONS(DEFINE_COPY)
 
 void stand_in_use_unseen(size_t bytes) { ENTER; unseen += bytes; }
 CUdeviceptr stand_in_import(void) { ENTER; CUdeviceptr address; return take_here(kDevice, &address, 1), address; }
-void stand_in_shut_down(void) { is_shut_down = 1; }
+void stand_in_raise_in_copies(int signal) { stand_in_raises = signal; }
+void stand_in_refuse_frees(int status) { refusal = status; }
 size_t stand_in_bytes(CUdevice device) { return used[device]; }
 /* clang-format on */
 

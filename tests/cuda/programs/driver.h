@@ -181,5 +181,6 @@ DECLARE(cuMemAllocAsync, _ptsz, CUdeviceptr*, size_t, CUstream)
 /* The stand-in's own. */
 void stand_in_use_unseen(size_t bytes); /* As a module or a graph does. */
 CUdeviceptr stand_in_import(void);      /* A block that no hooked call has made. */
-void stand_in_shut_down(void);          /* From now on frees fail. */
+void stand_in_refuse_frees(int status); /* From now on. */
+void stand_in_raise_in_copies(int signal);
 size_t stand_in_bytes(CUdevice device); /* In blocks. */

@@ -68,6 +68,11 @@ int cudaStreamCreateWithPriority(CUstream* out, unsigned flags, int priority) {
 int cudaStreamIsCapturing(CUstream stream, int* status) { return *status = 0; }
 int cudaDeviceGetStreamPriorityRange(int* least, int* greatest) { return *least = 0, *greatest = -1, 0; }
 int cudaMemPoolSetAttribute(void) { return 0; }
+int cudaLaunchKernel(void) { return 0; }
+int cudaPeekAtLastError(void) { return last_error; }
+int cudaMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, int kind, CUstream stream) {
+  return cuMemcpyAsync(to, from, bytes, stream);
+}
 int cudaMemPoolTrimTo(void) { return 0; }
 int cudaDeviceSynchronize(void) { return 0; }
 int cudaStreamSynchronize(void) { return 0; }
