@@ -38,7 +38,7 @@ uintptr_t stand_in(uintptr_t first, uintptr_t second, uintptr_t third, uintptr_t
 
 template <size_t... kNumber>
 constexpr auto list_stand_ins(std::index_sequence<kNumber...> /*all*/) {
-  return std::array{stand_in<kNumber>...};
+  return std::array<decltype(&stand_in<0>), sizeof...(kNumber)>{stand_in<kNumber>...};
 }
 
 constexpr auto kStandIns = list_stand_ins(std::make_index_sequence<kMostHooks>());

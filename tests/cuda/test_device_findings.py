@@ -110,7 +110,8 @@ def test_each_copy_may_reach_the_last_byte_and_no_further(heapledger, typed_cuda
 
 
 def test_the_damage_of_a_copy_is_the_same_finding(heapledger, cuda):
-    [finding] = record(heapledger, cuda, "cuMemcpyDtoH_v2(host, roomy, 1004); memset(host, 1, 1004)")
+    body = "cuMemcpyDtoH_v2(host, roomy, 1004); memset(host, 1, 1004)"
+    [finding] = record(heapledger, cuda, body)
     assert finding["count"] == 1
     assert ("Overflow: a copy into a block of 1,000 bytes runs 4 bytes past its end"
             in text_of(heapledger))

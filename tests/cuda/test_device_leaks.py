@@ -133,7 +133,7 @@ int main(void) { use_device(0), leak_handle(), others(); }
 
 
 def test_generated_suppressions_cover_device_blocks(heapledger, cuda):
-    cuda.record(heapledger, "int main(void) { CUdeviceptr p; use_device(0); cuMemAlloc_v2(&p, 9); }")
+    cuda.record(heapledger, "int main() { CUdeviceptr p; use_device(0); cuMemAlloc_v2(&p, 9); }")
     gate = ["report", "--fail-on=leak", heapledger.ledger]
     assert heapledger(*gate).status != 0
     rules = heapledger("report", "--generate-suppressions=-", heapledger.ledger).out

@@ -30,8 +30,8 @@ int main(int argc, char **argv) {
     int answers = 0, hooks = 0;
     for (int version = 11000; version <= 13020; version += 10) {
       for (int flags = 0; flags < 3; flags++) {
-        if (look_up(strtok(strdupa(*name), "_"), &function, version, flags, 0) || !function) continue;
-        answers++, hooks += is_ours(function);
+        if (look_up(strtok(strdupa(*name), "_"), &function, version, flags, 0)) continue;
+        if (function) answers++, hooks += is_ours(function);
       }
     }
     static char empty_copy[256];

@@ -158,6 +158,24 @@ del model
 
 
 @every_python
+def test_a_pointer_back_from_native_memory_excuses_no_reference(heapledger, python):
+    run_script(heapledger, python, """
+import ctypes
+malloc = ctypes.CDLL(None).malloc
+malloc.restype = ctypes.c_void_p
+class Tensor: pass
+def forget():
+    tensor = Tensor()
+    tensor.storage = malloc(700)
+    ctypes.c_void_p.from_address(tensor.storage).value = id(tensor)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(tensor))
+for _ in range(100): forget()
+""")
+    sites = objects_at(heapledger.processes(options=["--scope=app"]), "forget")
+    assert total(sites, "definitely_lost")[1] + total(sites, "indirectly_lost")[1] >= 90
+
+
+@every_python
 def test_an_int_holds_the_block_that_it_points_to(heapledger, python):
     run_script(heapledger, python, """
 import ctypes, os
