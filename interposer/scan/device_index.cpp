@@ -75,7 +75,7 @@ bool DeviceIndex::build() {
   is_whole &= block_table::for_each([&](const block_table::Entry& entry) {
     const Range bytes = {entry.address, entry.address + entry.size};
     if (heaps::get(entry.heap).is_on_device)
-      add(kPools, bytes, entry.heap, {.bytes = bytes, .site = entry.site});
+      add(kTensors, bytes, entry.heap, {.bytes = bytes, .site = entry.site});
   });
   const auto start_of = [](const Key& key) { return key.range.begin; };
   std::ranges::sort(keys_[kHandles], {}, start_of);
@@ -113,7 +113,7 @@ void DeviceIndex::for_each_target(uintptr_t word, Mark passed_on, FunctionRef<Ke
   for (const ScratchBuffer<Key>& layer : keys_) {
     Key* last = last_key_holding(layer, word);
     if (last == nullptr || last->passed_on == passed_on || last->passed_on == Mark::kReachable ||
-        keeper() == Keeper::kDriver || (&layer == &keys_[kPools] && keeper() == Keeper::kTorch)) {
+        keeper() == Keeper::kDriver || (&layer == &keys_[kTensors] && keeper() == Keeper::kTorch)) {
       continue;
     }
     if (&layer == &keys_[kReservations]) last->passed_on = passed_on;

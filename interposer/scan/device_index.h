@@ -56,7 +56,7 @@ class DeviceIndex {
     Mark passed_on = Mark::kUnreached;  // Last, to it and the equal ones before it.
   };
   // In one layer, ranges that overlap are equal.
-  enum Layer : uint8_t { kAddresses, kReservations, kPools, kHandles, kLayerCount };
+  enum Layer : uint8_t { kAddresses, kReservations, kTensors, kHandles, kLayerCount };
 
   [[nodiscard]] bool search_registered(uintptr_t address) const;
   [[nodiscard]] static Key* last_key_holding(const Buffer<Key>& layer, uintptr_t word);
