@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "interposer/accounts/site_table.h"
+#include "interposer/elf/object.h"
 #include "interposer/faults/shortages.h"
 #include "interposer/lifecycle/driver_exit.h"
 #include "interposer/process/notes.h"
