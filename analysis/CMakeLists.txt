@@ -46,7 +46,6 @@ add_library(heapledger_analysis STATIC
   profile/mark_gains.cpp
   profile/ownership.cpp
   profile/peaks.cpp
-  profile/shortages.cpp
   profile/process_profile.cpp
   profile/process_words.cpp
   profile/profile.cpp
@@ -55,6 +54,7 @@ add_library(heapledger_analysis STATIC
   profile/rollup.cpp
   profile/sampling.cpp
   profile/scope_names.cpp
+  profile/shortages.cpp
   profile/site_table.cpp
   profile/summary.cpp
   profile/suppressor.cpp

@@ -61,12 +61,8 @@ class FrameTable::Builder {
                             : span_for(module, location.offset));
       }
     }
-    for (const auto& [frame, twin] : twins_)
-      table_.frames_[frame].otherwise = &table_.frames_[twin];
-    for (const auto& [frame, twin] : plumbing_twins_)
-      table_.frames_[frame].as_plumbing = &table_.frames_[twin];
-    for (const auto& [frame, twin] : driver_twins_)
-      table_.frames_[frame].above_driver = &table_.frames_[twin];
+    for (const Twin& twin : twins_)
+      table_.frames_[twin.original].*twin.link = &table_.frames_[twin.copy];
   }
 
  private:
@@ -74,6 +70,21 @@ class FrameTable::Builder {
     bool is_plumbing = false;
     const ScopeRule* rule = nullptr;
   };
+
+  // Links are set at the end, when frames no longer move.
+  struct Twin {
+    uint32_t original;
+    uint32_t copy;
+    const Frame* Frame::*link;
+  };
+
+  // A copy of a frame, to which the original's `link` will lead. Invalidates references to frames.
+  Frame& add_twin(uint32_t original, const Frame* Frame::*link) {
+    Frame& twin = table_.frames_.emplace_back(table_.frames_[original]);
+    twin.index = table_.frames_.size() - 1;
+    twins_.push_back({original, twin.index, link});
+    return twin;
+  }
 
   CodeModule& module_for(const ledger::Module& file, bool has_packages) {
     const std::string key = module_key(file);
@@ -164,25 +175,19 @@ class FrameTable::Builder {
     const bool passes_on = table_.scopes_[frame.scope].name == kInterpreter || module.is_bridge;
     frame.directs_interpreter = !passes_on && (frame.is_python() || !module.package.empty());
     if (!passes_on && !(frame.is_python() && is_generated(frame.file))) return;
-    Frame twin = frame;
-    twin.index = table_.frames_.size();
-    twin.role = FrameRole::kPlumbing;
-    plumbing_twins_.emplace_back(index, twin.index);
-    table_.frames_.push_back(twin);
+    add_twin(index, &Frame::as_plumbing).role = FrameRole::kPlumbing;
   }
 
   void relate_to_driver(uint32_t index) {
-    Frame twin = table_.frames_[index];
-    if (!twin.is_listed() || table_.scopes_[twin.scope].role != ScopeRole::kDeviceRuntime) return;
-    twin.index = table_.frames_.size();
+    const Frame& frame = table_.frames_[index];
+    if (!frame.is_listed() || table_.scopes_[frame.scope].role != ScopeRole::kDeviceRuntime) return;
+    Frame& twin = add_twin(index, &Frame::above_driver);
     if (twin.module->device_scope != kUnknownScope) {
       twin.scope = twin.module->device_scope;
       twin.evidence = Evidence::kModule;
     } else {
       twin.role = FrameRole::kPlumbing;
     }
-    driver_twins_.emplace_back(index, twin.index);
-    table_.frames_.push_back(twin);
   }
 
   // Such as the <string> in which a dataclass has its methods. What is typed at a prompt is not.
@@ -258,12 +263,9 @@ class FrameTable::Builder {
         relate_to_interpreter(index);
         continue;
       }
-      Frame twin = frames[index];
-      twin.index = frames.size();
+      Frame& twin = add_twin(index, &Frame::otherwise);
       assign(twin, module.scope, Evidence::kModule);
       twin.library = twin.role == FrameRole::kOwner ? module.library : kUnknownScope;
-      twins_.emplace_back(index, twin.index);
-      frames.push_back(twin);
     }
     return entry->second = span;
   }
@@ -323,9 +325,7 @@ class FrameTable::Builder {
   absl::flat_hash_map<std::pair<const void*, uint64_t>, Span> spans_;
   absl::flat_hash_map<std::pair<const CodeModule*, std::string_view>, Function*> python_functions_;
   absl::flat_hash_map<const void*, SourceVerdict> sources_;
-  std::vector<std::pair<uint32_t, uint32_t>> twins_;
-  std::vector<std::pair<uint32_t, uint32_t>> plumbing_twins_;
-  std::vector<std::pair<uint32_t, uint32_t>> driver_twins_;
+  std::vector<Twin> twins_;
 };
 
 FrameTable::FrameTable(std::vector<const ledger::Stacks*> stacks, Names names, Scopes& scopes)

@@ -86,6 +86,12 @@ std::string cause_headline(const Cause& cause) {
       amount);
 }
 
+// The end of a sentence that says when and where something happened, and how often.
+std::string occasion(uint64_t time_us, std::string_view where, uint64_t count) {
+  return cat(format_seconds(time_us), " into the run", where,
+             count > 1 ? cat("; ", format_count(count), " times in all") : "", ".");
+}
+
 }  // namespace
 
 void write_verdict(Page& page, const Verdict& verdict) {
@@ -114,10 +120,9 @@ void write_gates(Page& page, std::span<const GateResult> gates) {
 std::string finding_circumstances(const FindingGroup& group) {
   const wire::Finding& facts = group.finding->record->facts;
   const std::string_view noticed = noticed_phrase(facts);
-  return cat(noticed.empty() ? "It happened" : cat("Noticed ", noticed, ","), " ",
-             format_seconds(facts.time_us), " into the run",
-             whereabouts(*group.process, group.process_count),
-             group.count > 1 ? cat("; ", format_count(group.count), " times in all") : "", ".");
+  return cat(
+      noticed.empty() ? "It happened" : cat("Noticed ", noticed, ","), " ",
+      occasion(facts.time_us, whereabouts(*group.process, group.process_count), group.count));
 }
 
 void write_finding(Page& page, const FindingGroup& group, Detail detail) {
@@ -151,9 +156,8 @@ void write_finding(Page& page, const FindingGroup& group, Detail detail) {
 
 std::string shortage_circumstances(const Shortage& shortage) {
   const wire::Shortage& record = *shortage.record;
-  return cat("It happened ", format_seconds(record.time_us), " into the run",
-             whereabouts(*shortage.process, 1),
-             record.count > 1 ? cat("; ", format_count(record.count), " times in all") : "", ".");
+  return cat("It happened ",
+             occasion(record.time_us, whereabouts(*shortage.process, 1), record.count));
 }
 
 void write_shortage(Page& page, const Profile& profile, const Shortage& shortage,

@@ -34,7 +34,7 @@ HEAPLEDGER_REQUIRES(driver_lock) Block* still_there(Kind kind, uintptr_t key, ui
 HEAPLEDGER_REQUIRES(driver_lock) void remove(SiteCounters& counters, const Block block) {
   all_of(block.kind).erase(block.key);
   if (counters.remove(block.site, {block.size, 1})) heaps::fall(block.heap, {block.size, 1});
-  if (block.kind <= Kind::kRegistered && freed.resize(kRememberedFrees))
+  if (has_usable_bytes(block.kind) && freed.resize(kRememberedFrees))
     freed[free_count++ % kRememberedFrees] = block;
 }
 

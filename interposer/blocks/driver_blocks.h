@@ -34,6 +34,11 @@ enum class Kind : uint8_t {
   kCount,
 };
 
+// Whether the program may use the bytes from the key on, and frees them by that address.
+constexpr bool has_usable_bytes(Kind kind) {
+  return kind == Kind::kMemory || kind == Kind::kRegistered;
+}
+
 struct Location {
   enum class Memory : uint8_t { kDevice, kPinned, kManaged };
   Memory memory = Memory::kDevice;

@@ -38,12 +38,11 @@ uint32_t count_failure(const wire::Site& request) {
            (known.request.stack == request.stack && known.request.heap == request.heap);
   });
   const bool is_new = found->count++ == 0;
-  found->number = static_cast<uint32_t>(found - all.begin()) + 1;
   if (is_new) {
     found->request = request;
     ++used;
   }
-  return takes_moment(is_new) ? found->number : 0;
+  return takes_moment(is_new) ? static_cast<uint32_t>(found - all.begin()) + 1 : 0;
 }
 
 }  // namespace

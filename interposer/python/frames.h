@@ -22,8 +22,8 @@ class Frames {
     uint64_t position = 0;  // Tells instructions apart until a code object is freed.
     uint64_t hash = 0;      // Of the locations from the outermost frame to this one.
     uint32_t location = 0;  // 0 if it is not shown.
-    uint32_t last_outside_import =
-        0;                    // The caller of the innermost module so far that is being imported.
+    // The caller of the innermost module so far that is being imported.
+    uint32_t last_outside_import = 0;
     uint32_t last_shown = 0;  // Of this frame or one further out.
   };
 

@@ -24,8 +24,8 @@ struct Interpreter {
   Layout layout;
   const link_map* map = nullptr;
   Range extent;
-  std::array<Range, 2>
-      loop;  // _PyEval_EvalFrameDefault, and the cold part that a compiler split off.
+  // _PyEval_EvalFrameDefault, and the cold part that a compiler split off.
+  std::array<Range, 2> loop;
   uintptr_t (*this_thread_state)() = nullptr;
   uintptr_t (*state_with_gil)() = nullptr;  // Quicker, for a thread that has it.
   uintptr_t code_type = 0;

@@ -48,7 +48,7 @@ void DeviceIndex::add(Layer layer, Range key, uint32_t heap, Item item) {
   items_.push_back(item);
 }
 
-// They come in order of kind, so a mapping is there before its memory.
+// They come in order of key, which leaves `reservations` sorted.
 void DeviceIndex::add_driver_block(const driver_blocks::Block& block,
                                    ScratchBuffer<Range>& reservations,
                                    ScratchBuffer<driver_blocks::Block>& mappings) {
@@ -57,7 +57,7 @@ void DeviceIndex::add_driver_block(const driver_blocks::Block& block,
   if (block.kind == Kind::kMapping) mappings.push_back(block);
   if (block.site == 0) return;
   has_registered_ |= block.kind == Kind::kRegistered;
-  const bool has_addresses = block.kind <= Kind::kRegistered;
+  const bool has_addresses = driver_blocks::has_usable_bytes(block.kind);
   add(has_addresses ? kAddresses : kHandles,
       {block.key, block.key + (has_addresses ? std::max<uint64_t>(block.size, 1) : 1)}, block.heap,
       {.bytes = block.bytes(),

@@ -1,9 +1,9 @@
 // What the leak scan must know of Python's objects, beyond their pointers.
 //
 // The garbage collector has every container in a list, which keeps none alive. Nor does a weak
-// reference. And a cycle that it
-// has yet to collect is not lost: all references that its objects count come from within. An object
-// that counts more than can be found is held by a reference that someone forgot to drop.
+// reference. And a cycle that it has yet to collect is not lost: all references that its objects
+// count come from within. An object that counts more than can be found is held by a reference that
+// someone forgot to drop.
 #pragma once
 
 #include "interposer/python/objects.h"

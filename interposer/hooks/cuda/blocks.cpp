@@ -53,15 +53,15 @@ void watch_allocation(Call& call, FunctionRef<std::optional<DriverBlock>(bool)> 
     if (!driver_blocks::add(thread.counters, *block) || block->site == 0) note_missed_call();
     events::time_passed();
   });
-  torch::add_if_its_own(call, *block);
+  torch::add_if_its_own(*block);
 }
 
 void watch_release(Call& call, Kind kind, Takes takes) {
   const uintptr_t key = call[0];
   std::optional<DriverBlock> block;
   record([&](Thread& /*thread*/) { block = driver_blocks::start_release(kind, key); });
-  const bool is_checked = kind <= Kind::kRegistered && key != 0 && !has_missed_calls() &&
-                          !driver_blocks::has_forgotten_any();
+  const bool is_checked = driver_blocks::has_usable_bytes(kind) && key != 0 &&
+                          !has_missed_calls() && !driver_blocks::has_forgotten_any();
   // A block that we do not know may be imported, or a graph's.
   const bool is_nobodys =
       is_checked && !block && !may_have_graph_memory && !queries::has_block_at(key);
@@ -88,6 +88,18 @@ void watch_release(Call& call, Kind kind, Takes takes) {
       driver_misuse::report_mismatch(*now, stack);
     }
   });
+}
+
+void remember(const DriverBlock& block) {
+  record([&](Thread& thread) {
+    if (!driver_blocks::add(thread.counters, block)) note_missed_call();
+  });
+}
+
+std::optional<DriverBlock> recall(Kind kind, uintptr_t key) {
+  std::optional<DriverBlock> known;
+  record([&](Thread& /*thread*/) { known = driver_blocks::find(kind, key); });
+  return known;
 }
 
 void note_graph_memory() { may_have_graph_memory = true; }

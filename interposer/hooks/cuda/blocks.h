@@ -1,4 +1,5 @@
-// What all calls that make or free a block of the driver's have in common. Both make the call.
+// What all calls that make or free a block of the driver's have in common. The two watchers make
+// the call.
 #pragma once
 
 #include <optional>
@@ -17,6 +18,10 @@ void watch_allocation(Call& call,
 // The key is the first argument. `takes` says which blocks of that kind the function is for.
 enum class Takes : uint8_t { kAll, kPinned, kUnpinned };
 void watch_release(Call& call, driver_blocks::Kind kind, Takes takes = Takes::kAll);
+
+// For what holds no memory itself.
+void remember(const DriverBlock& block);
+std::optional<DriverBlock> recall(driver_blocks::Kind kind, uintptr_t key);
 
 // A graph's memory is made and freed anew at each launch, without a call.
 void note_graph_memory();

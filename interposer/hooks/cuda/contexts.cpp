@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 
+#include "interposer/hooks/cuda/blocks.h"
 #include "interposer/hooks/cuda/call.h"
 #include "interposer/hooks/cuda/queries.h"
 
@@ -26,10 +27,7 @@ void end_context(const Call& call, uintptr_t context) {
 }
 
 void watch_context_creation(Call& call) {
-  if (!call.succeeds()) return;
-  record([&](Thread& thread) {
-    if (!driver_blocks::add(thread.counters, {Kind::kContext, call.target(0)})) note_missed_call();
-  });
+  if (call.succeeds()) remember({Kind::kContext, call.target(0)});
 }
 
 // Its record stays: a handle that is used again comes from another creation.
@@ -84,11 +82,7 @@ constinit const std::span<const Watcher> kContextWatchers = kContextRows;
 // A green context's memory is the primary one's.
 uintptr_t owning_context(uint32_t current_device) {
   const uintptr_t context = queries::current_context();
-  bool was_created = false;
-  record([&](Thread& /*thread*/) {
-    was_created = driver_blocks::find(Kind::kContext, context).has_value();
-  });
-  return was_created ? context : primary_of(current_device);
+  return recall(Kind::kContext, context) ? context : primary_of(current_device);
 }
 
 }  // namespace heapledger::cuda

@@ -1,7 +1,6 @@
 // Takes over the functions of libcuda. Programs find them by name, or ask cuGetProcAddress, which
 // answers with the address of an exported one; so that address tells version and kind of stream.
 #include <algorithm>
-#include <cstring>
 
 #include "interposer/elf/link_chain.h"
 #include "interposer/hooks/cuda/call.h"

@@ -31,16 +31,8 @@ Location location_of(const MemoryProperties& properties) {
 }
 
 std::optional<Location> known_location(Kind kind, uintptr_t handle) {
-  std::optional<DriverBlock> known;
-  record([&](Thread& /*thread*/) { known = driver_blocks::find(kind, handle); });
+  const std::optional<DriverBlock> known = recall(kind, handle);
   return known ? std::optional(known->location) : std::nullopt;
-}
-
-// For what holds no memory itself.
-void remember(const DriverBlock& block) {
-  record([&](Thread& thread) {
-    if (!driver_blocks::add(thread.counters, block)) note_missed_call();
-  });
 }
 
 template <Kind kKind, Memory kMemory>

@@ -67,13 +67,14 @@ bool is_ordered(const driver_blocks::Block& block) {
 
 }  // namespace
 
-void add_if_its_own(const Call& call, const driver_blocks::Block& block) {
+void add_if_its_own(const driver_blocks::Block& block) {
   if (!has_cuda_allocators || !is_ordered(block)) return;
   // Only the driver's function and the runtime lie between.
   constexpr int kMostFrames = 8;
   int frames = 0;
   bool is_its_own = false;
-  stack_tree::for_each_frame(sites::get(block.site).stack, [&](const wire::Location& at) {
+  const uint32_t stack = sites::get(block.site).stack;
+  stack_tree::for_each_frame(stack, [&](const wire::Location& at) {
     is_its_own |= ++frames <= kMostFrames && at.module != 0 &&
                   modules::get(at.module).record.soname.starts_with(driver_blocks::kTorchSoname);
   });
@@ -82,8 +83,8 @@ void add_if_its_own(const Call& call, const driver_blocks::Block& block) {
   has_ordered_blocks = true;
   record([&](Thread& thread) {
     table_blocks::freed(thread, heap, block.key);
-    table_blocks::enter(
-        thread, {block.key, block.size, call.site(thread, heap), static_cast<uint8_t>(heap)});
+    const uint32_t site = sites::of_threads_stack(thread, stack, {wire::Entry::kDriver, heap});
+    table_blocks::enter(thread, {block.key, block.size, site, static_cast<uint8_t>(heap)});
   });
 }
 

@@ -7,7 +7,7 @@
 namespace heapledger::cuda::torch {
 
 // For the latter. Without a ReentrancyGuard.
-void add_if_its_own(const Call& call, const driver_blocks::Block& block);
+void add_if_its_own(const driver_blocks::Block& block);
 void remove_if_its_own(const driver_blocks::Block& block);
 
 }  // namespace heapledger::cuda::torch

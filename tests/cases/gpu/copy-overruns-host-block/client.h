@@ -1,0 +1,1 @@
+../through-get-proc-address/client.h
