@@ -111,9 +111,10 @@ embed_file(page_style_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page.css)
 embed_file(page_script_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page.js)
 
 add_library(heapledger_doctor STATIC
-  doctor/gpu.cpp doctor/machine.cpp doctor/needed_libraries.cpp doctor/program.cpp)
+  doctor/gpu.cpp doctor/machine.cpp doctor/needed_libraries.cpp doctor/process.cpp
+  doctor/program.cpp)
 target_link_libraries(heapledger_doctor
-  PRIVATE heapledger_analysis heapledger_supervisor heapledger_library_search)
+  PRIVATE heapledger_analysis heapledger_attach heapledger_supervisor heapledger_library_search)
 compile_folders_as_units(heapledger_doctor)
 
 add_library(heapledger_manual STATIC manual/completions.cpp manual/pages.cpp)

@@ -67,6 +67,21 @@ add_library(heapledger_supervisor STATIC
   supervisor/supervisor.cpp)
 target_link_libraries(heapledger_supervisor PUBLIC heapledger_server)
 
-foreach(library heapledger_ledger heapledger_server heapledger_daemon heapledger_supervisor)
+add_library(heapledger_attach STATIC
+  attach/attachment.cpp
+  attach/code.cpp
+  attach/filters.cpp
+  attach/injection.cpp
+  attach/machine_${CMAKE_SYSTEM_PROCESSOR}.cpp
+  attach/safe_thread.cpp
+  attach/script.cpp
+  attach/target.cpp
+  attach/tracee.cpp
+  attach/waits.cpp)
+target_link_libraries(heapledger_attach PUBLIC heapledger_server
+  PRIVATE PkgConfig::LIBDW Threads::Threads)
+
+foreach(library heapledger_ledger heapledger_server heapledger_daemon heapledger_supervisor
+    heapledger_attach)
   compile_folders_as_units(${library})
 endforeach()

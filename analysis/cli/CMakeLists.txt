@@ -3,6 +3,7 @@ find_package(CLI11 REQUIRED)
 add_executable(heapledger_command
   analysis_options.cpp
   analysis_subcommands.cpp
+  attach_command.cpp
   collect.cpp
   collector_subcommands.cpp
   delivery.cpp
@@ -10,6 +11,7 @@ add_executable(heapledger_command
   doctor_command.cpp
   live_commands.cpp
   main.cpp
+  recording.cpp
   report_command.cpp
   run.cpp
   run_log.cpp
@@ -20,8 +22,8 @@ target_compile_definitions(heapledger_command PRIVATE HEAPLEDGER_VERSION="${PROJ
 # Nothing here is hot, and optimising CLI11 is slow.
 target_compile_options(heapledger_command PRIVATE -O1)
 target_link_libraries(heapledger_command
-  PRIVATE heapledger_doctor heapledger_live heapledger_manual heapledger_supervisor heapledger_top
-    CLI11::CLI11)
+  PRIVATE heapledger_attach heapledger_doctor heapledger_live heapledger_manual
+    heapledger_supervisor heapledger_top CLI11::CLI11)
 add_dependencies(heapledger_command heapledger_interposer)
 
 # The command finds the library at ../lib, so both folders keep these names under any prefix.

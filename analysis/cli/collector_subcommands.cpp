@@ -13,21 +13,8 @@
 namespace heapledger::cli {
 namespace {
 
-using TakeValue = std::function<bool(const std::string&)>;
-
 TakeValue positive_size(uint64_t& place) {
   return [&place](const std::string& text) { return wire::parse_size(text, place) && place != 0; };
-}
-
-// From 1 to `most`, stored in multiples of `unit`.
-template <class Number>
-TakeValue positive_number(Number& place, uint64_t most, uint64_t unit = 1) {
-  return [&place, most, unit](const std::string& text) {
-    uint64_t number = 0;
-    if (!wire::parse_number(text, 10, number) || number == 0 || number > most) return false;
-    place = static_cast<Number>(number * unit);
-    return true;
-  };
 }
 
 // What s, m, h and d stand for.

@@ -10,6 +10,7 @@
 #include "analysis/cli/delivery.h"
 #include "analysis/cli/exit_status.h"
 #include "analysis/doctor/machine.h"
+#include "analysis/doctor/process.h"
 #include "analysis/doctor/program.h"
 #include "analysis/report/page.h"
 #include "collector/os/signals.h"
@@ -46,12 +47,13 @@ void write_checks(const std::string& title, const doctor::Checks& checks, analys
 
 }  // namespace
 
-int run_doctor(const std::string& program, const analysis::SearchPath& search) {
+int run_doctor(const DoctorSubject& subject, const analysis::SearchPath& search) {
+  const std::string& program = subject.program;
   const absl::StatusOr<std::string> path = program.empty() ? program : locate(program);
   if (!path.ok()) return fail(kExitBadCall, path.status());
   const doctor::Checks of_program =
       path->empty() ? doctor::Checks() : doctor::check_program(*path, search);
-  const doctor::Checks of_machine = doctor::check_machine();
+  const doctor::Checks of_machine = subject.pid != 0 ? doctor::check_process(subject.pid, subject.trusts_seccomp) : doctor::check_machine();
   const os::ScopedSignalMask signals(SIG_SETMASK, os::signal_set({}));
 
   const auto count = [&](Grade grade) {
@@ -68,7 +70,7 @@ int run_doctor(const std::string& program, const analysis::SearchPath& search) {
       page.line({{"Recording will work", Style::kGood},
                  warnings == 0 ? "." : ", with " + analysis::counted(warnings, "warning") + "."});
     }
-    write_checks("This machine", of_machine, page);
+    write_checks(subject.pid != 0 ? analysis::cat("Process ", subject.pid) : "This machine", of_machine, page);
     if (!path->empty()) write_checks(*path, of_program, page);
   });
   if (!written.ok()) return fail(kExitBadCall, written);

@@ -8,7 +8,7 @@
 
 namespace heapledger::cli {
 
-inline constexpr int kExitCannotRecord = 1;  // Only from doctor.
+inline constexpr int kExitCannotRecord = 1;  // From doctor and attach.
 inline constexpr int kExitBadCall = 2;
 inline constexpr int kExitGateFailed = 23;
 inline constexpr int kExitRunFailed = 125;

@@ -9,11 +9,13 @@
 
 #include "analysis/base/text.h"
 #include "analysis/cli/analysis_subcommands.h"
+#include "analysis/cli/attach_command.h"
 #include "analysis/cli/collector_subcommands.h"
 #include "analysis/cli/diff_command.h"
 #include "analysis/cli/exit_status.h"
 #include "analysis/cli/help.h"
 #include "analysis/cli/logging.h"
+#include "analysis/cli/option_adder.h"
 #include "analysis/cli/run.h"
 #include "analysis/doctor/gpu.h"
 #include "analysis/doctor/machine.h"
@@ -31,22 +33,32 @@ constexpr std::array kManualForms = {std::pair("--options-page", &manual::option
                                      std::pair("--bash-completion", &manual::bash_completion),
                                      std::pair("--zsh-completion", &manual::zsh_completion)};
 
-void add_recording_options(CLI::App& command, RunOptions& options) {
-  for (const wire::OptionSpec& spec : wire::kOptionSpecs) {
-    const std::string variable(spec.variable);
-    const auto remember = [&options, variable, &spec](const Arguments& values) {
-      options.recording[variable] =
+CLI::Option* add_recording_option(CLI::App& command, const wire::OptionSpec& spec, Settings& settings) {
+    const auto remember = [&settings, &spec](const Arguments& values) {
+      settings[std::string(spec.variable)] =
           spec.flag == "guard" ? CLI::detail::join(values, ",") : values.back();
       return true;
     };
-    command
-        .add_option((spec.flag == "output" ? "-o,--" : "--") + std::string(spec.flag), remember,
-                    std::string(spec.help) + " (" + variable + ")")
+    return command
+        .add_option((spec.flag == "output" ? "-o,--" : "--") + std::string(spec.flag), remember, std::string(spec.help))
         ->type_name(std::string(spec.values))
         ->default_str(std::string(spec.default_value))
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
         ->group("Recording");
+}
+
+void add_recording_options(CLI::App& command, RunOptions& options) {
+  for (const wire::OptionSpec& spec : wire::kOptionSpecs) {
+    add_recording_option(command, spec, options.recording)->description(analysis::cat(spec.help, " (", spec.variable, ")"));
   }
+}
+
+void add_verbose_flag(CLI::App& command) {
+  command
+      .add_flag_callback(
+          "--verbose", [] { log_to_stderr(/*verbose=*/true); },
+          "log on stderr what was found, bound and skipped: processes, heaps and binaries")
+      ->group("Recording");
 }
 
 // The program starts after "--" or at the first word that is not an option, whichever comes first.
@@ -89,11 +101,7 @@ CLI::App* add_run_command(CLI::App& app, const Arguments& all, int& exit_code) {
       ->type_name("SECONDS")
       ->capture_default_str()
       ->group("Recording");
-  command
-      ->add_flag_callback(
-          "--verbose", [] { log_to_stderr(/*verbose=*/true); },
-          "log on stderr what was found, bound and skipped: processes, heaps and binaries")
-      ->group("Recording");
+  add_verbose_flag(*command);
   add_analysis_options(*command, options->analysis);
   command->prefix_command();
   command->footer(
@@ -109,6 +117,38 @@ CLI::App* add_run_command(CLI::App& app, const Arguments& all, int& exit_code) {
     exit_code = run_program(*options);
   });
   return command;
+}
+
+void add_late_recording_options(CLI::App& command, Settings& settings) {
+  for (const wire::OptionSpec& spec : wire::kOptionSpecs) {
+    if (spec.applies_late()) add_recording_option(command, spec, settings);
+  }
+  command.get_option("--mode")->default_str("track")->description(
+      "track records every allocation, and sample a few; only a process with the preload can have full, and it keeps that unless this is given");
+  command.get_option("--leak-scan")->default_str("off")->description(
+      "whether blocks are classified as lost or reachable at the end, and their holders found; this pauses the program for about a second for each GiB that it uses");
+  add_verbose_flag(command);
+}
+
+void add_attach_command(CLI::App& app, int& exit_code) {
+  CLI::App* command = app.add_subcommand("attach", "Record a running process, print the report, and leave it running");
+  const auto options = std::make_shared<AttachOptions>();
+  const OptionAdder adder(*command, "Options");
+  adder.add("--pid", "PID", "the process", positive_number(options->pid, INT32_MAX))->required();
+  adder.add("--duration", "SECONDS", "how long to record; without it, until Ctrl-C or the end of the process", [options](const std::string& text) {
+    constexpr double kLongest = 1e9;
+    double seconds = -1;
+    if (!CLI::detail::lexical_cast(text, seconds) || !(seconds >= 0 && seconds <= kLongest)) return false;
+    options->duration = std::chrono::milliseconds(static_cast<int64_t>(seconds * 1000));
+    return true;
+  });
+  adder.add_path("--collector", "ADDRESS", "stream to the collector at unix:PATH or tcp:HOST:PORT instead, and print no report", options->collector);
+  adder.add_path("--token-file", "FILE", "holds that collector's token; defaults to HEAPLEDGER_TOKEN", options->token_file);
+  add_trust_seccomp_flag(adder, options->trusts_seccomp);
+  add_late_recording_options(*command, options->recording);
+  add_analysis_options(*command, options->analysis);
+  command->footer("The report goes to stdout. The exit status is 1 if the process cannot be recorded.");
+  command->callback([options, &exit_code] { exit_code = attach_to_process(*options); });
 }
 
 void add_compare_command(CLI::App& app, const Arguments& all, int& exit_code) {
@@ -176,6 +216,7 @@ int dispatch(const Arguments& all) {
   app.require_subcommand(0, 1);
   int exit_code = 0;
   const CLI::App* run = add_run_command(app, all, exit_code);
+  add_attach_command(app, exit_code);
   add_analysis_commands(app, exit_code);
   add_compare_command(app, all, exit_code);
   add_collector_commands(app, exit_code);

@@ -5,8 +5,22 @@
 #include <string>
 
 #include "analysis/base/text.h"
+#include "collector/wire/option_values.h"
 
 namespace heapledger::cli {
+
+using TakeValue = std::function<bool(const std::string&)>;
+
+// From 1 to `most`, stored in multiples of `unit`.
+template <class Number>
+TakeValue positive_number(Number& place, uint64_t most, uint64_t unit = 1) {
+  return [&place, most, unit](const std::string& text) {
+    uint64_t number = 0;
+    if (!wire::parse_number(text, 10, number) || number == 0 || number > most) return false;
+    place = static_cast<Number>(number * unit);
+    return true;
+  };
+}
 
 // Declares options that take one value each time they are given.
 class OptionAdder {
@@ -15,7 +29,7 @@ class OptionAdder {
 
   // `take` returns whether the value is one of `values`.
   CLI::Option* add(const std::string& flag, const std::string& values, const std::string& help,
-                   const std::function<bool(const std::string&)>& take) const {
+                   const TakeValue& take) const {
     const auto take_all = [=](const CLI::results_t& given) {
       for (const std::string& value : given) {
         if (take(value)) continue;
@@ -49,5 +63,9 @@ class OptionAdder {
   CLI::App& command_;
   std::string group_;
 };
+
+inline void add_trust_seccomp_flag(const OptionAdder& adder, bool& value) {
+  adder.add_flag("--trust-seccomp", "go on although the process has a seccomp filter that this user cannot read, and that may kill it", value);
+}
 
 }  // namespace heapledger::cli

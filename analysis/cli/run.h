@@ -1,17 +1,16 @@
 // `heapledger run`, from its parsed options on.
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
-#include "analysis/cli/analysis_options.h"
+#include "analysis/cli/recording.h"
 
 namespace heapledger::cli {
 
 struct RunOptions {
   std::vector<std::string> command;
-  std::map<std::string, std::string> recording;  // The flags that were given, by their variables.
+  Settings recording;
   AnalysisOptions analysis;
   bool pinpoint = false;
   double linger_seconds = 2;

@@ -45,6 +45,8 @@ std::string gap_clause(Gap gap, const std::string& who) {
       return cat("a signal ended ", who, " before the final check of the heap");
     case Gap::kNoScan:
       return cat("no leak scan ran for ", who);
+    case Gap::kNoCanaries:
+      return cat("attach cannot check the blocks of ", who, " for damage");
     case Gap::kTooShort:
       return cat(who, " ran too briefly to show growth");
     case Gap::kFewUpdates:
@@ -128,6 +130,7 @@ void add_limits_of_method(const Profile& profile, Question question,
   if (is_sampled && (question == Question::kLeaks || question == Question::kCorruption)) {
     limits.emplace_back("only the sampled blocks were checked");
   }
+  if (is_joined_late(profile)) limits.emplace_back("blocks from before the attach are unknown");
   const size_t ownerless = total_of(profile, &Coverage::ownerless_stacks);
   if (question == Question::kAmounts && ownerless != 0) {
     limits.push_back(cat("--max-frames cut off the owner of ", counted(ownerless, "site")));
@@ -185,6 +188,10 @@ bool is_anything_recorded(const Profile& profile) {
   return std::ranges::any_of(profile.processes(), [](const ProcessProfile& process) {
     return process.coverage.allocations != Gap::kNotRecorded;
   });
+}
+
+bool is_joined_late(const Profile& profile) {
+  return std::ranges::any_of(profile.processes(), [](const ProcessProfile& process) { return process.coverage.is_joined_late; });
 }
 
 bool is_too_short_for_growth(const Profile& profile) {

@@ -30,6 +30,8 @@ std::string_view question_name(Question question);
 std::vector<std::string> gaps_in(const Profile& profile);
 
 bool is_anything_recorded(const Profile& profile);
+// Whether any process was.
+bool is_joined_late(const Profile& profile);
 
 // Whether its length alone keeps the run from showing growth.
 bool is_too_short_for_growth(const Profile& profile);

@@ -18,6 +18,8 @@ Gap final_sweep_gap(const ledger::Process& process) {
       return process.made_final_sweep && process.status != SIGKILL ? Gap::kNone : Gap::kKilled;
     case wire::Ending::kExec:
       return process.made_final_sweep ? Gap::kNone : Gap::kUnseenExec;
+    case wire::Ending::kDetached:
+      return Gap::kSnapshot;
     default:
       if (process.is_snapshot) return Gap::kSnapshot;
       return process.ending == wire::Ending::kRunning ? Gap::kStillRunning : Gap::kEndLost;
@@ -47,7 +49,7 @@ Gap growth_gap(const ledger::Process& process, const Coverage& known) {
 std::string_view gap_name(Gap gap) {
   constexpr std::array<std::string_view, static_cast<size_t>(Gap::kCount)> kNames = {
       "checked",     "not_recorded", "blind_spot",    "end_lost", "unseen_exit",
-      "unseen_exec", "killed",       "still_running", "snapshot", "no_scan",
+      "unseen_exec", "killed",       "still_running", "snapshot", "no_scan", "no_canaries",
       "replaced",    "too_short",    "few_updates"};
   return kNames[static_cast<size_t>(gap)];
 }
@@ -67,6 +69,8 @@ Coverage coverage_of(const ledger::Process& process, Standing standing) {
     coverage.last_amounts = coverage.final_sweep;
   }
   coverage.growth = growth_gap(process, coverage);
+  coverage.is_joined_late = process.is_joined_late;
+  if (process.is_joined_late && !makes_incomplete(coverage.final_sweep)) coverage.final_sweep = Gap::kNoCanaries;
   if (process.moments.empty()) {
     coverage.allocations = Gap::kNotRecorded;
     return coverage;

@@ -28,6 +28,7 @@ enum class Gap : uint8_t {
   // Those above make a run incomplete. The rest follow from how it was meant to be recorded.
   kSnapshot,
   kNoScan,
+  kNoCanaries,  // It was joined late.
   kReplaced,  // By exec, which leaves no heap to lose blocks in.
   kTooShort,
   kFewUpdates,
@@ -51,6 +52,7 @@ struct Coverage {
   Gap final_sweep = Gap::kNone;
   Gap growth = Gap::kNone;
   bool is_sampled = false;
+  bool is_joined_late = false;
   bool became_unrecorded = false;
   std::vector<std::string> missing_processes;  // What it started or became.
 
@@ -59,6 +61,7 @@ struct Coverage {
   uint64_t late_rise_bytes = 0;
   uint64_t late_rise_missing_us = 0;  // How much longer the run would have had to be.
   uint64_t few_samples_bytes = 0;
+  uint64_t replacing_bytes = 0;
   size_t cut_stacks = 0;        // Sites that hold something, and may lack their outer frames.
   size_t ownerless_stacks = 0;  // Those of them that end before any frame that could own the bytes.
 

@@ -84,6 +84,9 @@ Assurance growth_assurance(const Profile& profile, std::optional<uint64_t> floor
     assurance.obstacle = cat("a rise of about ", format_bytes(doubtful),
                              " has too few samples to judge; run longer, or lower --sample-bytes");
   }
+  const uint64_t replacing = total_of(profile, &Coverage::replacing_bytes);
+  if (assurance.holds() && replacing > floor.value_or(0))
+    assurance.obstacle = cat("a rise of ", format_bytes(replacing), " may only replace older blocks; attach for longer");
   return assurance;
 }
 

@@ -290,6 +290,33 @@ void doubt_slight_growth(ProcessProfile& process, uint64_t runners_gain) {
   }
 }
 
+// What a heap has gained as a whole, as far as that is known in a process that was joined late.
+uint64_t net_gain(const ledger::Process& process, const ledger::Heap& heap) {
+  const auto less = [](uint64_t bytes, uint64_t part) { return bytes - std::min(bytes, part); };
+  const uint64_t counted = heap.older_bytes_freed ? less(heap.totals.outstanding.bytes, *heap.older_bytes_freed) : 0;
+  if (heap.device || !process.memory) return counted;
+  const wire::Memory& memory = *process.memory;
+  return std::max(counted, less(memory.resident_bytes, memory.file_bytes + memory.tool_bytes + process.older_resident_bytes));
+}
+
+// To attach, a full cache that turns over looks like one that grows.
+void doubt_replacements(ProcessProfile& process) {
+  const ledger::Process& record = *process.record;
+  if (!record.is_joined_late) return;
+  std::vector<uint64_t> gained(record.heaps.size());
+  for (const Site& site : process.sites) {
+    if (site.growth.trend == Trend::kGrowing) gained[site.where.heap] += site.growth.gained_bytes;
+  }
+  for (Site& site : process.sites) {
+    const ledger::Heap& heap = record.heaps[site.where.heap];
+    const bool is_measured = !heap.device_uuid.empty();
+    if (site.growth.trend != Trend::kGrowing || is_measured || net_gain(record, heap) >= gained[site.where.heap] / 2) continue;
+    site.growth.trend = Trend::kUnknown;
+    site.growth.doubt = Doubt::kMayReplaceOlder;
+    site.growth.bytes_per_second = 0;
+  }
+}
+
 }  // namespace
 
 Growth growth_of(const ProcessProfile& process, std::span<const ledger::Sample> timeline,
@@ -322,6 +349,7 @@ void judge_growth(ProcessProfile& process) {
     if (site.scope == kSystemScope && site.growth.trend == Trend::kGrowing)
       charge_to_caller(process, site);
   }
+  doubt_replacements(process);
   doubt_slight_growth(process, runners_gain);
 }
 

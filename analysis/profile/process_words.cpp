@@ -27,6 +27,8 @@ std::string ending_phrase(const ledger::Process& process) {
                                                          : base_name(process.next_program));
     case wire::Ending::kRunning:
       return "was still running";
+    case wire::Ending::kDetached:
+      return "was left running";
     default:
       return "was last heard from";
   }

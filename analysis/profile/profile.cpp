@@ -23,6 +23,7 @@ void add_coverage_of_sites(ProcessProfile& process) {
           std::max(coverage.late_rise_missing_us, site.growth.missing_us);
     }
     if (doubt == Doubt::kFewSamples) coverage.few_samples_bytes += site.growth.gained_bytes;
+    if (doubt == Doubt::kMayReplaceOlder) coverage.replacing_bytes += site.growth.gained_bytes;
     if (!site.is_cut_off || (site.unsuppressed().blocks == 0 && !site.counts_as_growing()))
       continue;
     ++coverage.cut_stacks;

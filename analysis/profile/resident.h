@@ -19,6 +19,8 @@ struct PartWords {
   std::string_view label;
 };
 const PartWords& words_for(Part part);
+// The label, which for a process that was joined late says what else the rest holds.
+std::string_view label_of(Part part, const ledger::Process& process);
 
 // They add up to the resident bytes. `malloc_outstanding` stands in where that part was not
 // measured.

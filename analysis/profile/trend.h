@@ -14,7 +14,7 @@ enum class Trend : uint8_t { kUnknown, kSteady, kOneOff, kGrowing, kCount };
 std::string_view trend_name(Trend trend);
 
 // Why memory that rose is not called growing, and has an unknown trend.
-enum class Doubt : uint8_t { kNone, kLateRise, kFewSamples };
+enum class Doubt : uint8_t { kNone, kLateRise, kFewSamples, kMayReplaceOlder };
 
 struct Growth {
   Trend trend = Trend::kUnknown;

@@ -52,7 +52,9 @@ std::string missing_scan_note(const ProcessProfile& process) {
   if (has_note(*process.record, wire::NoteKind::kNoScan)) return "";
   switch (process.coverage.gap_for(Question::kLeaks)) {
     case Gap::kNoScan:
-      return "No leak scan ran; heapledger snapshot --scan adds one.";
+      return process.record->is_joined_late || process.record->ending == wire::Ending::kDetached
+                 ? "No leak scan ran. attach --leak-scan=on adds one, which also finds what holds the blocks, but pauses the program."
+                 : "No leak scan ran; heapledger snapshot --scan adds one.";
     case Gap::kEndLost:
       return "There is no final check or leak scan, because the end of the process is not "
              "recorded.";
@@ -66,6 +68,16 @@ std::string missing_scan_note(const ProcessProfile& process) {
     default:
       return "";
   }
+}
+
+std::string older_blocks_note(const ledger::Process& process) {
+  if (!process.is_joined_late) return "";
+  const uint64_t resident = process.moments.empty() ? 0 : process.moments.back().resident_bytes;
+  std::string note = cat("Blocks from before the attach are unknown. With the allocator's free memory they took ", format_bytes(process.older_resident_bytes), " then");
+  if (resident >= process.older_resident_bytes && resident != 0)
+    note += cat(", which is ", 100 * process.older_resident_bytes / resident, "% of resident memory at the end");
+  const uint64_t freed = process.heaps[wire::kMallocHeap].older_bytes_freed.value_or(0);
+  return cat(note, freed >= (1 << 20) ? cat("; ", format_bytes(freed), " of them were freed meanwhile.") : ".");
 }
 
 // Only where it may hide an owner, or keep a suppression from matching.
@@ -124,6 +136,7 @@ void add_process_notes(const Profile& profile, std::vector<std::string>& notes) 
       if (is_new) texts.push_back(text);
       ++source->second.count;
     };
+    add(older_blocks_note(*process.record));
     add(sampling_note(*process.record));
     for (const ledger::Note& note : process.record->notes) add(note.text);
     for (const HeapTotal& total : process.heaps) {
@@ -219,7 +232,7 @@ class VerdictWriter {
     for (const GrowingPart& part : summary_.growing_parts) {
       const std::string sentence =
           cat("Resident memory grows by ", format_bytes(part.growth.bytes_per_second), "/s in ",
-              part.part == Part::kTool ? "heapledger's own tables" : words_for(part.part).label,
+              part.part == Part::kTool ? "heapledger's own tables" : label_of(part.part, *part.process->record),
               part.part == Part::kAllocator ? " (fragmentation)." : ".");
       (part.is_counted ? sentences_ : doubts_).push_back(sentence);
       grows_ = true;
@@ -235,7 +248,9 @@ class VerdictWriter {
     if (grows_ || is_too_short_for_growth(profile_)) return;
     if (!assurance_of(profile_, Question::kGrowth).holds()) return doubt("Growth was not checked.");
     const std::string rising = where([](const Total& row) { return row.doubtful_bytes; });
-    if (!rising.empty()) {
+    if (!rising.empty() && total_of(profile_, &Coverage::replacing_bytes) != 0) {
+      doubt(cat("A rise of ", rising, " may only replace blocks from before the attach, since memory as a whole did not follow."));
+    } else if (!rising.empty()) {
       const bool lacks_samples = total_of(profile_, &Coverage::few_samples_bytes) != 0;
       doubt(cat(lacks_samples ? "Too few samples" : "Too early", " to tell whether a rise of ",
                 rising, " is growth", lacks_samples ? "" : "; " + time_to_judge(profile_), "."));
@@ -268,13 +283,14 @@ class VerdictWriter {
         });
     sentences_.push_back(cat("Found ", join_words(absent),
                              is_sampled() ? " among the sampled blocks" : "",
+                             is_joined_late(profile_) ? " since the attach" : "",
                              suppressed ? " beyond what is suppressed." : "."));
   }
 
   // In a run without gaps, only a process that still runs has had no final sweep.
   void weigh_corruption_and_leaks() {
     if (summary_.findings.empty() && assurance_of(profile_, Question::kCorruption).unchecked != 0) {
-      doubt("No heap error has shown so far; the full check comes at exit.");
+      doubt(is_joined_late(profile_) ? "Older blocks are unknown, and corruption was not checked." : "No heap error has shown so far; the full check comes at exit.");
     }
     const Assurance leaks = assurance_of(profile_, Question::kLeaks);
     if (leaks.unchecked == 0) return;

@@ -57,7 +57,7 @@ void write_resident_memory(Page& page, const Report& report) {
     if (parts[index] == 0) continue;
     phrases.push_back(cat(
         format_bytes(parts[index]), " ",
-        part == Part::kRest && !record.memory->is_itemised ? "besides" : words_for(part).label));
+        part == Part::kRest && !record.memory->is_itemised ? "besides" : label_of(part, record)));
   }
   const std::string whose =
       processes.size() == 1 ? "" : cat(" of ", program_name(record), " (pid ", record.pid, ")");

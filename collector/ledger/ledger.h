@@ -33,6 +33,7 @@ struct Heap {
   Amount peak{};                   // Including between moments.
   Totals totals{};                 // At the last moment.
   std::vector<Totals> timeline{};  // One for each of Process::moments.
+  std::optional<uint64_t> older_bytes_freed{};  // wire::Older
 };
 
 inline Heap declared_heap(const wire::Heap& item) {
@@ -150,6 +151,8 @@ struct Process : Stacks {
   uint32_t elf_machine = 0;
   std::string allocator;
   std::vector<std::string> command;
+  bool is_joined_late = false;
+  uint64_t older_resident_bytes = 0;
 
   std::vector<Heap> heaps{
       {}, declared_heap(wire::kStandardHeaps[0]), declared_heap(wire::kStandardHeaps[1])};

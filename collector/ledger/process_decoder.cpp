@@ -163,6 +163,8 @@ absl::Status ProcessDecoder::apply(const Record& record) {
       return take_all<wire::Resident>(record.body, "Resident");
     case kShortage:
       return take_all<wire::Shortage>(record.body, "Shortage");
+    case kOlder:
+      return take_all<wire::Older>(record.body, "Older");
     case kHello:
       return absl::OkStatus();
     default:
@@ -221,6 +223,8 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Process& item) {
   process_.max_frames = item.max_frames;
   process_.elf_machine = item.elf_machine;
   process_.allocator = item.allocator;
+  process_.is_joined_late = item.is_joined_late;
+  process_.older_resident_bytes = item.older_resident_bytes;
   for (std::string_view rest = item.command; !rest.empty();) {
     process_.command.emplace_back(wire::take_until(rest, '\0'));
   }
@@ -312,6 +316,12 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Uncertainty& item) {
 ProcessDecoder::Fault ProcessDecoder::take(const wire::Peak& item) {
   if (!is_heap(item.heap)) return kUndefinedHeap;
   reported_peaks_[item.heap] = item.amount;
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const wire::Older& item) {
+  if (!is_heap(item.heap)) return kUndefinedHeap;
+  process_.heaps[item.heap].older_bytes_freed = item.is_known ? std::optional(item.freed_bytes) : std::nullopt;
   return nullptr;
 }
 

@@ -95,6 +95,7 @@ class ProcessDecoder {
   Fault take(const wire::Reply& item);
   Fault take(const wire::Heap& item);
   Fault take(const wire::Peak& item);
+  Fault take(const wire::Older& item);
   Fault take(const wire::Mark& item);
   Fault take(const wire::Resident& item);
   Fault take(const wire::Holder& item);

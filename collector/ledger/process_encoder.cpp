@@ -24,7 +24,7 @@ void encode_identity(const Process& process, ChunkWriter& writer) {
   writer.add(wire::Process{process.pid, process.parent_pid, process.forked_from,
                            process.start_unix_us, process.mode, process.max_frames,
                            process.elf_machine, process.allocator,
-                           std::string_view(command).substr(0, kMaxCommandBytes)});
+                           std::string_view(command).substr(0, kMaxCommandBytes), process.is_joined_late, process.older_resident_bytes});
 }
 
 void encode_tables(const Process& process, ChunkWriter& writer) {
@@ -32,6 +32,7 @@ void encode_tables(const Process& process, ChunkWriter& writer) {
     const Heap& heap = process.heaps[number];
     writer.add(wire::Heap{number, heap.name, heap.device.has_value(), heap.device.value_or(0),
                           heap.within, heap.can_be_scanned, heap.coverage, heap.device_uuid});
+    if (heap.older_bytes_freed) writer.add(wire::Older{number, true, *heap.older_bytes_freed});
   }
   for (const Module& module : without_placeholder(process.modules)) {
     writer.add(wire::Module{module.path, module.soname, module.build_id, module.role,

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstring>
+#include <vector>
 #include <climits>
 
 namespace heapledger::os {
@@ -29,6 +31,22 @@ bool send_all(int socket, std::string_view bytes, Deadline deadline) {
     if (sent > 0) bytes.remove_prefix(sent);
   }
   return true;
+}
+
+bool send_with_descriptors(int socket, std::string_view bytes, std::span<const int> descriptors) {
+  std::vector<uint8_t> control(CMSG_SPACE(descriptors.size_bytes()));
+  iovec data = {const_cast<char*>(bytes.data()), bytes.size()};
+  msghdr message{};
+  message.msg_iov = &data;
+  message.msg_iovlen = 1;
+  message.msg_control = control.data();
+  message.msg_controllen = control.size();
+  auto* header = reinterpret_cast<cmsghdr*>(control.data());
+  header->cmsg_len = CMSG_LEN(descriptors.size_bytes());
+  header->cmsg_level = SOL_SOCKET;
+  header->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(header), descriptors.data(), descriptors.size_bytes());
+  return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == std::ssize(bytes);
 }
 
 bool receive_until(int socket, std::string_view terminator, size_t limit, Deadline deadline,

@@ -105,6 +105,8 @@ absl::Status Server::watch(int fd, std::function<void()> on_readable) {
   return add_to_epoll(fd, next_id_);
 }
 
+void Server::unwatch(int fd) { epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr); }
+
 absl::Status Server::add_to_epoll(int fd, uint64_t id) {
   epoll_event event{.events = EPOLLIN, .data = {.u64 = id}};
   if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0) return absl::OkStatus();

@@ -58,6 +58,9 @@ class Server {
   absl::Status listen(Listener listener, std::function<void(os::Descriptor)> take = {});
   // Calls `on_readable` from poll() whenever `fd`, which must outlive the server, can be read.
   absl::Status watch(int fd, std::function<void()> on_readable);
+  void unwatch(int fd);
+  // For a client that has not come through a listener.
+  void admit(os::Descriptor socket);
 
   // One round. False if nothing happened within `timeout`.
   bool poll(std::chrono::milliseconds timeout);
@@ -73,7 +76,6 @@ class Server {
   Server(ServerOptions options, Sink& sink);
   absl::Status add_to_epoll(int fd, uint64_t id);
   void accept_from(int listener, const std::function<void(os::Descriptor)>& take);
-  void admit(os::Descriptor socket);
   void receive(uint64_t id);
   absl::Status take_bytes(Connection& connection, ledger::Bytes bytes);
   void bound_buffers(Connection& connection);

@@ -41,6 +41,7 @@ enum class RecordType : uint32_t {
   kHolder = 24,
   kName = 25,
   kShortage = 26,
+  kOlder = 27,
 };
 
 // Every enum in a record has kCount, and kOther for the values that a later version adds.
@@ -103,10 +104,14 @@ struct Process {
   uint32_t elf_machine = 0;
   std::string_view allocator;  // "mimalloc", "glibc" or the file name of the program's own.
   std::string_view command;    // Each argument ends with a zero byte.
+  // `heapledger attach` has loaded the library. The process then counts as starting at that moment,
+  // its older blocks are unknown, and no block has canaries.
+  bool is_joined_late = false;
+  uint64_t older_resident_bytes = 0;  // At that moment, without files.
 
   static bool fields(auto& self, auto&& visit) {
     return visit(self.pid, self.parent_pid, self.forked_from, self.start_unix_us, self.mode,
-                 self.max_frames, self.elf_machine, self.allocator, self.command);
+                 self.max_frames, self.elf_machine, self.allocator, self.command, self.is_joined_late, self.older_resident_bytes);
   }
 };
 
@@ -277,6 +282,17 @@ struct Peak {
   Amount amount;
 
   static bool fields(auto& self, auto&& visit) { return visit(self.heap, self.amount); }
+};
+
+// In a process that was joined late: how much of a heap's older blocks it has freed since. New
+// blocks that only take their place are no growth.
+struct Older {
+  static constexpr RecordType kType = RecordType::kOlder;
+  uint32_t heap = 0;
+  bool is_known = false;
+  uint64_t freed_bytes = 0;
+
+  static bool fields(auto& self, auto&& visit) { return visit(self.heap, self.is_known, self.freed_bytes); }
 };
 
 // Follows the Tick of the moment that it names, which thinning then keeps.
@@ -544,7 +560,16 @@ struct Reply {
   }
 };
 
-enum class Ending : uint8_t { kRunning, kExit, kSignal, kExec, kLost, kCount, kOther = kLost };
+enum class Ending : uint8_t {
+  kRunning,
+  kExit,
+  kSignal,
+  kExec,
+  kLost,
+  kDetached,  // `heapledger attach` has ended the recording, and the process goes on.
+  kCount,
+  kOther = kLost
+};
 
 // The last one counts: a failed exec is followed by kRunning.
 struct End {

@@ -4,7 +4,9 @@
 #include <array>
 #include <atomic>
 
+#include "interposer/accounts/sampling.h"
 #include "interposer/platform/arena.h"
+#include "interposer/process/attachment.h"
 #include "interposer/process/events.h"
 #include "interposer/process/process.h"
 
@@ -15,6 +17,11 @@ namespace {
 constinit std::array<wire::Heap, kMost + 1> descriptions = {
     {{}, wire::kStandardHeaps[0], wire::kStandardHeaps[1]}};
 constinit std::array<std::atomic<wire::Coverage>, kMost + 1> coverages{};
+struct Older {
+  std::atomic<bool> is_known = false;
+  std::atomic<uint64_t> freed_bytes = 0;
+};
+constinit std::array<Older, kMost + 1> older{};
 constinit std::atomic<uint32_t> declared = wire::kStandardHeaps.size();
 
 }  // namespace
@@ -60,7 +67,20 @@ void lower_coverage(uint32_t number, wire::Coverage coverage) {
   }
 }
 
-bool is_complete(uint32_t number) { return coverages[number] == wire::Coverage::kComplete; }
+bool is_complete(uint32_t number) {
+  return coverages[number] == wire::Coverage::kComplete && !attachment::is_late();
+}
+
+void count_older_as_freed(uint32_t number, uint64_t bytes) {
+  if (!attachment::is_late()) return;
+  older[number].is_known.store(true, std::memory_order_relaxed);
+  older[number].freed_bytes += bytes;
+}
+
+std::optional<uint64_t> older_bytes_freed(uint32_t number) {
+  if (!older[number].is_known || (number == wire::kMallocHeap && sampling::has_run())) return std::nullopt;
+  return older[number].freed_bytes;
+}
 
 wire::Amount peak(uint32_t number) {
   return {levels[number].peak_bytes, levels[number].peak_blocks};

@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "collector/wire/records.h"
@@ -27,6 +28,10 @@ uint32_t named(std::string_view name);
 void lower_coverage(uint32_t number, wire::Coverage coverage);
 // Otherwise the program holds blocks there that we know nothing of, and that may point to ours.
 bool is_complete(uint32_t number);
+
+// wire::Older. It is known from the first call on, as long as that heap is not sampled.
+void count_older_as_freed(uint32_t number, uint64_t bytes);
+std::optional<uint64_t> older_bytes_freed(uint32_t number);
 
 // The level and the peak of a heap other than malloc, whose threads keep their own
 // (accounts/outstanding.h).

@@ -8,6 +8,7 @@
 
 #include "interposer/accounts/heaps.h"
 #include "interposer/platform/arena.h"
+#include "interposer/process/attachment.h"
 #include "interposer/process/process.h"
 
 namespace heapledger::block_table {
@@ -93,7 +94,7 @@ static_assert(std::has_single_bit(kPoolShards));
 // For each heap, every bit that is set in any of its addresses.
 constinit std::array<std::atomic<uintptr_t>, heaps::kMost + 1> address_bits{};
 
-bool is_pool(uint32_t heap) { return heap > wire::kStandardHeaps.size(); }
+bool is_pool(uint32_t heap) { return heap > wire::kStandardHeaps.size() || attachment::is_late(); }
 
 void count_in_filter(const Entry& entry, int change) {
   if (!is_pool(entry.heap)) return;

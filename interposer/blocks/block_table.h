@@ -1,6 +1,7 @@
 // The blocks that cannot take a header, because they are a pool's or a device's, by heap and
 // address. Of the standard heaps it has the few whose pages are worth counting: malloc's large
-// blocks, and the stacks of threads that nobody has joined.
+// blocks, and the stacks of threads that nobody has joined. In a process that was joined late,
+// malloc is a pool like the others.
 //
 // It is split into shards with a lock each. Callers have a ReentrancyGuard, so no signal handler
 // comes back in.

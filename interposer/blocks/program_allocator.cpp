@@ -15,10 +15,7 @@ constinit bool next_ends_chain = true;
 constinit const link_map* next_implementer = nullptr;
 constinit std::array<Range, 2> next_code;
 
-Range extent_of(const link_map& map) {
-  const Range extent = elf::loaded_extent(elf::segments_of(map));
-  return {map.l_addr + extent.begin, map.l_addr + extent.end};
-}
+
 
 Functions look_up(FunctionRef<uintptr_t(std::string_view)> address) {
   Functions functions;
@@ -50,7 +47,7 @@ void resolve() {
   const bool is_proxy = elf::Object(*next_definer).definition("__TBB_malloc_proxy") != nullptr;
   next_implementer = is_proxy ? elf::next_definer("scalable_malloc") : nullptr;
   if (next_implementer == nullptr) next_implementer = next_definer;
-  next_code = {extent_of(*next_definer), extent_of(*next_implementer)};
+  next_code = {elf::extent_of(*next_definer), elf::extent_of(*next_implementer)};
 }
 
 void set_up_glibc() {

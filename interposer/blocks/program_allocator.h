@@ -55,7 +55,7 @@ auto call(Function* function, Argument... argument) {
     ~Scope() { tls.in_program_allocator = was_inside; }
   } const scope;
   tls.in_program_allocator = true;
-  return function(argument...);
+  return (*function)(argument...);
 }
 
 }  // namespace heapledger::program_allocator

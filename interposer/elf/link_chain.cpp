@@ -3,6 +3,10 @@
 #include <dlfcn.h>
 #include <sys/auxv.h>
 
+#include <optional>
+
+#include "collector/wire/attach.h"
+#include "interposer/platform/lasting.h"
 #include "interposer/platform/safe_memory.h"
 
 namespace heapledger::elf {
@@ -12,9 +16,13 @@ namespace {
 const link_map* last_initial_object() {
   static constinit std::atomic<const link_map*> last = nullptr;
   if (last.load(std::memory_order_relaxed) == nullptr) {
-    for_each_object([](const link_map& map) {
-      if (map.l_next == nullptr) last = &map;
+    const link_map* found = nullptr;
+    const bool is_late = was_loaded_by_attach();
+    for_each_object([&](const link_map& map) {
+      const std::string_view soname = is_late ? Object(map).soname() : "";
+      if (!is_late || soname == "libc.so.6" || soname.starts_with("ld-linux")) found = &map;
     });
+    last = found;
   }
   return last;
 }
@@ -30,6 +38,7 @@ const link_map* first_definer(std::string_view name, bool after_interposer) {
                Object(map).definition(name) != nullptr) {
       found = &map;
     }
+    passed_interposer |= was_loaded_by_attach();
   });
   return found;
 }
@@ -53,6 +62,20 @@ void for_each_object(FunctionRef<void(const link_map&)> visit) {
   for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) visit(*map);
 }
 
+void with_objects_locked(FunctionRef<void()> work) {
+  const auto once = [](dl_phdr_info* /*first*/, size_t /*size*/, void* held) {
+    (*static_cast<FunctionRef<void()>*>(held))();
+    return 1;
+  };
+  dl_iterate_phdr(once, &work);
+}
+
+bool was_loaded_by_attach() {
+  HEAPLEDGER_LASTING static constinit std::optional<bool> answer;
+  if (!answer) answer = interposer().l_name == wire::kAttachedLibraryPath;
+  return *answer;
+}
+
 void for_each_initial_object(FunctionRef<void(const link_map&)> visit) {
   const link_map* last = last_initial_object();
   for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) {
@@ -65,9 +88,11 @@ bool is_executable(const link_map& map) { return &map == _r_debug.r_map; }
 bool is_interposer(const link_map& map) { return map.l_ld == _DYNAMIC; }
 
 const link_map& interposer() {
-  const link_map* map = _r_debug.r_map;
-  while (!is_interposer(*map)) map = map->l_next;
-  return *map;
+  HEAPLEDGER_LASTING static constinit const link_map* own = nullptr;
+  for (const link_map* map = _r_debug.r_map; own == nullptr; map = map->l_next) {
+    if (is_interposer(*map)) own = map;
+  }
+  return *own;
 }
 
 const link_map* libc() {
@@ -105,6 +130,11 @@ std::span<const Elf64_Phdr> segments_of(const link_map& map) {
   return {};
 }
 
+Range extent_of(const link_map& map) {
+  const Range extent = loaded_extent(segments_of(map));
+  return {map.l_addr + extent.begin, map.l_addr + extent.end};
+}
+
 const link_map* next_definer(std::string_view name) { return first_definer(name, true); }
 const link_map* earlier_definer(std::string_view name) { return first_definer(name, false); }
 
@@ -115,22 +145,14 @@ uintptr_t next_address(std::string_view name) {
 }
 
 uintptr_t address_in_late_part_of_libc(std::string_view name) {
-  struct Search {
-    std::string_view name;
-    uintptr_t address = 0;
-  } search{name};
-  const auto with_list_locked = [](dl_phdr_info* /*first*/, size_t /*size*/, void* held) {
-    auto& wanted = *static_cast<Search*>(held);
+  uintptr_t address = 0;
+  with_objects_locked([&] {
     for_each_object([&](const link_map& map) {
       const Object object(map);
-      if (wanted.address == 0 && object.is_part_of_libc()) {
-        wanted.address = object.address_of_symbol(wanted.name);
-      }
+      if (address == 0 && object.is_part_of_libc()) address = object.address_of_symbol(name);
     });
-    return 1;
-  };
-  dl_iterate_phdr(with_list_locked, &search);
-  return search.address;
+  });
+  return address;
 }
 
 const link_map* object_with_code_at(uintptr_t address) {

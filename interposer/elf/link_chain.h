@@ -13,11 +13,17 @@
 
 namespace heapledger::elf {
 
-// Those of the program's start, which are never unloaded. Safe on any thread at any time.
+// Then the interposer hides nothing. It counts as coming right after the executable.
+bool was_loaded_by_attach();
+
+// Those of the program's start, which are never unloaded. Safe on any thread at any time. In a
+// process that was joined late, only those up to libc and the loader are known to be.
 void for_each_initial_object(FunctionRef<void(const link_map&)> visit);
 
-// All of them. Only while the list cannot change: at start-up, or when called by dlopen.
+// All of them. Only while the list cannot change: at start-up, when called by dlopen, or in `work`.
 void for_each_object(FunctionRef<void(const link_map&)> visit);
+// Holds the loader's lock, so only for a thread of libc's.
+void with_objects_locked(FunctionRef<void()> work);
 
 bool is_executable(const link_map& map);
 bool is_interposer(const link_map& map);
@@ -26,6 +32,8 @@ const link_map* libc();
 
 // Empty if they cannot be found.
 std::span<const Elf64_Phdr> segments_of(const link_map& map);
+// Where it lies in memory.
+Range extent_of(const link_map& map);
 
 // The initial object whose definition the interposer hides, as RTLD_NEXT would find it, or null.
 const link_map* next_definer(std::string_view name);

@@ -19,6 +19,10 @@ void remember_original(const Elf64_Sym& symbol) {
   }
 }
 
+void for_each_changed_symbol(FunctionRef<void(uintptr_t, uint64_t)> visit) {
+  original_values.for_each(visit);
+}
+
 Object::Object(uintptr_t bias, const Elf64_Dyn* dynamic) : bias_(bias) {
   std::array<uintptr_t, DT_NUM> value{};
   // The loader adds the bias to some entries, and to none if the section is read-only.

@@ -70,6 +70,8 @@ class Object {
 
 // Call before changing a symbol's value, so that address_of_symbol still finds the original.
 void remember_original(const Elf64_Sym& symbol);
+// Their objects may be gone.
+void for_each_changed_symbol(FunctionRef<void(uintptr_t symbol, uint64_t original_value)> visit);
 
 // The program headers behind an ELF header in memory; empty if there is none at that address.
 std::span<const Elf64_Phdr> segments_at(uintptr_t header_address);

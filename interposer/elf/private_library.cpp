@@ -5,6 +5,7 @@
 
 #include "collector/wire/option_values.h"
 #include "interposer/elf/link_chain.h"
+#include "interposer/platform/arena.h"
 #include "interposer/platform/file.h"
 #include "interposer/platform/text.h"
 
@@ -134,7 +135,10 @@ std::optional<PrivateLibrary> load(const File& file, std::span<const Import> imp
     apply_packed_relocations(bias, dynamic);
     library.object = Object(bias, dynamic);
     const uintptr_t thread_offset = address_of(thread_storage.data()) - arch::thread_pointer();
-    if (relocate(library.object, imports, thread_offset)) return library;
+    if (relocate(library.object, imports, thread_offset)) {
+ arena::unmap_with_all(library.extent);
+ return library;
+}
   }
   kernel(SYS_munmap, bias, bytes);
   return std::nullopt;

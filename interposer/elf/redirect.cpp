@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "interposer/elf/link_chain.h"
+#include "interposer/platform/safe_memory.h"
 
 namespace heapledger::elf {
 namespace {
@@ -85,6 +86,16 @@ bool redirect_lookups(const link_map& definer, std::span<const Redirection> redi
     }
   }
   return all_written;
+}
+
+void restore_lookups(const link_map& definer, Range targets) {
+  const Range extent = loaded_extent(segments_of(definer));
+  Patcher patcher(definer);
+  for_each_changed_symbol([&](uintptr_t address, uint64_t original) {
+    if (!extent.contains(address - definer.l_addr) || !is_readable(address)) return;
+    const uintptr_t& value = pointer_to<const Elf64_Sym>(address)->st_value;
+    if (targets.contains(definer.l_addr + value)) patcher.store(value, original);
+  });
 }
 
 void redirect_bindings(const link_map& definer, std::span<const Redirection> redirections) {

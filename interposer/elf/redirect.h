@@ -8,6 +8,8 @@
 #include <span>
 #include <string_view>
 
+#include "interposer/platform/kernel.h"
+
 namespace heapledger::elf {
 
 struct Redirection {
@@ -19,6 +21,9 @@ struct Redirection {
 // skip the interposer: RTLD_DEEPBIND, RTLD_NEXT, and dlsym on a handle. Names that `definer` does
 // not define are left out. False if the system does not let the table be written.
 bool redirect_lookups(const link_map& definer, std::span<const Redirection> redirections);
+
+// Takes back all of those that lead into `targets`.
+void restore_lookups(const link_map& definer, Range targets);
 
 // Moves the bindings that the loader has already made to those symbols, in every object. Only while
 // the list of objects cannot change.

@@ -1,11 +1,14 @@
 #include "interposer/entry/bindings.h"
 
 #include "interposer/elf/link_chain.h"
+#include "interposer/elf/pointers.h"
 #include "interposer/hooks/cuda/queries.h"
 #include "interposer/hooks/hooks.h"
 #include "interposer/hooks/pools.h"
 #include "interposer/hooks/python.h"
 #include "interposer/lifecycle/startup.h"
+#include "interposer/process/attachment.h"
+#include "interposer/process/process.h"
 #include "interposer/python/interpreter.h"
 
 namespace heapledger {
@@ -48,6 +51,19 @@ void unbind_library_at(Range extent) {
   pools::forget_library_at(extent);
   python::forget_library_at(extent);
 }
+
+void bind_late() {
+  hooks::apply_late();
+  if (python::is_present() && elf::is_relocated(*python::interpreter.map)) hooks::join_python();
+  hooks::move_pointers(attachment::gate->has_keeper ? elf::Loader::kMayBeAtWork : elf::Loader::kIsIdle);
+}
+
+bool bind_stragglers(elf::Loader loader) {
+  const Locked locked(wiped_at_fork().tables_lock);
+  return locked && hooks::move_pointers(loader);
+}
+
+void unbind_late() { hooks::remove_all(); }
 
 void bind_python() { hooks::join_python(); }
 

@@ -12,8 +12,10 @@
 #include "interposer/elf/link_chain.h"
 #include "interposer/entry/export.h"
 #include "interposer/faults/places.h"
+#include "interposer/hooks/hooks.h"
 #include "interposer/hooks/pools.h"
 #include "interposer/lifecycle/reentrancy_guard.h"
+#include "interposer/process/attachment.h"
 #include "interposer/stack/modules.h"
 #include "interposer/threads/sites.h"
 #include "interposer/tracking/release.h"
@@ -67,6 +69,48 @@ void* map(void* hint, size_t bytes, int protection, int flags, int descriptor, o
   return start;
 }
 
+int unmap(void* start, size_t bytes) {
+  const Range pages = pages_of(start, bytes);
+  if (pages.begin % page_size() == 0 && pages.begin < pages.end &&
+      pages.end <= shadow::kAddressLimit) {
+    if (attachment::is_late() && !mappings::at(pages.begin)) heaps::count_older_as_freed(wire::kMmapHeap, pages.size());
+    forget(pages);
+  }
+  return HEAPLEDGER_NEXT(munmap)(start, bytes);
+}
+
+void* remap(void* start, size_t old_bytes, size_t new_bytes, int flags, void* destination, const arch::Frame& caller) {
+  const SignalBlock blocked;
+  ensure_set_up();
+  auto old = ReentrancyGuard::refuses_all() ? std::nullopt : mappings::at(address_of(start));
+  if (address_of(start) % page_size() != 0) old.reset();
+  if (old)
+    old->range = {address_of(start), std::min(old->range.end, pages_of(start, old_bytes).end)};
+  const bool leaves_old = old && (flags & MREMAP_DONTUNMAP) == 0;
+  if (leaves_old) forget(pages_of(start, old_bytes));
+  void* moved = HEAPLEDGER_NEXT(mremap)(start, old_bytes, new_bytes, flags, destination);
+  if (moved != MAP_FAILED && old) {
+    record({pages_of(moved, new_bytes), old->owner, old->is_shared, 0, old->is_closed, old->pool},
+           wire::Entry::kMremap, caller);
+  } else if (moved != MAP_FAILED && (flags & MREMAP_FIXED) != 0) {
+    forget(pages_of(moved, new_bytes));
+  } else if (moved == MAP_FAILED && leaves_old) {
+    const ReentrancyGuard entered;
+    mappings::add(entered ? &entered.thread().counters : nullptr, *old);
+  }
+  return moved;
+}
+
+void* move_break(intptr_t change, const arch::Frame& caller) {
+  void* before = HEAPLEDGER_NEXT(sbrk)(change);
+  const uintptr_t start = address_of(before);
+  const uintptr_t end = start + static_cast<uintptr_t>(change);
+  if (before != MAP_FAILED && change > 0)
+    record({{start, end}}, wire::Entry::kMmap, caller);
+  if (before != MAP_FAILED && change < 0) forget({end, start});
+  return before;
+}
+
 bool may_be_in_block(uintptr_t address) {
   const auto mapping = mappings::at(address);
   return !(mapping && mapping->owner == mappings::Owner::kProgram) &&
@@ -92,7 +136,42 @@ int protect(Range pages, int protection, FunctionRef<int()> call) {
   return 0;
 }
 
+enum class Function : uint8_t { kMap, kUnmap, kRemap, kMoveBreak, kProtect };
+
+struct LateRow {
+  std::string_view name;
+  Function function;
+};
+
+constexpr auto kLateRows = std::to_array<LateRow>({{"mmap", Function::kMap}, {"mmap64", Function::kMap}, {"munmap", Function::kUnmap},
+  {"mremap", Function::kRemap}, {"sbrk", Function::kMoveBreak}, {"mprotect", Function::kProtect}});
+
+uintptr_t watch_mapping_call(const hooks::Hook& hook, const hooks::Arguments& with, const arch::Frame& caller) {
+  void* start = pointer_to(with[0]);
+  const auto number = [&](size_t index) { return static_cast<int>(with[index]); };
+  switch (static_cast<const LateRow*>(hook.detail)->function) {
+    case Function::kMap:
+      return address_of(map(start, with[1], number(2), number(3), number(4), static_cast<off_t>(with[5]), caller));
+    case Function::kUnmap:
+      return unmap(start, with[1]);
+    case Function::kRemap:
+      return address_of(remap(start, with[1], with[2], number(3), pointer_to(with[4]), caller));
+    case Function::kMoveBreak:
+      return address_of(move_break(static_cast<intptr_t>(with[0]), caller));
+    default:
+      return protect(pages_of(start, with[1]), number(2), [&] { return static_cast<int>(hook.call_original(with)); });
+  }
+}
+
 }  // namespace
+
+void hooks::hook_mappings_late(Library& library) {
+  heaps::count_older_as_freed(wire::kMmapHeap, 0);
+  for (const LateRow& row : kLateRows) {
+    if (&library.map() == elf::next_definer(row.name) && !library.hook(row.name, {watch_mapping_call, &row}))
+      heaps::lower_coverage(wire::kMmapHeap, wire::Coverage::kPartial);
+  }
+}
 
 HEAPLEDGER_EXPORT void* mmap(void* hint, size_t bytes, int protection, int flags, int descriptor,
                              off_t offset) noexcept {
@@ -105,12 +184,7 @@ HEAPLEDGER_EXPORT void* mmap64(void* hint, size_t bytes, int protection, int fla
 }
 
 HEAPLEDGER_EXPORT int munmap(void* start, size_t bytes) noexcept {
-  const Range pages = pages_of(start, bytes);
-  if (pages.begin % page_size() == 0 && pages.begin < pages.end &&
-      pages.end <= shadow::kAddressLimit) {
-    forget(pages);
-  }
-  return HEAPLEDGER_NEXT(munmap)(start, bytes);
+  return unmap(start, bytes);
 }
 
 HEAPLEDGER_EXPORT void* mremap(void* start, size_t old_bytes, size_t new_bytes, int flags,
@@ -119,35 +193,11 @@ HEAPLEDGER_EXPORT void* mremap(void* start, size_t old_bytes, size_t new_bytes, 
   va_start(rest, flags);
   void* destination = va_arg(rest, void*);
   va_end(rest);
-  const SignalBlock blocked;
-  ensure_set_up();
-  auto old = ReentrancyGuard::refuses_all() ? std::nullopt : mappings::at(address_of(start));
-  if (address_of(start) % page_size() != 0) old.reset();
-  if (old)
-    old->range = {address_of(start), std::min(old->range.end, pages_of(start, old_bytes).end)};
-  const bool leaves_old = old && (flags & MREMAP_DONTUNMAP) == 0;
-  if (leaves_old) forget(pages_of(start, old_bytes));
-  void* moved = HEAPLEDGER_NEXT(mremap)(start, old_bytes, new_bytes, flags, destination);
-  if (moved != MAP_FAILED && old) {
-    record({pages_of(moved, new_bytes), old->owner, old->is_shared, 0, old->is_closed, old->pool},
-           wire::Entry::kMremap, arch::caller());
-  } else if (moved != MAP_FAILED && (flags & MREMAP_FIXED) != 0) {
-    forget(pages_of(moved, new_bytes));
-  } else if (moved == MAP_FAILED && leaves_old) {
-    const ReentrancyGuard entered;
-    mappings::add(entered ? &entered.thread().counters : nullptr, *old);
-  }
-  return moved;
+  return remap(start, old_bytes, new_bytes, flags, destination, arch::caller());
 }
 
 HEAPLEDGER_EXPORT void* sbrk(intptr_t change) noexcept {
-  void* before = HEAPLEDGER_NEXT(sbrk)(change);
-  const uintptr_t start = address_of(before);
-  const uintptr_t end = start + static_cast<uintptr_t>(change);
-  if (before != MAP_FAILED && change > 0)
-    record({{start, end}}, wire::Entry::kMmap, arch::caller());
-  if (before != MAP_FAILED && change < 0) forget({end, start});
-  return before;
+  return move_break(change, arch::caller());
 }
 
 HEAPLEDGER_EXPORT int mprotect(void* start, size_t bytes, int protection) noexcept {

@@ -15,6 +15,8 @@
 #include "interposer/entry/export.h"
 #include "interposer/entry/memory_locks.h"
 #include "interposer/hooks/announcements.h"
+#include "interposer/hooks/hooks.h"
+#include "interposer/lifecycle/attach.h"
 #include "interposer/lifecycle/ending.h"
 #include "interposer/lifecycle/reentrancy_guard.h"
 #include "interposer/lifecycle/timer.h"
@@ -97,7 +99,26 @@ long call_through(long number, const Arguments& with) {
   return call_through(number, argument);
 }
 
+HEAPLEDGER_LASTING constinit uintptr_t original_prctl = 0;
+
+uintptr_t call_without_timer(const hooks::Hook& hook, const hooks::Arguments& arguments, const arch::Frame& /*caller*/) {
+  return without_timer([&] { return hook.call_original(arguments); });
+}
+
+// A filter may come by a call that is not hooked, but hardly without the first of these.
+int watched_prctl(int option, long second, long third, long fourth, long fifth) {
+  if (option == PR_SET_NO_NEW_PRIVS || option == PR_SET_SECCOMP) attach::leave_before_sandbox();
+  return reinterpret_cast<int (*)(int, ...)>(original_prctl)(option, second, third, fourth, fifth);
+}
+
 }  // namespace
+
+void hooks::hook_privileges_late(Library& library) {
+  if (&library.map() != elf::libc()) return;
+  for (const std::string_view name : {"unshare", "setns", "setuid", "setgid", "seteuid", "setegid", "setreuid", "setregid", "setresuid", "setresgid", "setgroups", "initgroups", "capset"})
+    library.hook(name, {call_without_timer});
+  library.replace("prctl", reinterpret_cast<uintptr_t>(watched_prctl), original_prctl);
+}
 
 #define HEAPLEDGER_WITHOUT_TIMER(name, parameters, ...)                       \
   HEAPLEDGER_EXPORT int name parameters {                                     \

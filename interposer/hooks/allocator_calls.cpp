@@ -137,4 +137,9 @@ CallValues values_of(const AllocatorCall& call, const Arguments& arguments) {
   return values;
 }
 
+uintptr_t block_of(const AllocatorCall& call, const CallValues& values, uintptr_t result) {
+  if (call.does != Does::kAllocateInto) return result;
+  return static_cast<int>(result) == 0 ? *pointer_to<uintptr_t>(values.pointer) : 0;
+}
+
 }  // namespace heapledger::hooks

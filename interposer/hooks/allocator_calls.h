@@ -30,6 +30,9 @@ struct AllocatorCall {
   [[nodiscard]] bool resizes() const {
     return does == Does::kResize || does == Does::kResizeOrRelease;
   }
+  [[nodiscard]] bool changes_blocks() const {
+    return does != Does::kMeasure && does != Does::kExpand && does != Does::kRoundUp;
+  }
 };
 
 using AllocatorCalls = std::span<const AllocatorCall>;
@@ -48,5 +51,7 @@ struct CallValues {
 };
 
 CallValues values_of(const AllocatorCall& call, const Arguments& arguments);
+// The block that a call has made, or 0.
+uintptr_t block_of(const AllocatorCall& call, const CallValues& values, uintptr_t result);
 
 }  // namespace heapledger::hooks

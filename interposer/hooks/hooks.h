@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "interposer/elf/pointers.h"
 #include "interposer/platform/kernel.h"
 
 namespace heapledger::hooks {
@@ -26,6 +27,7 @@ struct Hook {
   const void* detail = nullptr;  // These two are the handler's own.
   uint32_t heap = 0;
   uintptr_t original = 0;
+  uintptr_t stand_in = 0;
 
   [[nodiscard]] uintptr_t call_original(const Arguments& with) const {
     using Function = uintptr_t(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
@@ -62,6 +64,9 @@ class Library {
 
   // Does nothing if the library lacks the symbol. False if it has it, and it could not be hooked.
   bool hook(std::string_view symbol, Hook hook);
+  // The same with a stand-in of the caller's, which must make its own Visit (process/attachment.h).
+  // Of several names for one function, the first decides.
+  bool replace(std::string_view symbol, uintptr_t stand_in, uintptr_t& original);
 
  private:
   const link_map& map_;
@@ -74,6 +79,14 @@ void apply_to_initial_libraries();
 void apply_to(const link_map& map, bool may_have_run);
 void forget_library_at(Range extent);
 
+// In a process that is joined late, with the list of objects locked. The first hooks them all. The
+// second moves the pointers that exist, and returns false if an object was not ready for that.
+void apply_late();
+bool move_pointers(elf::Loader loader);
+void remove_all();
+// For a pointer that a row has replaced by itself, so that remove_all() puts it back.
+void note_replaced(uintptr_t original, uintptr_t stand_in);
+
 // What look-ups find in place of the hooked function at `original`; 0 if there is none.
 uintptr_t stand_in_for(uintptr_t original);
 
@@ -84,5 +97,9 @@ void hook_newer_spawns(Library& library);
 void hook_pools(Library& library);
 void hook_python(Library& library);
 void hook_torch(Library& library);
+// These take the place of what a preload exports.
+void hook_malloc_late(Library& library);
+void hook_mappings_late(Library& library);
+void hook_privileges_late(Library& library);
 
 }  // namespace heapledger::hooks

@@ -67,10 +67,7 @@ uintptr_t watch_call(const hooks::Hook& hook, const hooks::Arguments& arguments,
                        : std::nullopt;
   const uintptr_t result = hook.call_original(arguments);
   if (call.does == Does::kRelease) return result;
-  uintptr_t block = result;
-  if (call.does == Does::kAllocateInto) {
-    block = static_cast<int>(result) == 0 ? *pointer_to<uintptr_t>(values.pointer) : 0;
-  }
+  const uintptr_t block = block_of(call, values, result);
   // An arena's blocks may all go in one call that we do not see.
   if (values.names_arena) heaps::lower_coverage(hook.heap, wire::Coverage::kPartial);
   note_allocation(hook.heap, {block, block + values.size}, caller);
@@ -89,9 +86,7 @@ Text<64> name_in(const Pool& pool, std::string_view function) {
 bool hook_calls(hooks::Library& library, const Pool& pool, hooks::AllocatorCalls calls,
                 uint32_t heap) {
   return std::ranges::all_of(calls, [&](const AllocatorCall& call) {
-    const bool changes_nothing =
-        call.does == Does::kMeasure || call.does == Does::kExpand || call.does == Does::kRoundUp;
-    return changes_nothing ||
+    return !call.changes_blocks() ||
            library.hook(name_in(pool, call.name).view(), {watch_call, &call, heap});
   });
 }
@@ -120,11 +115,11 @@ void hook_pool(hooks::Library& library, const Pool& pool) {
   const uint32_t heap = heaps::declare(description);
   if (heap == 0) return;
   const link_map& map = library.map();
-  const Range extent = elf::loaded_extent(elf::segments_of(map));
+  const Range extent = elf::extent_of(map);
   auto* entry = std::ranges::find_if(pool_libraries,
                                      [](const PoolLibrary& other) { return other.heap == 0; });
   if (entry != pool_libraries.end()) {
-    entry->extent = {map.l_addr + extent.begin, map.l_addr + extent.end};
+    entry->extent = extent;
     entry->heap = heap;
   }
   // A large library has the pool linked in, and calls it directly too.

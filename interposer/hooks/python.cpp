@@ -1,12 +1,14 @@
 #include "interposer/hooks/python.h"
 
 #include <cstring>
+#include <type_traits>
 #include <utility>
 
 #include "interposer/blocks/mappings.h"
 #include "interposer/hooks/hooks.h"
 #include "interposer/hooks/python_shutdown.h"
 #include "interposer/lifecycle/reentrancy_guard.h"
+#include "interposer/process/attachment.h"
 #include "interposer/python/code.h"
 #include "interposer/stack/modules.h"
 #include "interposer/stack/stack_tree.h"
@@ -40,10 +42,17 @@ using Builtin = void*(void* module, void* arguments);
 
 enum Domain : int { kRaw, kMemory, kObject, kDomainCount };
 
-constinit std::array<Allocator, kDomainCount> originals{};
+using attachment::Visit;
+
+// Stands for a Visit where the process is known to be preloaded, and costs nothing.
+struct Resident {
+  explicit constexpr operator bool() const { return true; }
+};
+
+HEAPLEDGER_LASTING constinit std::array<Allocator, kDomainCount> originals{};
+HEAPLEDGER_LASTING constinit ArenaAllocator original_arenas{};
+HEAPLEDGER_LASTING constinit Dealloc* original_code_dealloc = nullptr;
 constinit std::array<Allocator, kDomainCount> wrappers{};
-constinit ArenaAllocator original_arenas{};
-constinit Dealloc* original_code_dealloc = nullptr;
 constinit Builtin* original_statistics = nullptr;
 constinit bool awaits_first_code = false;
 constinit const char* allocator_name = nullptr;
@@ -61,8 +70,10 @@ constinit size_t largest_pooled = 0;  // Larger blocks go on to malloc.
   return size - 1 < largest_pooled && !(sampling::is_on() && sampling::skips(size));
 }
 
+template <class Entrant>
 [[gnu::always_inline]] inline void* recorded(void* block, size_t size, const arch::Frame& caller) {
-  if (block == nullptr) return block;
+  const Entrant admitted{};
+  if (block == nullptr || !admitted) return block;
   record([&](Thread & thread) __attribute__((always_inline)) {
     python_objects::allocated(thread, address_of(block), size, caller);
   });
@@ -72,7 +83,7 @@ constinit size_t largest_pooled = 0;  // Larger blocks go on to malloc.
 // The wrappers jump to these, so that a call that is passed on leaves no frame.
 namespace tracked {
 
-template <Domain kDomain>
+template <Domain kDomain, class Entrant>
 [[gnu::noipa]] void* malloc(void* context, size_t size) {
   void* block = originals[kDomain].malloc(context, size);
   // Not every block's start gets written, and a scan would take the old header for the block's.
@@ -82,12 +93,12 @@ template <Domain kDomain>
         static_cast<char*>(block) + (size > small_blocks::kSpacing ? small_blocks::kSpacing : 0), 0,
         small_blocks::kSpacing);
   }
-  return recorded(block, size, arch::caller());
+  return recorded<Entrant>(block, size, arch::caller());
 }
 
-template <Domain kDomain>
+template <Domain kDomain, class Entrant>
 [[gnu::noipa]] void* calloc(void* context, size_t count, size_t size) {
-  return recorded(originals[kDomain].calloc(context, count, size), count * size, arch::caller());
+  return recorded<Entrant>(originals[kDomain].calloc(context, count, size), count * size, arch::caller());
 }
 
 // A block of malloc's stays one, however small it gets.
@@ -96,10 +107,11 @@ bool is_pooled(uintptr_t block) {
   return mapping && mapping->owner == mappings::Owner::kProgram;
 }
 
-template <Domain kDomain>
+template <Domain kDomain, class Entrant>
 [[gnu::noipa]] void* realloc(void* context, void* old, size_t size) {
   void* block = originals[kDomain].realloc(context, old, size);
-  if (block == nullptr) return block;
+  const Entrant admitted{};
+  if (block == nullptr || !admitted) return block;
   const arch::Frame caller = arch::caller();
   record([&](Thread& thread) {
     const bool was_pooled = old == nullptr || python_objects::freed(thread, address_of(old));
@@ -113,53 +125,57 @@ template <Domain kDomain>
   return block;
 }
 
-template <Domain kDomain>
+template <Domain kDomain, class Entrant>
 [[gnu::noipa]] void free(void* context, void* block) {
+  if (const Entrant admitted{}; admitted) {
   python_shutdown::check(python_shutdown::Caller::kHoldsGil);
   if (interpreter.heap != 0)
     record([&](Thread& thread) { python_objects::freed(thread, address_of(block)); });
+}
   originals[kDomain].free(context, block);
 }
 
 }  // namespace tracked
 
-template <Domain kDomain>
+template <Domain kDomain, class Entrant>
 void* wrapped_malloc(void* context, size_t size) {
-  return needs_recording(size) ? tracked::malloc<kDomain>(context, size)
+  return needs_recording(size) ? tracked::malloc<kDomain, Entrant>(context, size)
                                : originals[kDomain].malloc(context, size);
 }
 
-template <Domain kDomain>
+template <Domain kDomain, class Entrant>
 void* wrapped_calloc(void* context, size_t count, size_t size) {
   // The interpreter has checked the product.
-  return needs_recording(count * size) ? tracked::calloc<kDomain>(context, count, size)
+  return needs_recording(count * size) ? tracked::calloc<kDomain, Entrant>(context, count, size)
                                        : originals[kDomain].calloc(context, count, size);
 }
 
-template <Domain kDomain>
+template <Domain kDomain, class Entrant>
 void* wrapped_realloc(void* context, void* block, size_t size) {
+  if constexpr (std::is_same_v<Entrant, Visit>) return tracked::realloc<kDomain, Entrant>(context, block, size);
   const small_blocks::Cell* cell = small_blocks::cell(address_of(block));
   const bool is_unknown =
       (cell == nullptr || !cell->is_live()) && !block_table::may_hold(address_of(block));
   return is_unknown && size > largest_pooled ? originals[kDomain].realloc(context, block, size)
-                                             : tracked::realloc<kDomain>(context, block, size);
+                                             : tracked::realloc<kDomain, Entrant>(context, block, size);
 }
 
-template <Domain kDomain>
+template <Domain kDomain, class Entrant>
 void wrapped_free(void* context, void* block) {
   return sampling::is_on() && !python_objects::may_be_known(address_of(block))
              ? originals[kDomain].free(context, block)
-             : tracked::free<kDomain>(context, block);
+             : tracked::free<kDomain, Entrant>(context, block);
 }
 
 void wrapped_raw_free(void* context, void* block) {
-  python_shutdown::check(python_shutdown::Caller::kAny);
+  if (const Visit visit; visit) python_shutdown::check(python_shutdown::Caller::kAny);
   originals[kRaw].free(context, block);
 }
 
 // All arenas are one site, the interpreter's: which line needs a new one is chance.
 void* wrapped_arena_allocate(void* context, size_t size) {
-  tls.maps_arena = interpreter.heap != 0;
+  const Visit visit;
+  tls.maps_arena = visit && interpreter.heap != 0;
   void* arena = original_arenas.allocate(context, size);
   tls.maps_arena = false;
   return arena;
@@ -167,6 +183,8 @@ void* wrapped_arena_allocate(void* context, size_t size) {
 
 // The stacks of frames come from here too.
 void wrapped_arena_free(void* context, void* arena, size_t size) {
+  const Visit visit;
+  if (!visit) return original_arenas.free(context, arena, size);
   python_shutdown::check(python_shutdown::Caller::kAny);
   ++interpreter.changes;
   if (interpreter.heap != 0) {
@@ -220,21 +238,21 @@ void wrap_statistics() {
 }
 
 void wrapped_code_dealloc(void* object) {
-  python::code::forget(address_of(object));
+  if (const Visit visit; visit) python::code::forget(address_of(object));
   original_code_dealloc(object);
   // Here the interpreter may be called, and the first comes before any of the program's code.
-  if (std::exchange(awaits_first_code, false) && interpreter.heap != 0 &&
+  if (awaits_first_code && std::exchange(awaits_first_code, false) && interpreter.heap != 0 &&
       !python_shutdown::has_begun())
     wrap_statistics();
 }
 
-template <Domain kDomain>
+template <Domain kDomain, class Entrant>
 Allocator wrapper_for() {
   Allocator wrapper = originals[kDomain];
-  wrapper.free = wrapped_free<kDomain>;
+  wrapper.free = wrapped_free<kDomain, Entrant>;
   if (interpreter.heap == 0) return wrapper;
-  return {wrapper.context, wrapped_malloc<kDomain>, wrapped_calloc<kDomain>,
-          wrapped_realloc<kDomain>, wrapped_free<kDomain>};
+  return {wrapper.context, wrapped_malloc<kDomain, Entrant>, wrapped_calloc<kDomain, Entrant>,
+          wrapped_realloc<kDomain, Entrant>, wrapped_free<kDomain, Entrant>};
 }
 
 bool has_mapped_memory() {
@@ -261,10 +279,24 @@ void declare_heap() {
   interpreter.heap = heaps::declare(heap);
 }
 
+template <class Function>
+void note_wrapped(Function* original, Function* wrapper) {
+  if (original != wrapper) note_replaced(reinterpret_cast<uintptr_t>(original), reinterpret_cast<uintptr_t>(wrapper));
+}
+
 void wrap_allocators() {
+  // Another hook may be passing calls on to the wrappers of an earlier attach.
+  if (attachment::is_late() && allocator_name == nullptr && originals[kRaw].free != nullptr) return;
   for (const Domain domain : {kRaw, kMemory, kObject}) originals[domain] = allocator_of(domain);
-  wrappers = {originals[kRaw], wrapper_for<kMemory>(), wrapper_for<kObject>()};
+  wrappers = attachment::is_late() ? std::array{originals[kRaw], wrapper_for<kMemory, Visit>(), wrapper_for<kObject, Visit>()} :
+     std::array{originals[kRaw], wrapper_for<kMemory, Resident>(), wrapper_for<kObject, Resident>()};
   wrappers[kRaw].free = wrapped_raw_free;
+  for (const Domain domain : {kRaw, kMemory, kObject}) {
+    note_wrapped(originals[domain].malloc, wrappers[domain].malloc);
+    note_wrapped(originals[domain].calloc, wrappers[domain].calloc);
+    note_wrapped(originals[domain].realloc, wrappers[domain].realloc);
+    note_wrapped(originals[domain].free, wrappers[domain].free);
+  }
   set_allocators(wrappers);
 }
 
@@ -275,6 +307,8 @@ void wrap_arena_allocator() {
   original_arenas = arenas;
   arenas.allocate = wrapped_arena_allocate;
   arenas.free = wrapped_arena_free;
+  note_wrapped(original_arenas.allocate, arenas.allocate);
+  note_wrapped(original_arenas.free, arenas.free);
   python::function<void(ArenaAllocator*)>("PyObject_SetArenaAllocator")(&arenas);
 }
 
@@ -283,12 +317,14 @@ void join_first_life() {
   auto* name_allocator = python::function<const char*()>("_PyMem_GetCurrentAllocatorName");
   allocator_name = name_allocator != nullptr ? name_allocator() : nullptr;
   interpreter.heap = 0;
-  original_arenas = {};
-  awaits_first_code = true;
+  if (!attachment::is_late()) original_arenas = {};
+  awaits_first_code = !attachment::is_late();
   declare_heap();
   wrap_allocators();
-  original_code_dealloc = std::exchange(
-      *pointer_to<Dealloc*>(interpreter.code_type + python::kDeallocOffset), wrapped_code_dealloc);
+  Dealloc*& dealloc = *pointer_to<Dealloc*>(interpreter.code_type + python::kDeallocOffset);
+  original_code_dealloc = dealloc;
+  note_wrapped(original_code_dealloc, wrapped_code_dealloc);
+  std::atomic_ref(dealloc).store(wrapped_code_dealloc);
 }
 
 // From 3.12 on it starts again with its own allocators.

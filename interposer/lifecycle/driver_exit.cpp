@@ -9,6 +9,7 @@
 #include "interposer/lifecycle/ending.h"
 #include "interposer/lifecycle/reentrancy_guard.h"
 #include "interposer/lifecycle/requests.h"
+#include "interposer/process/attachment.h"
 #include "interposer/scan/world.h"
 
 namespace heapledger::driver_exit {
@@ -45,7 +46,7 @@ void scan_once(void* /*unused*/) {
 }  // namespace
 
 void prepare() {
-  if (!is_prepared.load(std::memory_order_relaxed) && !is_prepared.exchange(true))
+  if (!is_prepared.load(std::memory_order_relaxed) && !attachment::is_late() && !is_prepared.exchange(true))
     stay_first(nullptr);
 }
 

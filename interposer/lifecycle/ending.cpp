@@ -54,11 +54,11 @@ void note_no_scan(std::string_view reason) {
 
 // Runs `last_work` on the first thread to get here. Any other waits for it, which is for ever if
 // that thread is dying of a signal, and then has only a new way of ending to report.
-void conclude(wire::End end, FunctionRef<void(stream::Ending&)> last_work) {
+void conclude(wire::End end, FunctionRef<void(LastWords&)> last_work) {
   const SignalBlock blocked(~signal_bit(kStopSignal));
   // A signal may have interrupted this thread in the interposer, and the others need its locks.
   if (ending_thread != arch::thread_pointer()) abandon_own_locks();
-  stream::Ending ending;
+  LastWords ending;
   ending.end = end;
   uint32_t expected = kRunning;
   if (!stage.compare_exchange_strong(expected, kEnding)) {
@@ -85,7 +85,7 @@ void conclude(wire::End end, FunctionRef<void(stream::Ending&)> last_work) {
   world::resume();
 }
 
-void check_and_scan(const ThreadState& self, stream::Ending& ending) {
+void check_and_scan(const ThreadState& self, LastWords& ending) {
   timer::stop();
   family::note_unrecorded_members();
   crash::leave_handled_fault(self.registers[arch::kStackPointer]);
@@ -128,7 +128,7 @@ void check_and_scan(const ThreadState& self, stream::Ending& ending) {
 }
 
 void end_with_scan(wire::End end, const ThreadState& self) {
-  conclude(end, [&](stream::Ending& ending) { check_and_scan(self, ending); });
+  conclude(end, [&](LastWords& ending) { check_and_scan(self, ending); });
 }
 
 // For a call that may fail, after which the process goes on.
@@ -198,7 +198,7 @@ void after_exit_handlers(int status) {
 }
 
 void without_scan(int status, std::string_view reason) {
-  conclude(end_of(Ending::kExit, status), [&](stream::Ending& /*ending*/) {
+  conclude(end_of(Ending::kExit, status), [&](LastWords& /*ending*/) {
     sweep::everything({wire::Noticed::kAtExit, 0});
     note_no_scan(reason);
   });
@@ -208,7 +208,7 @@ void by_signal(int signal, siginfo_t& info, ucontext_t& context) {
   const wire::End end = end_of(Ending::kSignal, signal);
   if (crash::is_crash_signal(signal)) set_up_if_child();
   if (may_act() && crash::is_crash_signal(signal)) {
-    conclude(end, [&](stream::Ending& /*ending*/) {
+    conclude(end, [&](LastWords& /*ending*/) {
       crashing = true;
       // Natively the other threads would be gone by now.
       timer::stop();
@@ -224,7 +224,7 @@ void by_signal(int signal, siginfo_t& info, ucontext_t& context) {
 }
 
 void by_abort() {
-  conclude(end_of(Ending::kSignal, SIGABRT), [](stream::Ending& ending) {
+  conclude(end_of(Ending::kSignal, SIGABRT), [](LastWords& ending) {
     ending.end.made_final_sweep = false;
     note_no_scan("--on-error=abort stopped the program");
   });

@@ -9,6 +9,7 @@
 #include "interposer/lifecycle/requests.h"
 #include "interposer/lifecycle/startup.h"
 #include "interposer/lifecycle/timer.h"
+#include "interposer/process/attachment.h"
 #include "interposer/process/process.h"
 #include "interposer/stack/modules.h"
 #include "interposer/stack/steps.h"
@@ -53,7 +54,7 @@ void module_loaded(uint32_t module, bool may_have_run) {
   if (!has_started_up()) return;
   steps::forget_generated_code(modules::get(module).extent);
   bind_new_library(*modules::get(module).map, may_have_run);
-  go_runtime::adopt(*modules::get(module).map);
+  if (!attachment::is_late()) go_runtime::adopt(*modules::get(module).map);
   tracking::watch_for_unload(modules::get(module).map);
   stream::pass_module_file(module, true);
 }
@@ -63,7 +64,7 @@ void python_ran() { bind_python(); }
 void module_ran(uint32_t module) {
   const link_map* map = modules::get(module).map;
   // A sample may see a module long after it was loaded, when it is too late to bind it.
-  if (map != nullptr && !sampling::has_run()) bind_late_entry_points(*map);
+  if (map != nullptr && !sampling::has_run() && !attachment::is_late()) bind_late_entry_points(*map);
 }
 
 }  // namespace heapledger::events

@@ -7,6 +7,7 @@
 #include "interposer/blocks/mappings.h"
 #include "interposer/faults/findings.h"
 #include "interposer/faults/shortages.h"
+#include "interposer/lifecycle/attach.h"
 #include "interposer/lifecycle/ending.h"
 #include "interposer/lifecycle/timer.h"
 #include "interposer/process/notes.h"
@@ -41,6 +42,7 @@ void start_in_child() {
   driver_blocks::forget_all();
   notes::forget_spawned();
   ending::forget();
+  attach::forget_guest();
   stream::open();
   advance_epoch();
   timer::start_in_child();

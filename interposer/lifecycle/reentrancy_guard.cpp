@@ -4,6 +4,7 @@
 
 #include "interposer/lifecycle/fork.h"
 #include "interposer/lifecycle/startup.h"
+#include "interposer/process/attachment.h"
 #include "interposer/threads/borrowing.h"
 #include "interposer/tracking/release.h"
 
@@ -42,6 +43,7 @@ Thread* attach_new_thread(const Thread* inherited) {
 Thread* ReentrancyGuard::enter_slowly() {
   Thread* thread = tls.thread;
   if (was_shut || tls.is_setting_up || (thread != nullptr && thread->is_busy)) return nullptr;
+  if (attachment::is_late() && wiped_at_fork().epoch == 0) return nullptr;  // A forked child.
   if (thread != nullptr && thread->owes_stop.exchange(false)) sleep_us(2 * kMillisecond);
   const SignalBlock blocked;
   tls.is_setting_up = true;

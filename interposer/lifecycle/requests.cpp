@@ -4,33 +4,21 @@
 #include "interposer/accounts/sampling.h"
 #include "interposer/blocks/program_allocator.h"
 #include "interposer/lifecycle/timer.h"
+#include "interposer/process/attachment.h"
 #include "interposer/process/process.h"
 #include "interposer/scan/device_index.h"
-#include "interposer/scan/leak_scan.h"
 #include "interposer/scan/python_exit.h"
 #include "interposer/transport/stream.h"
 
 namespace heapledger::requests {
 namespace {
 
-LeakScan pause_and_scan(const ThreadState& self, Occasion occasion) {
-  LeakScan scan;
-  scan.failure = why_scan_is_impossible();
-  if (scan.failure.empty()) scan.failure = world::stop(world::Afterwards::kGoOn);
-  if (scan.failure.empty()) {
-    AddressSpace space;
-    scan = scan_for_leaks(space, self, occasion);
-  }
-  world::resume();
-  return scan;
-}
-
 void scan_and_answer(uint32_t number) {
   const uint64_t start = clock_us();
   const LeakScan scan = pause_and_scan({}, Occasion::kAny);
   const wire::Reply reply = {number, clock_us() - start, scan.failure};
   if (scan.failure.empty()) {
-    stream::answer(reply, stream::ScanResult{scan.by_site, scan.duration_us});
+    stream::answer(reply, ScanResult{scan.by_site, scan.duration_us});
   } else {
     stream::answer(reply);
   }
@@ -69,6 +57,18 @@ void set_mode(wire::Mode mode) {
   }
 }
 
+LeakScan pause_and_scan(const ThreadState& self, Occasion occasion) {
+  LeakScan scan;
+  scan.failure = why_scan_is_impossible();
+  if (scan.failure.empty()) scan.failure = world::stop(world::Afterwards::kGoOn);
+  if (scan.failure.empty()) {
+    AddressSpace space;
+    scan = scan_for_leaks(space, self, occasion);
+  }
+  world::resume();
+  return scan;
+}
+
 long scan_now(const ThreadState& self) {
   long lost_bytes = -1;
   scan_on_calling_thread(self, Occasion::kAny, [&](const LeakScan& scan) {
@@ -95,6 +95,8 @@ void serve(Caller caller) {
     const uint32_t number = request->number;
     if (request->action >= wire::Action::kCount || request->mode >= wire::Mode::kOther) {
       stream::answer({number, 0, "its libheapledger.so is older than this request"});
+    } else if (request->action == wire::Action::kSetMode && request->mode == wire::Mode::kFull && attachment::is_late()) {
+      stream::answer({number, 0, "it was joined by attach, which cannot add canaries"});
     } else if (request->action != wire::Action::kScan) {
       if (request->action == wire::Action::kSetMode && request->mode != process.mode) {
         set_mode(request->mode);

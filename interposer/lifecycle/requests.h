@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/wire/records.h"
-#include "interposer/scan/thread_state.h"
+#include "interposer/scan/leak_scan.h"
 
 namespace heapledger::requests {
 
@@ -11,6 +11,9 @@ void set_mode(wire::Mode mode);
 
 // A collector's scan must not start inside malloc, so only the timer thread can make one.
 enum class Caller : uint8_t { kTimer, kProgram };
+
+// On the timer thread, or on a stack as large.
+LeakScan pause_and_scan(const ThreadState& self, Occasion occasion);
 
 // A scan that the program asks for itself. Returns the bytes that are surely lost, or -1.
 long scan_now(const ThreadState& self);

@@ -58,7 +58,15 @@ bool ResidentWatch::is_due() const {
 
 std::optional<resident::Account> ResidentWatch::measure_if_due(
     const std::atomic<uint32_t>& should_stop) {
-  if (!is_due() || !mincore_tells_the_truth()) return std::nullopt;
+  return is_due() && mincore_tells_the_truth() ? measure(should_stop) : std::nullopt;
+}
+
+std::optional<resident::Account> ResidentWatch::measure_now() {
+  const std::atomic<uint32_t> never = 0;
+  return hidden::memory_map.number() >= 0 ? measure(never) : resident::measure(AddressSpace());
+}
+
+std::optional<resident::Account> ResidentWatch::measure(const std::atomic<uint32_t>& should_stop) {
   const uint64_t start_us = clock_us(CLOCK_THREAD_CPUTIME_ID);
   const auto resident_bytes_in = [&](Range range) {
     constexpr size_t kStep = size_t{1} << 30;

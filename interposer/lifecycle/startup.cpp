@@ -16,6 +16,7 @@
 #include "interposer/lifecycle/timer.h"
 #include "interposer/platform/sandbox.h"
 #include "interposer/platform/text.h"
+#include "interposer/process/attachment.h"
 #include "interposer/process/environment.h"
 #include "interposer/process/family.h"
 #include "interposer/process/notes.h"
@@ -41,8 +42,9 @@ void note_what_cannot_be_seen() {
   if (definer == nullptr) return;
   Text<512> text;
   text << (elf::is_executable(*definer) ? "The executable" : base_name(definer->l_name))
-       << " defines malloc itself, so its blocks could not be seen, unless it passes the calls on "
-          "to libc. The memory that it maps is in the mmap heap.";
+       << " defines malloc itself, so its blocks could not be seen"
+       << (attachment::is_late() ? "" : ", unless it passes the calls on to libc")
+       << ". The memory that it maps is in the mmap heap.";
   notes::add(wire::NoteKind::kBlindSpot, text.view());
   heaps::lower_coverage(wire::kMallocHeap, wire::Coverage::kPartial);
 }
@@ -69,7 +71,17 @@ bool has_sanitizer() {
   return found;
 }
 
-[[gnu::constructor]] void on_load() { register_with_libc(); }
+void start_own_state() {
+  sandbox::adapt_to_inherited_filter();
+  find_fast_clock();
+  place_wiped_at_fork();
+  wiped_at_fork().pid = process_id();
+  process.start_us = clock_us();
+}
+
+[[gnu::constructor]] void on_load() {
+  elf::was_loaded_by_attach() ? void(attachment::make_gate()) : register_with_libc();
+}
 
 }  // namespace
 
@@ -80,12 +92,8 @@ void start_up() {
     bind_entry_points();
     return;
   }
-  sandbox::adapt_to_inherited_filter();
-  find_fast_clock();
-  place_wiped_at_fork();
+  start_own_state();
   family::begin();
-  wiped_at_fork().pid = process_id();
-  process.start_us = clock_us();
   block::key = random_word();
   environment::read();
   note_what_cannot_be_seen();
@@ -108,6 +116,28 @@ void start_up() {
   started_up = true;
   advance_epoch();
   timer::start();
+}
+
+std::string_view start_up_late(std::string_view variables, std::string_view command) {
+  if (has_sanitizer()) return "it was built with a sanitizer, which owns its heap";
+  program_allocator::resolve();
+  start_own_state();
+  process.has_threads = true;
+  environment::adopt(variables, command);
+  if (environment::variable("HEAPLEDGER_MODE").empty()) process.options.mode = wire::Mode::kTrack;
+  if (options().mode == wire::Mode::kFull) return "blocks that are joined late cannot have canaries; use --mode=track or sample, or start it with the preload";
+  // Only the guest's last scan is wanted, and the thread only for the guest.
+  process.options.leak_scan = process.options.timer_thread = false;
+  note_what_cannot_be_seen();
+  modules::add_loaded();
+  sites::start_own();
+  sampling::prepare();
+  unsampled::prepare();
+  requests::set_mode(options().mode);
+  bind_late();
+  started_up = true;
+  advance_epoch();
+  return {};
 }
 
 bool has_started_up() { return started_up; }

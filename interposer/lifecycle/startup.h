@@ -4,11 +4,17 @@
 
 #include <link.h>
 
+#include <string_view>
+
+#include "interposer/elf/pointers.h"
 #include "interposer/platform/kernel.h"
 
 namespace heapledger {
 
 void start_up();
+
+// In its place, for lifecycle/attach.h, with the list of objects locked. Returns why it cannot.
+std::string_view start_up_late(std::string_view variables, std::string_view command);
 
 // Whether the process is past start_up, so that modules now come from dlopen.
 bool has_started_up();
@@ -25,5 +31,11 @@ void bind_new_library(const link_map& map, bool may_have_run);
 void unbind_library_at(Range extent);
 void bind_late_entry_points(const link_map& map);
 void bind_python();
+
+// And these in a process that is joined late, with the list of objects locked. The second returns
+// false if it should be called again.
+void bind_late();
+bool bind_stragglers(elf::Loader loader);
+void unbind_late();
 
 }  // namespace heapledger

@@ -5,7 +5,9 @@
 
 #include <algorithm>
 
+#include "collector/wire/attach.h"
 #include "interposer/faults/sweep.h"
+#include "interposer/lifecycle/attach.h"
 #include "interposer/lifecycle/ended_contexts.h"
 #include "interposer/lifecycle/ending.h"
 #include "interposer/lifecycle/requests.h"
@@ -41,7 +43,7 @@ void end_if_alone() {
 }
 
 void run() {
-  kernel(SYS_prctl, PR_SET_NAME, "heapledger");
+  kernel(SYS_prctl, PR_SET_NAME, wire::kThreadName.data());
   uint64_t next_update = clock_us() + interval();
   uint64_t next_sweep = clock_us() + kLongestInterval;
   ResidentWatch resident_watch;
@@ -51,13 +53,14 @@ void run() {
     const uint64_t until_update = next_update - std::min(next_update, clock_us());
     futex_wait(should_stop, 0, backlog != 0 ? std::min(retry_us, until_update) : until_update);
     if (should_stop != 0) return;
+    if (!attach::tend(resident_watch)) return void(is_wanted = false);
     const uint64_t now = clock_us();
     const size_t backlog_before = backlog;
     if (now < next_update) {
       backlog = stream::send_backlog();
     } else {
       // `heapledger run` never asks for a scan.
-      if (stream::has_collector() && !environment::is_supervised()) timeouts::watch_threads();
+      if (stream::has_guest() || (stream::has_collector() && !environment::is_supervised())) timeouts::watch_threads();
       requests::serve(requests::Caller::kTimer);
       backlog =
           stream::update(backlog == 0 ? resident_watch.measure_if_due(should_stop) : std::nullopt);
@@ -67,7 +70,7 @@ void run() {
     if (now >= next_sweep) {
       sweep::continue_in_background();
       ended_contexts::settle_if_long_ago();
-      end_if_alone();
+      if (!attachment::is_late()) end_if_alone();
       next_sweep = now + kLongestInterval * 9 / 10;
     }
   }
@@ -111,7 +114,17 @@ void start_in_child() {
   start();
 }
 
+bool start_for_guest() {
+  if (!options().timer_thread) {
+    const StepAside earlier_guests_thread;
+    is_wanted = true;
+  }
+  return is_running();
+}
+
 bool is_running() { return tid != 0; }
+
+void wake() { futex_wake(should_stop); }
 
 void stop() {
   is_wanted = false;

@@ -10,7 +10,10 @@ namespace heapledger::timer {
 
 void start();
 void start_in_child();
+// Even if the options are against it. It then ends with the guest's stream. False if it cannot.
+bool start_for_guest();
 bool is_running();
+void wake();
 
 // For good.
 void stop();

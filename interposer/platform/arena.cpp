@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstring>
 #include <new>
+#include <utility>
 
 namespace heapledger::arena {
 namespace {
@@ -17,6 +18,12 @@ struct Mapping {
   std::atomic<size_t> used;
 };
 
+struct Other {
+  Other* next;
+  Range range;
+};
+
+constinit std::atomic<Other*> other_ranges = nullptr;
 constinit std::atomic<Mapping*> all_mappings = nullptr;
 constinit std::atomic<Mapping*> shared_mapping = nullptr;
 
@@ -85,6 +92,25 @@ void discard(void* start, size_t bytes) {
 void for_each_mapping(FunctionRef<void(Range)> visit) {
   for (const Mapping* mapping = all_mappings; mapping != nullptr; mapping = mapping->next) {
     visit({address_of(mapping), address_of(mapping) + mapping->bytes});
+  }
+}
+
+void unmap_with_all(Range range) {
+  auto* other = allocate_array<Other>(1);
+  if (other == nullptr) return;
+  other->range = range;
+  other->next = other_ranges.exchange(other);
+}
+
+void unmap_all(FunctionRef<void()> forget) {
+  const Other* other = other_ranges;
+  const Mapping* mapping = all_mappings;
+  forget();
+  for (; other != nullptr; other = other->next)
+    kernel(SYS_munmap, other->range.begin, other->range.size());
+  while (mapping != nullptr) {
+    const Mapping* unmapped = std::exchange(mapping, mapping->next);
+    kernel(SYS_munmap, address_of(unmapped) - page_size(), page_size() + unmapped->bytes);
   }
 }
 

@@ -40,4 +40,9 @@ void discard(void* start, size_t bytes);
 
 void for_each_mapping(FunctionRef<void(Range)> visit);
 
+// The one exception, for platform/lasting.h. It also takes the ranges given to unmap_with_all.
+// `forget` comes first, so that a child that is forked meanwhile finds no pointer to them.
+void unmap_all(FunctionRef<void()> forget);
+void unmap_with_all(Range range);
+
 }  // namespace heapledger::arena

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <array>
 
+#include "interposer/platform/lasting.h"
+
 namespace heapledger {
 
 // gVisor's calls every page resident.
 bool mincore_tells_the_truth() {
-  static constinit void* untouched = nullptr;
+  HEAPLEDGER_LASTING static constinit void* untouched = nullptr;
   if (untouched == nullptr) untouched = pointer_to(map_anonymous(page_size(), PROT_NONE));
   uint8_t resident = 1;
   kernel(SYS_mincore, untouched, page_size(), &resident);

@@ -133,6 +133,12 @@ void read() {
   apply_options();
 }
 
+void adopt(std::string_view variables, std::string_view command) {
+  for (const char letter : command) command_line.push_back(letter);
+  while (!variables.empty()) our_variables.push_back(arena::copy(wire::take_until(variables, '\0')));
+  apply_options();
+}
+
 std::string_view command() { return {command_line.begin(), command_line.size()}; }
 
 std::string_view variable(std::string_view name) {

@@ -14,6 +14,9 @@ namespace heapledger::environment {
 // `environ`.
 void read();
 
+// In its place, with what `heapledger attach` has sent. Nothing is ever printed.
+void adopt(std::string_view variables, std::string_view command);
+
 // Each argument ends with a zero byte.
 std::string_view command();
 

@@ -14,12 +14,13 @@ struct Thread;
 
 struct ThreadLocal {
   Thread* thread = nullptr;
-  Range signal_stack;  // Ours, if we have given the thread one.
+  Range signal_stack{};  // Ours, if we have given the thread one.
   long raw_call = -1;  // The number that libc's syscall() was last given, which it does not keep.
   uintptr_t pool_call_at = 0;  // This and the next: hooks::OutermostCall
   uintptr_t driver_call_at = 0;
   uint64_t bytes_before_sample = 0;
   uint64_t random_state = 0;
+  uint32_t recording = 0;  // process/attachment.h
   bool has_drawn_sample = false;
   bool is_setting_up = false;
   // Set while the program's allocator runs for us. Whatever it calls in turn is its own business.

@@ -67,10 +67,9 @@ bool adopt(const link_map& map) {
     refuse(obstacle);
     return false;
   }
-  const Range extent = elf::loaded_extent(elf::segments_of(map));
   interpreter.layout = *layout;
   interpreter.map = &map;
-  interpreter.extent = {map.l_addr + extent.begin, map.l_addr + extent.end};
+  interpreter.extent = elf::extent_of(map);
   interpreter.loop = {object.extent_of_symbol(kLoop)};
   interpreter.this_thread_state = function<uintptr_t()>("PyGILState_GetThisThreadState");
   interpreter.state_with_gil = function<uintptr_t()>(minor >= 13 ? "PyThreadState_GetUnchecked"

@@ -6,6 +6,7 @@
 
 #include "interposer/accounts/sampling.h"
 #include "interposer/blocks/mappings.h"
+#include "interposer/process/attachment.h"
 #include "interposer/process/notes.h"
 #include "interposer/process/process.h"
 #include "interposer/scan/marker.h"
@@ -90,10 +91,11 @@ LeakScan scan_for_leaks(AddressSpace& space, const ThreadState& self, Occasion o
   const bool is_complete = is_marked && !by_site.failed();
   if (!is_complete)
     result.failure = "there was not enough memory, or a thread was stuck in heapledger";
-  if (is_complete && sampling::has_run()) {
-    notes::add(wire::NoteKind::kOther,
-               "The leak scan had to take all unsampled memory, free or not, for a root. What it "
-               "calls lost is lost, but some of what it calls reachable may be lost too.");
+  if (is_complete && (sampling::has_run() || attachment::is_late())) {
+    Text<256> text;
+    text << "The leak scan had to take all " << (attachment::is_late() ? "older" : "unsampled")
+         << " memory, free or not, for a root. What it calls lost is lost, but some of what it calls reachable may be lost too.";
+    notes::add(wire::NoteKind::kOther, text.view());
   }
   if (is_complete && std::ranges::any_of(space.regions(), [&](const AddressSpace::Region& region) {
         return may_hold_pointers(region) && space.passes_over_data(region);

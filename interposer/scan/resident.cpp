@@ -7,6 +7,7 @@
 #include "interposer/blocks/mappings.h"
 #include "interposer/blocks/program_allocator.h"
 #include "interposer/platform/safe_memory.h"
+#include "interposer/process/attachment.h"
 #include "interposer/threads/thread.h"
 
 namespace heapledger::resident {
@@ -145,6 +146,12 @@ class Census {
 
   // Small blocks are taken to be resident, as far as the allocator's pages go.
   void split_allocator_memory() {
+    if (attachment::is_late()) {
+      // Free memory cannot be told from older blocks, so both are left in the rest.
+      memory_.malloc_bytes = threads::bytes_in_use();
+      memory_.is_itemised = true;
+      return;
+    }
     const uint64_t small =
         std::min(less(threads::bytes_in_use(), large_outstanding_), allocator_bytes_);
     const uint64_t overhead = std::min(overhead_, allocator_bytes_ - small);

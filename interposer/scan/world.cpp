@@ -11,6 +11,7 @@
 #include "interposer/platform/file.h"
 #include "interposer/platform/stable_vector.h"
 #include "interposer/platform/word_map.h"
+#include "interposer/process/attachment.h"
 #include "interposer/process/process.h"
 #include "interposer/scan/signal_stacks.h"
 #include "interposer/threads/thread.h"
@@ -50,7 +51,8 @@ constinit StableVector<Other, 8, 20> others;
 constinit WordMap known_tids;
 constinit WordMap thread_by_tid;
 constinit bool handler_is_on_signal_stack = false;
-constinit KernelAction libc_action;
+HEAPLEDGER_LASTING constinit KernelAction libc_action;
+HEAPLEDGER_LASTING constinit bool signal_may_be_pending = false;
 constinit std::atomic<uint32_t> pause_number = 0;  // Odd while the world is stopped.
 constinit std::atomic<bool> goes_on = false;
 constinit std::atomic<uint32_t> answers = 0;
@@ -76,12 +78,13 @@ bool waits_in_allocator(const ucontext_t& context) {
 
 void on_stop_signal(int signal, siginfo_t* info, void* held_context) {
   if (info->si_code != kStopCode) {
-    if (libc_action.handler != nullptr) libc_action.handler(signal, info, held_context);
+    if ((libc_action.flags & SA_SIGINFO) != 0) libc_action.handler(signal, info, held_context);
     return;
   }
   auto& context = *static_cast<ucontext_t*>(held_context);
   const auto question = std::bit_cast<Question>(info->si_value);
-  if (question.pause != pause_number) {
+  const attachment::Visit visit;
+  if (!visit || question.pause != pause_number) {
     InterruptedCall().repeat_in(context);  // That pause has ended without this thread.
     return;
   }
@@ -116,7 +119,7 @@ bool install_handler(bool on_signal_stack) {
                              arch::heapledger_signal_return, ~SignalSet{0}};
   KernelAction before;
   if (kernel(SYS_rt_sigaction, kStopSignal, &ours, &before, sizeof(SignalSet)) != 0) return false;
-  if (before.handler != on_stop_signal && (before.flags & SA_SIGINFO) != 0) libc_action = before;
+  if (before.handler != on_stop_signal) libc_action = before;
   handler_is_on_signal_stack = on_signal_stack;
   return true;
 }
@@ -181,7 +184,9 @@ void ask(uint32_t number, bool& any_is_asked) {
   Other& other = others[number];
   const bool has_signal_stack =
       other.thread != nullptr && other.thread->facts.programs_signal_stack.size() != 0;
-  if (goes_on || has_signal_stack) other.call = InterruptedCall::of_thread(other.tid, other.thread);
+  // A call that is made again would read its timeout from a Thread that may be gone by then.
+  Thread* timekeeper = attachment::is_late() ? nullptr : other.thread;
+  if (goes_on || has_signal_stack) other.call = InterruptedCall::of_thread(other.tid, timekeeper);
   const bool on_signal_stack =
       !has_signal_stack ||
       signal_stacks::is_the_safer_place(other.thread->facts, other.call.stack_pointer());
@@ -277,6 +282,7 @@ std::string_view stop(Afterwards afterwards) {
     if (added < 0) return "its threads cannot be listed";
     const bool all_stopped = stop_listed();
     install_handler(true);  // As libc's own is, for Go.
+    signal_may_be_pending |= !all_stopped;
     if (!all_stopped) return "a thread did not stop";
   }
   return {};
@@ -292,6 +298,13 @@ void resume() {
   if (pause_number % 2 == 0) return;
   ++pause_number;
   futex_wake(pause_number);
+}
+
+void uninstall() {
+  KernelAction present;
+  kernel(SYS_rt_sigaction, kStopSignal, nullptr, &present, sizeof(SignalSet));
+  if (present.handler == on_stop_signal && !signal_may_be_pending)
+    kernel(SYS_rt_sigaction, kStopSignal, &libc_action, nullptr, sizeof(SignalSet));
 }
 
 }  // namespace heapledger::world

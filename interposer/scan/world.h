@@ -25,4 +25,7 @@ void for_each_stopped(FunctionRef<void(const ThreadState&)> visit);
 // It makes the call again, or in a process that is about to end sleeps on for a while.
 void resume();
 
+// Gives the signal back, unless a thread has yet to receive it.
+void uninstall();
+
 }  // namespace heapledger::world

@@ -150,6 +150,8 @@ uint32_t containing(uintptr_t address) {
   return search(address);
 }
 
+bool is_known(const link_map* map) { return number_by_map.find(address_of(map)) != 0; }
+
 Range remove(const link_map* map) {
   const auto number = static_cast<uint32_t>(number_by_map.find(address_of(map)));
   if (number == 0) return {};

@@ -44,6 +44,9 @@ uint32_t of_python_file(std::string_view path);
 // The number of the module that holds `address`, or 0.
 uint32_t containing(uintptr_t address);
 
+// Any thread may ask at any time, of any address.
+bool is_known(const link_map* map);
+
 // Notes that the loader has unmapped this object, and returns where it was.
 Range remove(const link_map* map);
 

@@ -9,6 +9,7 @@
 #include "interposer/elf/link_chain.h"
 #include "interposer/platform/arena.h"
 #include "interposer/platform/word_map.h"
+#include "interposer/process/attachment.h"
 #include "interposer/process/environment.h"
 #include "interposer/process/process.h"
 #include "interposer/process/thread_layout.h"
@@ -140,8 +141,11 @@ void provide_signal_stack(Thread& thread) {
 void attach(Thread& thread) {
   thread.tid = thread_id();
   thread.facts.stack = own_stack(thread);
+  // Neither could be taken back from another thread.
+  if (!attachment::is_late()) {
   provide_signal_stack(thread);
   ask_to_be_told_of_end(thread);
+}
   if (thread.facts.start_routine != nullptr && !thread.facts.starts_detached) {
     count_awaited(arch::thread_pointer(), 1);
   }

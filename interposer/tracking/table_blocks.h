@@ -7,15 +7,19 @@
 #include <optional>
 
 #include "interposer/blocks/block_table.h"
-#include "interposer/threads/thread.h"
+#include "interposer/threads/sites.h"
 
 namespace heapledger::table_blocks {
 
 enum class InSampleMode : uint8_t { kSampled, kExact };
 
 // After the allocator has made the block. One that was at the same address counts as freed.
-void allocated(Thread& thread, uint32_t heap, Range block, const arch::Frame& caller,
+void allocated(Thread& thread, SiteKind kind, Range block, const arch::Frame& caller,
                InSampleMode policy = InSampleMode::kSampled);
+inline void allocated(Thread& thread, uint32_t heap, Range block, const arch::Frame& caller,
+               InSampleMode policy = InSampleMode::kSampled) {
+  allocated(thread, {wire::Entry::kPool, heap}, block, caller, policy);
+}
 
 // The same for one whose site is known, and whose address is not in the table.
 void enter(Thread& thread, const block_table::Entry& entry);

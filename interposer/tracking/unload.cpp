@@ -13,14 +13,13 @@ namespace {
 constinit std::atomic<bool> any_is_unwatched = false;
 
 // With the list of objects locked.
-int compare_with_loader(dl_phdr_info* /*info*/, size_t /*size*/, void* /*data*/) {
+void compare_with_loader() {
   for (uint32_t number = 1; number <= modules::count(); ++number) {
     const link_map* known = modules::get(number).map;
     bool is_loaded = known == nullptr;
     elf::for_each_object([&](const link_map& map) { is_loaded |= &map == known; });
     if (!is_loaded) forget_module(known);
   }
-  return 1;
 }
 
 }  // namespace
@@ -47,7 +46,7 @@ void forget_module(const link_map* map) {
 }
 
 void forget_unwatched_modules() {
-  if (any_is_unwatched) dl_iterate_phdr(compare_with_loader, nullptr);
+  if (any_is_unwatched) elf::with_objects_locked([] { compare_with_loader(); });
 }
 
 }  // namespace heapledger::tracking

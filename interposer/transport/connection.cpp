@@ -1,27 +1,23 @@
 #include "interposer/transport/connection.h"
 
 #include <linux/sockios.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "interposer/process/environment.h"
 #include "interposer/process/process.h"
 #include "interposer/process/thread_local.h"
-#include "interposer/transport/hidden_descriptor.h"
 
-namespace heapledger::connection {
+namespace heapledger {
 namespace {
 
 constexpr int kSocketType = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
 constexpr rlim_t kUsualDescriptorLimit = 1024;
 constexpr int kSendFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
-
-constinit SocketAddress collector;
-constinit bool is_connected = false;
-constinit uint64_t all_read_us = 0;
-constinit int passed_since = 0;
 
 bool is_the_only_thread() {
   const bool is_timer = tls.thread == nullptr && !tls.is_setting_up;
@@ -32,73 +28,108 @@ long connect_to(int socket, const SocketAddress& address) {
   return kernel(SYS_connect, socket, &address.storage, address.length);
 }
 
-long connect_to_collector(int socket) {
-  const long result = connect_to(socket, collector);
-  if (result == 0 || result == -EINPROGRESS) return 0;
-  if (collector.family() != AF_UNIX || !environment::is_supervised()) return result;
-  return connect_to(socket, abstract_twin(collector)) == 0 ? 0 : result;
+bool is_same_file(const char* one, const char* other) {
+  struct stat first {};
+  struct stat second {};
+  return kernel(SYS_newfstatat, AT_FDCWD, one, &first, 0) == 0 &&
+         kernel(SYS_newfstatat, AT_FDCWD, other, &second, 0) == 0 &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
 }  // namespace
 
-void configure(const SocketAddress& address) { collector = address; }
+long Connection::connect_to_collector(int socket) const {
+  const long result = connect_to(socket, collector_);
+  if (result == 0 || result == -EINPROGRESS) return 0;
+  if (collector_.family() != AF_UNIX || !environment::is_supervised()) return result;
+  return connect_to(socket, abstract_twin(collector_)) == 0 ? 0 : result;
+}
 
 // A new socket takes the lowest free number for a moment, which the program may be counting on. So
 // one that failed to connect is kept for the next attempt.
-long open() {
-  if (hidden::stream.checked() < 0) {
+long Connection::open() {
+  if (socket_->checked() < 0) {
     const long error =
-        hidden::stream.adopt(File(kernel(SYS_socket, collector.family(), kSocketType, 0)));
+        socket_->adopt(File(kernel(SYS_socket, collector_.family(), kSocketType, 0)));
     if (error != 0) return error;
   }
-  const long error = connect_to_collector(hidden::stream.number());
-  is_connected = error == 0;
+  const long error = connect_to_collector(socket_->number());
+  is_connected_ = error == 0;
   return error;
 }
 
-long open_in_child() {
-  all_read_us = 0;
-  const File fresh(kernel(SYS_socket, collector.family(), kSocketType, 0));
+long Connection::open_in_child() {
+  all_read_us_ = 0;
+  const File fresh(kernel(SYS_socket, collector_.family(), kSocketType, 0));
   long error = fresh ? connect_to_collector(fresh.descriptor()) : fresh.descriptor();
   std::array<int, 2> ends{};
   if (error == 0) {
-    error = hidden::stream.adopt(fresh);
+    error = socket_->adopt(fresh);
   } else if (can_pass_descriptors() &&
              kernel(SYS_socketpair, AF_UNIX, kSocketType, 0, ends.data()) == 0) {
     const File ours(ends[0]);
     const File theirs(ends[1]);
-    if (pass(wire::Passed::kConnection, theirs.descriptor())) error = hidden::stream.adopt(ours);
+    if (pass(wire::Passed::kConnection, theirs.descriptor())) error = socket_->adopt(ours);
   }
-  is_connected = error == 0;
-  if (!is_connected) hidden::stream.close();
+  is_connected_ = error == 0;
+  if (!is_connected_) socket_->close();
   return error;
 }
 
-bool is_open() { return is_connected; }
+long Connection::adopt(const File& socket) {
+  int family = AF_UNSPEC;
+  socklen_t bytes = sizeof family;
+  kernel(SYS_getsockopt, socket.descriptor(), SOL_SOCKET, SO_DOMAIN, &family, &bytes);
+  collector_.storage.ss_family = static_cast<sa_family_t>(family);
+  const long error = socket_->adopt(socket);
+  is_connected_ = error == 0;
+  return error;
+}
 
-void enlarge_buffer() {
+void Connection::close() {
+  is_connected_ = false;
+  socket_->close();
+}
+
+void Connection::enlarge_buffer() {
   constexpr int kBytes = 4 << 20;
-  if (is_connected && collector.family() == AF_UNIX) {
-    kernel(SYS_setsockopt, hidden::stream.checked(), SOL_SOCKET, SO_SNDBUF, &kBytes, sizeof kBytes);
+  if (is_connected_ && collector_.family() == AF_UNIX) {
+    kernel(SYS_setsockopt, socket_->checked(), SOL_SOCKET, SO_SNDBUF, &kBytes, sizeof kBytes);
   }
 }
 
-long send(std::span<const uint8_t> bytes) {
-  const int socket = hidden::stream.checked();
+long Connection::send(std::span<const uint8_t> bytes) {
+  const int socket = socket_->checked();
   const long sent = kernel(SYS_sendto, socket, bytes.data(), bytes.size(), kSendFlags, nullptr, 0);
   if (sent >= 0 || sent == -EAGAIN || sent == -ENOBUFS || sent == -ENOMEM) {
     return std::max(sent, 0L);
   }
-  is_connected = false;
+  is_connected_ = false;
   const SocketAddress disconnect = {.storage = {}, .length = sizeof(sockaddr)};
-  if (collector.family() == AF_UNIX || connect_to(socket, disconnect) != 0) hidden::stream.close();
+  if (collector_.family() == AF_UNIX || connect_to(socket, disconnect) != 0) socket_->close();
   return sent;
 }
 
-std::optional<wire::Request> receive() {
-  if (!is_connected) return std::nullopt;
+bool Connection::send_all(size_t (*send_more)(), uint64_t patience_us) {
+  uint64_t last_progress = clock_us();
+  for (size_t left = send_more(); left != 0;) {
+    if (clock_us() - last_progress > patience_us) return false;
+    pollfd socket = {socket_->number(), POLLOUT, 0};
+    timespec slice = to_timespec(20 * kMillisecond);
+    if (kernel(SYS_ppoll, &socket, 1, &slice, nullptr, 0) < 0) sleep_us(kMillisecond);
+    const size_t before = std::exchange(left, send_more());
+    if (left == before) continue;
+    last_progress = clock_us();
+    // A collector that is reading can be left to take the rest after the program has gone.
+    enlarge_buffer();
+  }
+  return true;
+}
+
+std::optional<wire::Request> Connection::receive() {
+  if (!is_connected_) return std::nullopt;
   wire::Request request;
-  const int socket = hidden::stream.checked();
+  const int socket = socket_->checked();
   for (const int flags : {MSG_DONTWAIT | MSG_PEEK, int{MSG_DONTWAIT}}) {
     if (kernel(SYS_recvfrom, socket, &request, sizeof request, flags, nullptr, nullptr) !=
         sizeof request) {
@@ -108,20 +139,34 @@ std::optional<wire::Request> receive() {
   return request;
 }
 
-bool can_pass_descriptors() { return is_connected && collector.family() == AF_UNIX; }
+bool Connection::can_pass_descriptors() const { return is_connected_ && collector_.family() == AF_UNIX; }
 
-bool is_being_read() {
-  constexpr int kMostUnread = 32;
-  int unread = 1;
-  if (can_pass_descriptors()) kernel(SYS_ioctl, hidden::stream.number(), SIOCOUTQ, &unread);
-  if (unread == 0) {
-    all_read_us = clock_us();
-    passed_since = 0;
-  }
-  return clock_us() - all_read_us < kSecond / 2 && passed_since < kMostUnread;
+bool Connection::collector_sees_our_files() const {
+  ucred peer{};
+  socklen_t bytes = sizeof peer;
+  kernel(SYS_getsockopt, socket_->number(), SOL_SOCKET, SO_PEERCRED, &peer, &bytes);
+  const auto shares = [&](std::string_view entry, const char* ours) {
+    Text<32> theirs;
+    theirs << "/proc/" << peer.pid << entry;
+    return is_same_file(theirs.c_str(), ours);
+  };
+  // One end of a pair names its maker, whoever has the other.
+  return peer.pid != 0 && peer.pid != process_id() && shares("/root", "/") &&
+         shares("/ns/mnt", "/proc/self/ns/mnt");
 }
 
-bool pass(wire::Passed what, int descriptor) {
+bool Connection::is_being_read() {
+  constexpr int kMostUnread = 32;
+  int unread = 1;
+  if (can_pass_descriptors()) kernel(SYS_ioctl, socket_->number(), SIOCOUTQ, &unread);
+  if (unread == 0) {
+    all_read_us_ = clock_us();
+    passed_since_ = 0;
+  }
+  return clock_us() - all_read_us_ < kSecond / 2 && passed_since_ < kMostUnread;
+}
+
+bool Connection::pass(wire::Passed what, int descriptor) {
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof descriptor)> control{};
   iovec byte = {&what, sizeof what};
   msghdr message{};
@@ -135,8 +180,8 @@ bool pass(wire::Passed what, int descriptor) {
   header->cmsg_type = SCM_RIGHTS;
   std::memcpy(CMSG_DATA(header), &descriptor, sizeof descriptor);
   const auto send = [&] {
-    ++passed_since;
-    return kernel(SYS_sendmsg, hidden::stream.checked(), &message, kSendFlags) == 1;
+    ++passed_since_;
+    return kernel(SYS_sendmsg, socket_->checked(), &message, kSendFlags) == 1;
   };
   if (!is_the_only_thread()) return is_being_read() && send();
   // With a lower limit for this one call, the kernel does the counting.
@@ -148,4 +193,4 @@ bool pass(wire::Passed what, int descriptor) {
   return was_sent;
 }
 
-}  // namespace heapledger::connection
+}  // namespace heapledger

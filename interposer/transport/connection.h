@@ -1,4 +1,4 @@
-// The socket to the collector. Nothing here waits. Callers hold the stream lock.
+// A socket to a collector. Only send_all waits. Callers hold the stream lock.
 #pragma once
 
 #include <cstdint>
@@ -8,37 +8,63 @@
 #include "collector/wire/format.h"
 #include "collector/wire/request.h"
 #include "interposer/transport/address.h"
+#include "interposer/transport/hidden_descriptor.h"
 
-namespace heapledger::connection {
+namespace heapledger {
 
-void configure(const SocketAddress& address);
+class Connection {
+ public:
+  explicit constexpr Connection(HiddenDescriptor& socket) : socket_(&socket) {}
 
-// One attempt. Returns 0, after which the stream must start from its beginning, or an error.
-long open();
+  void configure(const SocketAddress& address) { collector_ = address; }
 
-// In a forked child. Where the address is out of reach (after chroot, or in new namespaces), it
-// passes one end of a new connection over the inherited one.
-long open_in_child();
+  // One attempt. Returns 0, after which the stream must start from its beginning, or an error.
+  long open();
 
-bool is_open();
+  // In a forked child. Where the address is out of reach (after chroot, or in new namespaces), it
+  // passes one end of a new connection over the inherited one.
+  long open_in_child();
 
-// As far as the system allows.
-void enlarge_buffer();
+  // For one that somebody else has connected, and that cannot be made again.
+  long adopt(const File& socket);
+  void close();
 
-// Returns how many bytes were taken, or an error, after which it is closed.
-long send(std::span<const uint8_t> bytes);
+  [[nodiscard]] bool is_open() const { return is_connected_; }
 
-// The next request, once all of it has arrived.
-std::optional<wire::Request> receive();
+  // As far as the system allows.
+  void enlarge_buffer();
 
-bool can_pass_descriptors();
+  // Returns how many bytes were taken, or an error, after which it is closed.
+  long send(std::span<const uint8_t> bytes);
 
-// Whether the collector has lately read all that was sent, and few descriptors have been passed
-// since. Call now and then, before sending more.
-bool is_being_read();
+  // Calls `send_more`, which returns how many bytes are left, until none is. False if the collector
+  // has taken nothing for that long.
+  bool send_all(size_t (*send_more)(), uint64_t patience_us);
 
-// Descriptors that a user's processes have sent and nobody has received count against the limit of
-// each of them, so this fails unless the collector is reading or few are under way.
-bool pass(wire::Passed what, int descriptor);
+  // The next request, once all of it has arrived.
+  std::optional<wire::Request> receive();
 
-}  // namespace heapledger::connection
+  [[nodiscard]] bool can_pass_descriptors() const;
+
+  // False also if that cannot be told, as when it is in another PID namespace or another user's.
+  [[nodiscard]] bool collector_sees_our_files() const;
+
+  // Whether the collector has lately read all that was sent, and few descriptors have been passed
+  // since. Call now and then, before sending more.
+  bool is_being_read();
+
+  // Descriptors that a user's processes have sent and nobody has received count against the limit
+  // of each of them, so this fails unless the collector is reading or few are under way.
+  bool pass(wire::Passed what, int descriptor);
+
+ private:
+  [[nodiscard]] long connect_to_collector(int socket) const;
+
+  HiddenDescriptor* socket_;
+  SocketAddress collector_;
+  bool is_connected_ = false;
+  uint64_t all_read_us_ = 0;
+  int passed_since_ = 0;
+};
+
+}  // namespace heapledger

@@ -263,15 +263,28 @@ void Encoder::put_page(uint32_t page, const SiteClasses* scanned) {
   }
 }
 
+void Encoder::share_changes_with(Encoder* twin) {
+  if (twin_ != nullptr) twin_->twin_ = nullptr;
+  twin_ = twin;
+  if (twin != nullptr) twin->twin_ = this;
+}
+
+void Encoder::list_changed_page(uint32_t page) {
+  if (page >= page_is_listed_.size() && !page_is_listed_.resize(page + 1)) {
+    knows_no_counters_ = true;
+  } else if (std::exchange(page_is_listed_[page], 1) == 0) {
+    changed_pages_.push_back(page);
+  }
+}
+
 bool Encoder::put_counters() {
   // Changes are taken before the sites are put, so a site that is left out is flagged again later.
   for (Thread* thread = threads::first(); thread != nullptr; thread = thread->next) {
     const uint32_t end = thread->counters.page_count();
-    if (end > page_is_listed_.size() && !page_is_listed_.resize(end)) continue;
     for (uint32_t page = first_own_page(); page < end; ++page) {
-      if (thread->counters.take_change(page) && std::exchange(page_is_listed_[page], 1) == 0) {
-        changed_pages_.push_back(page);
-      }
+      if (!thread->counters.take_change(page)) continue;
+      list_changed_page(page);
+      if (twin_ != nullptr) twin_->list_changed_page(page);
     }
   }
   put_sites();

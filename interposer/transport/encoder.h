@@ -22,6 +22,9 @@ class Encoder {
   // The other side knows nothing.
   void start_over();
 
+  // A change to a counter is announced once, so two encoders must tell each other. Null ends that.
+  void share_changes_with(Encoder* twin);
+
   // Heaps, modules, notes, shortages and findings.
   void put_news();
 
@@ -51,6 +54,7 @@ class Encoder {
   // 0 for one of the parent process.
   [[nodiscard]] uint32_t sent_site(uint32_t site) const;
   [[nodiscard]] wire::Site as_sent(wire::Site site) const;
+  void list_changed_page(uint32_t page);
   void put_heaps();
   void put_modules_and_names();
   void put_sites();
@@ -59,6 +63,7 @@ class Encoder {
   void put_page(uint32_t page, const SiteClasses* scanned);
 
   Outbox* out_;
+  Encoder* twin_ = nullptr;
   uint32_t heaps_ = 0;
   std::array<wire::Coverage, heaps::kMost + 1> coverages_{};
   uint32_t modules_ = 0;

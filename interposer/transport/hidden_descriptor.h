@@ -37,12 +37,14 @@ namespace hidden {
 
 // Changed under the stream lock.
 inline constinit HiddenDescriptor stream;
+inline constinit HiddenDescriptor guest_stream;
+inline constinit HiddenDescriptor leash;  // collector/wire/attach.h
 inline constinit HiddenDescriptor process_status;
 inline constinit HiddenDescriptor memory_map;
 inline constinit HiddenDescriptor memory_sizes;
 inline constinit HiddenDescriptor memory;  // Only under an inherited filter (platform/sandbox.h).
 
-inline constexpr std::array kAll = {&stream, &process_status, &memory_map, &memory_sizes, &memory};
+inline constexpr std::array kAll = {&stream, &guest_stream, &leash, &process_status, &memory_map, &memory_sizes, &memory};
 
 }  // namespace hidden
 }  // namespace heapledger

@@ -1,13 +1,11 @@
 #include "interposer/transport/stream.h"
 
-#include <poll.h>
-
 #include <algorithm>
 #include <array>
-#include <tuple>
+#include <memory>
 #include <utility>
 
-#include "interposer/accounts/heaps.h"
+#include "interposer/blocks/mimalloc.h"
 #include "interposer/blocks/program_allocator.h"
 #include "interposer/platform/mincore.h"
 #include "interposer/platform/safe_memory.h"
@@ -16,11 +14,9 @@
 #include "interposer/process/family.h"
 #include "interposer/process/notes.h"
 #include "interposer/process/process.h"
-#include "interposer/stack/modules.h"
-#include "interposer/threads/thread.h"
 #include "interposer/transport/compaction.h"
 #include "interposer/transport/connection.h"
-#include "interposer/transport/encoder.h"
+#include "interposer/transport/guest.h"
 #include "interposer/transport/hidden_descriptor.h"
 #include "interposer/transport/ledger_file.h"
 #include "interposer/transport/module_file.h"
@@ -31,14 +27,13 @@ namespace {
 enum class Target : uint8_t { kNowhere, kCollector, kFile };
 
 constexpr uint64_t kReconnectInterval = 500 * kMillisecond;
-constexpr uint64_t kQuietTickInterval = 500 * kMillisecond;
-constexpr size_t kLargestBacklog = size_t{4} << 20;
 
 size_t send_what_fits();
 
 constinit Target target = Target::kNowhere;
-constinit Outbox outbox HEAPLEDGER_GUARDED_BY(stream_lock){send_what_fits};
-constinit Encoder encoder HEAPLEDGER_GUARDED_BY(stream_lock){outbox};
+constinit Feed feed HEAPLEDGER_GUARDED_BY(stream_lock){send_what_fits};
+constinit Connection connection{hidden::stream};
+constinit ModuleFiles module_files HEAPLEDGER_GUARDED_BY(stream_lock){connection};
 constinit wire::Process description HEAPLEDGER_GUARDED_BY(stream_lock);
 constinit Buffer<wire::ModeSet> mode_history HEAPLEDGER_GUARDED_BY(stream_lock);
 constinit uint64_t stream_number HEAPLEDGER_GUARDED_BY(stream_lock) = 0;
@@ -47,15 +42,9 @@ constinit long last_error HEAPLEDGER_GUARDED_BY(stream_lock) = 0;
 constinit uint64_t connected_us HEAPLEDGER_GUARDED_BY(stream_lock) = 0;
 constinit uint64_t next_attempt_us HEAPLEDGER_GUARDED_BY(stream_lock) = 0;
 constinit uint32_t refusals HEAPLEDGER_GUARDED_BY(stream_lock) = 0;
-constinit uint64_t last_tick_us HEAPLEDGER_GUARDED_BY(stream_lock) = 0;
-constinit std::array<uint64_t, heaps::kMost + 1> peak_ticks_us
-    HEAPLEDGER_GUARDED_BY(stream_lock){};  // By heap, and first that of resident memory.
-constinit uint64_t resident_bytes HEAPLEDGER_GUARDED_BY(stream_lock) = 0;
-constinit std::array<wire::Amount, heaps::kMost + 1> sent_peaks
-    HEAPLEDGER_GUARDED_BY(stream_lock){};
-constinit uint64_t resident_peak HEAPLEDGER_GUARDED_BY(stream_lock) = 0;
 constinit uint32_t marks HEAPLEDGER_GUARDED_BY(stream_lock) = 0;
 constinit bool made_final_sweep HEAPLEDGER_GUARDED_BY(stream_lock) = false;
+constinit bool guest_has_asked HEAPLEDGER_GUARDED_BY(stream_lock) = false;
 
 // A handler that ends the process sends records too, so none may run in between.
 class HEAPLEDGER_LOCK_FACT(scoped_lockable) Access {
@@ -63,7 +52,7 @@ class HEAPLEDGER_LOCK_FACT(scoped_lockable) Access {
   Access() HEAPLEDGER_LOCK_FACT(acquire_capability(wiped_at_fork().stream_lock))
       : locked_(wiped_at_fork().stream_lock) {}
   ~Access() HEAPLEDGER_LOCK_FACT(release_capability()) = default;
-  explicit operator bool() const { return locked_ && target != Target::kNowhere && owns_state(); }
+  explicit operator bool() const { return locked_ && owns_state(); }
 
  private:
   SignalBlock blocked_;
@@ -82,16 +71,11 @@ wire::ModeSet current_mode(uint64_t since_us) {
 }
 
 HEAPLEDGER_REQUIRES(stream_lock) void start_stream() {
-  sent_peaks = {};
-  outbox.start(stream_number, target == Target::kCollector);
-  encoder.start_over();
-  module_file::start_over();
+  module_files.start_over();
   compaction::start_over();
-  if (target == Target::kCollector) {
-    outbox.put(wire::Hello{environment::variable(wire::kTokenVariable)});
-  }
-  outbox.put(description);
-  for (const wire::ModeSet& change : mode_history) outbox.put(change);
+  feed.start(stream_number,
+             target == Target::kCollector ? std::optional(environment::variable(wire::kTokenVariable)) : std::nullopt,
+             description, mode_history);
 }
 
 void open_file() {
@@ -105,9 +89,9 @@ HEAPLEDGER_REQUIRES(stream_lock) void choose_target() {
   ledger_file::configure();
   const std::string_view text = environment::variable(wire::kCollectorVariable);
   if (const auto address = parse_address(text)) {
-    connection::configure(*address);
+    connection.configure(*address);
     target = Target::kCollector;
-    last_error = connection::open();
+    last_error = connection.open();
     return;
   }
   if (!text.empty()) {
@@ -127,12 +111,12 @@ HEAPLEDGER_REQUIRES(stream_lock) void plan_reconnection() {
 }
 
 HEAPLEDGER_REQUIRES(stream_lock) size_t send_what_fits() {
-  while (!outbox.unsent().empty() && (target == Target::kFile || connection::is_open())) {
-    const long sent = target == Target::kFile ? ledger_file::append(outbox.unsent())
-                                              : connection::send(outbox.unsent());
-    if (sent == 0) return outbox.size();
+  while (!feed.outbox.unsent().empty() && (target == Target::kFile || connection.is_open())) {
+    const long sent = target == Target::kFile ? ledger_file::append(feed.outbox.unsent())
+                                              : connection.send(feed.outbox.unsent());
+    if (sent == 0) return feed.outbox.size();
     if (sent > 0) {
-      outbox.mark_sent(static_cast<size_t>(sent));
+      feed.outbox.mark_sent(static_cast<size_t>(sent));
       continue;
     }
     last_error = sent;
@@ -145,90 +129,43 @@ HEAPLEDGER_REQUIRES(stream_lock) size_t send_what_fits() {
   return 0;
 }
 
-HEAPLEDGER_REQUIRES(stream_lock) void start_replay() {
-  start_stream();
-  encoder.put_news();
-  send_what_fits();
-  for (uint32_t module = 1; module <= modules::count(); ++module) {
-    if (connection::can_pass_descriptors() && module_file::is_at_risk(module)) {
-      module_file::pass(module, false);
-    }
-  }
-}
-
 HEAPLEDGER_REQUIRES(stream_lock) bool is_writable(bool reconnect_now) {
-  if (target != Target::kCollector || connection::is_open()) return target != Target::kNowhere;
+  if (target != Target::kCollector || connection.is_open()) return target != Target::kNowhere;
   if (!reconnect_now && clock_us() < next_attempt_us) return false;
-  last_error = connection::open();
+  last_error = connection.open();
   next_attempt_us = clock_us() + kReconnectInterval;
   if (last_error != 0) return false;
   connected_us = clock_us();
-  start_replay();
-  return connection::is_open();
+  start_stream();
+  send_what_fits();
+  module_files.pass_all_at_risk();
+  return connection.is_open();
 }
 
-// Gives up when the collector has taken nothing for that long.
 HEAPLEDGER_REQUIRES(stream_lock) bool send_all(uint64_t patience_us) {
-  uint64_t last_progress = clock_us();
-  for (size_t left = send_what_fits(); left != 0;) {
-    if (clock_us() - last_progress > patience_us) {
-      last_error = -ETIMEDOUT;
-      return false;
-    }
-    pollfd socket = {hidden::stream.number(), POLLOUT, 0};
-    timespec slice = to_timespec(20 * kMillisecond);
-    if (kernel(SYS_ppoll, &socket, 1, &slice, nullptr, 0) < 0) sleep_us(kMillisecond);
-    const size_t before = std::exchange(left, send_what_fits());
-    if (left == before) continue;
-    last_progress = clock_us();
-    // A collector that is reading can be left to take the rest after the program has gone.
-    connection::enlarge_buffer();
+  if (!connection.send_all(send_what_fits, patience_us)) last_error = -ETIMEDOUT;
+  return feed.outbox.size() == 0;
+}
+
+HEAPLEDGER_REQUIRES(stream_lock) size_t update_own(const std::optional<resident::Account>& memory) {
+  if (!is_writable(false)) return 0;
+  if (connection.is_being_read()) module_files.pass_postponed();
+  if (const size_t left = send_what_fits()) return left;
+  feed.encoder.put_news();
+  // A file that cannot be compacted gets ever fewer moments instead.
+  const bool is_too_soon = target == Target::kFile &&
+                           !compaction::compact_if_due(stream_number, feed.peak_ticks_us()) &&
+                           elapsed_us() - feed.last_tick_us() < elapsed_us() / compaction::kMoments;
+  if (!is_too_soon) feed.put_update(memory);
+  return send_what_fits();
+}
+
+// Those that can take a moment beyond the regular ones.
+HEAPLEDGER_REQUIRES(stream_lock) void for_each_attentive_feed(FunctionRef<void(Feed&)> visit) {
+  const bool is_open = target == Target::kFile || has_collector();
+  for (Feed* each : {guest::feed(), is_open ? &feed : nullptr}) {
+    if (each != nullptr && !is_closed && !each->is_far_behind()) visit(*each);
   }
-  return outbox.size() == 0;
-}
-
-HEAPLEDGER_REQUIRES(stream_lock) void measure_resident() {
-  const uint64_t bytes = read_process_status(hidden::process_status.checked()).resident_bytes;
-  if (bytes != 0) resident_bytes = bytes;
-}
-
-HEAPLEDGER_REQUIRES(stream_lock) void put_tick(uint64_t time_us = elapsed_us()) {
-  const wire::Tick tick = {std::max(time_us, last_tick_us), resident_bytes};
-  for (uint32_t heap = 1; heap <= encoder.heaps_sent(); ++heap) {
-    const wire::Amount peak = heap == wire::kMallocHeap ? threads::peak() : heaps::peak(heap);
-    if (std::exchange(sent_peaks[heap], peak) != peak) outbox.put(wire::Peak{heap, peak});
-  }
-  outbox.put(tick);
-  last_tick_us = tick.time_us;
-  if (resident_bytes > resident_peak)
-    std::tie(resident_peak, peak_ticks_us[0]) = std::pair(resident_bytes, tick.time_us);
-}
-
-HEAPLEDGER_REQUIRES(stream_lock)
-void put_state(const std::optional<ScanResult>& scan, uint64_t time_us = elapsed_us()) {
-  encoder.put_news();
-  if (scan) {
-    encoder.put_scanned_counters(scan->by_site);
-  } else {
-    encoder.put_counters();
-  }
-  measure_resident();
-  put_tick(time_us);
-  if (scan) {
-    encoder.put_classes(scan->by_site);
-    outbox.put(wire::Scan{scan->duration_us});
-  }
-}
-
-HEAPLEDGER_REQUIRES(stream_lock) bool takes_extra_moment() {
-  return !is_closed && outbox.size() <= kLargestBacklog &&
-         (target != Target::kCollector || connection::is_open());
-}
-
-HEAPLEDGER_REQUIRES(stream_lock) void put_ending(const Ending& ending) {
-  put_state(ending.scan, ending.time_us);
-  if (ending.memory) encoder.put_memory(*ending.memory);
-  outbox.put(ending.end);
 }
 
 void close_files_of_measurement() {
@@ -241,14 +178,14 @@ uint64_t patience_at_end() {
   return environment::is_supervised() ? 10 * kSecond : 250 * kMillisecond;
 }
 
-HEAPLEDGER_REQUIRES(stream_lock) bool deliver(const Ending& ending) {
+HEAPLEDGER_REQUIRES(stream_lock) bool deliver(const LastWords& words) {
   // A second try, for a connection that turns out to have been dead, or a queue that was full.
   const uint64_t start = clock_us();
   for (int tries = 0;
        tries < 2 || (last_error == -EAGAIN && clock_us() - start < patience_at_end()); ++tries) {
     if (is_writable(true)) {
-      module_file::pass_postponed();
-      put_ending(ending);
+      module_files.pass_postponed();
+      feed.put_last_words(words);
       if (send_all(patience_at_end())) return true;
       if (last_error == -ETIMEDOUT) return false;
     } else if (last_error == -EAGAIN) {
@@ -258,11 +195,7 @@ HEAPLEDGER_REQUIRES(stream_lock) bool deliver(const Ending& ending) {
   return false;
 }
 
-}  // namespace
-
-void open() {
-  const SignalBlock blocked;
-  const Locked locked(wiped_at_fork().stream_lock);
+HEAPLEDGER_REQUIRES(stream_lock) void describe_process() {
   description = {.pid = static_cast<uint32_t>(process_id()),
                  .parent_pid = static_cast<uint32_t>(kernel(SYS_getppid)),
                  .forked_from = stream_number,
@@ -272,26 +205,39 @@ void open() {
                  .elf_machine = arch::kElfMachine,
                  .allocator = mimalloc::can_free() ? "mimalloc" : program_allocator::name(),
                  .command = environment::command()};
-  stream_number = random_word() | 1;
-  is_closed = false;
-  last_tick_us = 0;
-  peak_ticks_us = {};
-  resident_peak = 0;
-  marks = 0;
-  // The parent may have been changing these.
-  outbox = Outbox(send_what_fits);
+  // The parent may have been changing this.
   mode_history = {};
   if (description.mode == wire::Mode::kSample) mode_history.push_back(current_mode(0));
-  encoder = Encoder(outbox);
+}
+
+void open_own_memory() {
+  if (sandbox::has_inherited_filter()) hidden::memory.adopt(File("/proc/self/mem"));
+  copy_through(hidden::memory.number());
+}
+
+}  // namespace
+
+void open() {
+  const SignalBlock blocked;
+  const Locked locked(wiped_at_fork().stream_lock);
+  describe_process();
+  stream_number = random_word() | 1;
+  is_closed = false;
+  marks = 0;
+  // The parent may have been changing these.
+  std::construct_at(&feed, send_what_fits);
+  module_files = ModuleFiles(connection);
+  guest::forget();
+  hidden::leash.close();
   close_files_of_measurement();
   hidden::memory.close();
   if (process.generation == 0) {
     choose_target();
   } else if (target == Target::kCollector) {
-    last_error = connection::open_in_child();
+    last_error = connection.open_in_child();
     if (last_error == -EMFILE) {
       const DescriptorLimitLift lift;
-      last_error = connection::open_in_child();
+      last_error = connection.open_in_child();
     }
   } else if (target == Target::kFile) {
     open_file();
@@ -301,120 +247,156 @@ void open() {
     hidden::memory_map.adopt(File("/proc/self/maps"));
     hidden::memory_sizes.adopt(File("/proc/self/statm"));
   }
-  if (sandbox::has_inherited_filter()) hidden::memory.adopt(File("/proc/self/mem"));
-  copy_through(hidden::memory.number());
+  open_own_memory();
   start_stream();
-  encoder.put_news();
   if (target != Target::kNowhere) send_what_fits();
 }
 
-bool has_collector() { return target == Target::kCollector && connection::is_open(); }
+void prepare_late(const File& stat, const File& maps, const File& statm) {
+  const Locked locked(wiped_at_fork().stream_lock);
+  describe_process();
+  description.is_joined_late = true;
+  std::array<char, 128> scratch;
+  const std::string_view pages = read_start(statm.descriptor(), scratch);
+  description.older_resident_bytes = (number_in_field(pages, 1) - number_in_field(pages, 2)) * page_size();
+  hidden::process_status.adopt(stat);
+  if (mincore_tells_the_truth()) {
+    hidden::memory_map.adopt(maps);
+    hidden::memory_sizes.adopt(statm);
+  }
+  open_own_memory();
+}
+
+long admit_guest(const File& socket, const File& leash, std::string_view token, bool wants_files) {
+  const Access access;
+  if (!access || is_closed) return -ESRCH;
+  if (hidden::leash.number() >= 0) return -EBUSY;
+  long error = hidden::leash.adopt(leash);
+  if (error == 0) {
+    error = guest::open(socket, token, description, mode_history,
+                        target != Target::kNowhere ? &feed.encoder : nullptr);
+  }
+  if (error != 0) hidden::leash.close();
+  if (error == 0 && wants_files) guest::module_files().postpone_all_at_risk();
+  return error;
+}
+
+Leash look_at_leash() {
+  if (hidden::leash.number() < 0) return Leash::kNone;
+  const Access access;
+  if (!access) return Leash::kHeld;
+  char byte = 0;
+  const long got = kernel(SYS_recvfrom, hidden::leash.checked(), &byte, 1, MSG_DONTWAIT | MSG_PEEK, nullptr, nullptr);
+  if (got > 0) return Leash::kPulled;
+  return got == -EAGAIN && guest::feed() != nullptr ? Leash::kHeld : Leash::kDropped;
+}
+
+void dismiss_guest(const LastWords& words, const wire::Note& note) {
+  const Access access;
+  if (!access) return;
+  if (!note.text.empty() && has_guest()) guest::feed()->outbox.put(note);
+  if (!is_closed) guest::send_last_words(words);
+  guest::close();
+  hidden::leash.close();
+}
+
+bool has_collector() { return target == Target::kCollector && connection.is_open(); }
+bool has_guest() { return guest::feed() != nullptr; }
 std::string_view file_path() { return target == Target::kFile ? ledger_file::path() : ""; }
 
 size_t update(const std::optional<resident::Account>& memory) {
   const Access access;
-  if (!access || is_closed || !is_writable(false)) return 0;
-  if (connection::is_being_read()) module_file::pass_postponed();
-  if (const size_t left = send_what_fits()) return left;
-  encoder.put_news();
-  // A file that cannot be compacted gets ever fewer moments instead.
-  const bool is_too_soon = target == Target::kFile &&
-                           !compaction::compact_if_due(stream_number, peak_ticks_us) &&
-                           elapsed_us() - last_tick_us < elapsed_us() / compaction::kMoments;
-  if (!is_too_soon &&
-      (encoder.put_counters() || memory || elapsed_us() - last_tick_us >= kQuietTickInterval)) {
-    measure_resident();
-    put_tick();
-    if (memory) encoder.put_memory(*memory);
-  }
-  return send_what_fits();
+  return access && !is_closed ? update_own(memory) + guest::update(memory) : 0;
 }
 
 size_t send_backlog() {
   const Access access;
-  return access && !is_closed ? send_what_fits() : 0;
+  return access && !is_closed ? send_what_fits() + guest::send_what_fits() : 0;
 }
 
 void mark_peak(uint32_t heap) {
-  const Access access;
-  if (!access || !takes_extra_moment()) return;
-  if (threads::bytes_in_use() > resident_bytes / 4 || resident_bytes == 0 ||
-      heap != wire::kMallocHeap)
-    measure_resident();
-  encoder.put_counters();
-  put_tick();
-  peak_ticks_us[heap] = last_tick_us;
+  if (const Access access; access) for_each_attentive_feed([&](Feed& each) { each.put_peak(heap); });
 }
 
 uint64_t mark_moment(std::string_view name) {
   const Access access;
-  if (!access || !takes_extra_moment()) return elapsed_us();
+  uint64_t time_us = elapsed_us();
+  if (!access) return time_us;
   if (marks == wire::kMostMarks) {
     notes::add(wire::NoteKind::kOther, "Only the first 16,384 marks were recorded.");
-    return elapsed_us();
+    return time_us;
   }
   ++marks;
-  put_state(std::nullopt);
-  outbox.put(wire::Mark{last_tick_us, name});
-  return last_tick_us;
+  for_each_attentive_feed([&](Feed& each) {
+    each.put_state(std::nullopt, time_us);
+    time_us = each.last_tick_us();
+    each.outbox.put(wire::Mark{time_us, name});
+  });
+  return time_us;
 }
 
 void record_scan(const ScanResult& scan) {
-  const Access access;
-  if (access && takes_extra_moment()) put_state(scan);
+  if (const Access access; access) for_each_attentive_feed([&](Feed& each) { each.put_state(scan); });
 }
 
 std::optional<wire::Request> next_request() {
-  if (!has_collector()) return std::nullopt;
+  if (!has_collector() && !has_guest()) return std::nullopt;
   const Access access;
+  if (!access || is_closed) return std::nullopt;
   // A collector that does not read its answers gets no more.
-  if (!access || is_closed || outbox.size() > kLargestBacklog) return std::nullopt;
-  return connection::receive();
+  const auto request = feed.is_far_behind() ? std::nullopt : connection.receive();
+  guest_has_asked = !request && has_guest() && !guest::feed()->is_far_behind();
+  return guest_has_asked ? guest::connection().receive() : request;
 }
 
 void answer(const wire::Reply& reply, std::optional<ScanResult> scan) {
   const Access access;
-  if (!access || is_closed || !has_collector()) return;
-  put_state(scan);
-  outbox.put(reply);
-  send_what_fits();
+  if (!access || is_closed || !(guest_has_asked ? has_guest() : has_collector())) return;
+  Feed& asker = guest_has_asked ? *guest::feed() : feed;
+  asker.put_state(scan);
+  asker.outbox.put(reply);
+  guest_has_asked ? guest::send_what_fits() : send_what_fits();
 }
 
 void mode_changed() {
   const Access access;
   if (!access || is_closed) return;
   mode_history.push_back(current_mode(elapsed_us()));
-  if (!has_collector() || mode_history.empty()) return;
-  outbox.put(mode_history.back());
-  encoder.put_news();
+  for (Feed* each : {guest::feed(), target == Target::kFile || has_collector() ? &feed : nullptr}) {
+    if (each == nullptr || mode_history.empty()) continue;
+    each->outbox.put(mode_history.back());
+    each->encoder.put_news();
+  }
 }
 
 void pass_module_file(uint32_t module, bool may_be_overwritten) {
-  if (!connection::can_pass_descriptors()) return;
+  if (!connection.can_pass_descriptors() && !has_guest()) return;
   const Access access;
-  if (access && !is_closed && module_file::is_at_risk(module))
-    module_file::pass(module, may_be_overwritten);
+  if (!access || is_closed) return;
+  module_files.pass_if_at_risk(module, may_be_overwritten);
+  guest::module_files().pass_if_at_risk(module, may_be_overwritten);
 }
 
 void stop_measuring() {
   const Access access;
   if (!access) return;
-  measure_resident();
+  measure_resident_bytes();
   close_files_of_measurement();
 }
 
-void close(const Ending& ending) {
+void close(const LastWords& words) {
   const Access access;
   if (!access) return;
   if (std::exchange(is_closed, true)) {
-    wire::End changed = ending.end;
+    wire::End changed = words.end;
     changed.made_final_sweep |= made_final_sweep;
-    outbox.put(changed);
+    feed.outbox.put(changed);
     send_all(patience_at_end());
     return;
   }
-  made_final_sweep = ending.end.made_final_sweep;
-  if (deliver(ending) || target != Target::kCollector) return;
+  made_final_sweep = words.end.made_final_sweep;
+  guest::send_last_words(words);
+  if (deliver(words) || target != Target::kCollector) return;
   if (process.generation != 0) family::count_unrecorded_member();
   if (environment::is_supervised()) return;
   if (options().output.empty()) {
@@ -424,13 +406,14 @@ void close(const Ending& ending) {
   }
   open_file();
   start_stream();
-  deliver(ending);
+  deliver(words);
 }
 
 void reopen() {
   const Access access;
   if (!access || !std::exchange(is_closed, false)) return;
-  outbox.put(wire::End{});
+  feed.outbox.put(wire::End{});
+  if (has_guest()) guest::feed()->outbox.put(wire::End{});
   send_what_fits();
 }
 

@@ -1,4 +1,5 @@
-// This process's stream of records, to the collector or to a file.
+// This process's stream of records, to the collector or to a file, and a second one while
+// `heapledger attach` is its guest.
 //
 // Any thread may call any of these, and none waits for the collector unless it is given time to.
 // Values are absolute, so a collector that is slow or absent costs resolution and nothing else: no
@@ -12,17 +13,28 @@
 
 #include "collector/wire/records.h"
 #include "collector/wire/request.h"
-#include "interposer/process/process.h"
-#include "interposer/scan/resident.h"
-#include "interposer/scan/site_classes.h"
+#include "interposer/platform/file.h"
+#include "interposer/transport/feed.h"
 
 namespace heapledger::stream {
 
 // At start-up, and in a forked child.
 void open();
 
-// Whether a collector is connected, as far as is known.
+// In its place, in a process that is joined late and has only the guest's. The files are of /proc.
+void prepare_late(const File& stat, const File& maps, const File& statm);
+
+// Returns 0 or an error.
+long admit_guest(const File& socket, const File& leash, std::string_view token, bool wants_files);
+// Pulled if the guest has asked for the end, and dropped if it or its collector has gone.
+enum class Leash : uint8_t { kNone, kHeld, kPulled, kDropped };
+Leash look_at_leash();
+// The note is for the guest alone.
+void dismiss_guest(const LastWords& words, const wire::Note& note = {});
+
+// Whether one is connected, as far as is known.
 bool has_collector();
+bool has_guest();
 // Empty unless it goes to a file.
 std::string_view file_path();
 
@@ -42,11 +54,6 @@ void pass_module_file(uint32_t module, bool may_be_overwritten);
 // Takes a last reading of resident memory, and frees the descriptors that it is read from.
 void stop_measuring();
 
-struct ScanResult {
-  SiteClasses by_site;
-  uint64_t duration_us = 0;
-};
-
 // For a scan that nobody has asked for over the stream.
 void record_scan(const ScanResult& scan);
 
@@ -57,16 +64,8 @@ void answer(const wire::Reply& reply, std::optional<ScanResult> scan = std::null
 // Records that process.mode holds from now on.
 void mode_changed();
 
-struct Ending {
-  wire::End end;
-  std::optional<ScanResult> scan;
-  std::optional<resident::Account> memory;
-  // Taken before the last checks, whose time would look like an idle end of the program's.
-  uint64_t time_us = elapsed_us();
-};
-
 // Sends the last update. After it only a changed End is sent, until reopen().
-void close(const Ending& ending);
+void close(const LastWords& words);
 // For a process that goes on after all, as when exec has failed.
 void reopen();
 

@@ -4,7 +4,7 @@
 #
 # CheckLayers.cmake reads this in every build.
 layers(collector
-  FOLDERS wire os ledger server session supervisor|daemon)
+  FOLDERS wire os ledger server session supervisor|daemon|attach)
 
 layers(interposer ON collector/wire
   FOLDERS include platform elf process stack python accounts blocks threads faults tracking scan
@@ -13,5 +13,5 @@ layers(interposer ON collector/wire
 layers(analysis ON collector/ledger
   FOLDERS base binary rules symbols profile report diff export)
 
-layers(analysis ON analysis/export collector/daemon collector/supervisor
+layers(analysis ON analysis/export collector/daemon collector/supervisor collector/attach
   FOLDERS live top|doctor|manual cli)

@@ -2,12 +2,14 @@
 
 #include <atomic>
 
+#include "interposer/accounts/heaps.h"
 #include "interposer/faults/driver_misuse.h"
 #include "interposer/faults/shortages.h"
 #include "interposer/hooks/cuda/queries.h"
 #include "interposer/hooks/cuda/torch.h"
 #include "interposer/lifecycle/driver_exit.h"
 #include "interposer/lifecycle/ended_contexts.h"
+#include "interposer/process/attachment.h"
 #include "interposer/process/events.h"
 
 namespace heapledger::cuda {
@@ -65,6 +67,10 @@ void watch_release(Call& call, Kind kind, Takes takes) {
   // A block that we do not know may be imported, or a graph's.
   const bool is_nobodys =
       is_checked && !block && !may_have_graph_memory && !queries::has_block_at(key);
+  if (attachment::is_late() && !block && kind == Kind::kMemory && key != 0) {
+    const auto memory = takes == Takes::kPinned ? driver_blocks::Location::Memory::kPinned : driver_blocks::Location::Memory::kDevice;
+    heaps::count_older_as_freed(heap_at({memory, queries::current_device()}), queries::size_of_block_at(key));
+  }
   const Status status = call.run();
   // If no free can succeed any more, the program has done what it could.
   const bool is_gone =

@@ -6,6 +6,7 @@
 #include "interposer/accounts/heaps.h"
 #include "interposer/hooks/cuda/queries.h"
 #include "interposer/lifecycle/reentrancy_guard.h"
+#include "interposer/process/attachment.h"
 #include "interposer/process/notes.h"
 #include "interposer/threads/sites.h"
 
@@ -38,6 +39,7 @@ uint32_t declare_heap(size_t index, uint32_t device, uint32_t within = 0) {
                             .can_be_scanned = true,
                             .coverage = any_call_was_missed ? wire::Coverage::kPartial
                                                             : wire::Coverage::kComplete});
+  if (number != 0) heaps::count_older_as_freed(number, 0);
   if (number != 0) return numbers[device][index] = static_cast<uint8_t>(number);
   notes::add(wire::NoteKind::kBlindSpot,
              "Some CUDA memory was not recorded, because a process has at most 63 heaps.");
@@ -88,6 +90,6 @@ void note_missed_call() {
   }
 }
 
-bool has_missed_calls() { return any_call_was_missed; }
+bool has_missed_calls() { return any_call_was_missed || attachment::is_late(); }
 
 }  // namespace heapledger::cuda

@@ -72,4 +72,10 @@ bool has_block_at(uintptr_t address) {
   return ask(kPointer, &start, kStartOfRange, address) && start == address;
 }
 
+uint64_t size_of_block_at(uintptr_t address) {
+  constexpr int32_t kSizeOfRange = 12;
+  uint64_t size = 0;
+  return ask(kPointer, &size, kSizeOfRange, address) ? size : 0;
+}
+
 }  // namespace heapledger::cuda::queries

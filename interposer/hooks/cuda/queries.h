@@ -23,5 +23,6 @@ bool uuid_of(uint32_t device, std::array<char, 16>& uuid);
 bool primary_context_is_active(uint32_t device);
 bool is_capturing(uintptr_t stream);
 bool has_block_at(uintptr_t address);
+uint64_t size_of_block_at(uintptr_t address);  // 0 if there is none.
 
 }  // namespace heapledger::cuda::queries

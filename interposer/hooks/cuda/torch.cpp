@@ -3,6 +3,7 @@
 #include <atomic>
 #include <optional>
 
+#include "interposer/accounts/heaps.h"
 #include "interposer/accounts/site_table.h"
 #include "interposer/elf/object.h"
 #include "interposer/faults/shortages.h"
@@ -42,7 +43,10 @@ uintptr_t watch_usage(const hooks::Hook& hook, const hooks::Arguments& arguments
   if (const uint32_t heap = block != 0 && change != 0 ? heap_on(arguments[4]) : 0) {
     driver_exit::prepare();
     record([&](Thread& thread) {
-      if (change < 0) return void(table_blocks::freed(thread, heap, block));
+      if (change < 0) {
+        if (!table_blocks::freed(thread, heap, block)) heaps::count_older_as_freed(heap, -change);
+        return;
+      }
       table_blocks::allocated(thread, heap, {block, block + change}, caller,
                               table_blocks::InSampleMode::kExact);
     });
