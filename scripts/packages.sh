@@ -61,11 +61,13 @@ test_packages=(
   make
   mandoc
   mold
+  musl-tools
   perl
   python3
   python3-pytest
   python3-pytest-xdist
   sqlite3
+  strace
   tmux
   valgrind
   xz-utils

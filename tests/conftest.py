@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "cases")
+pytest.register_assert_rewrite("attaching", "harness", "cases")
 
+import attaching  # noqa: E402
 import harness  # noqa: E402
 
 
@@ -27,6 +28,8 @@ def pytest_addoption(parser):
                      help="also install and try what scripts/package left in build/packages")
     parser.addoption("--cpython", action="store_true",
                      help="also run CPython's own test suite under the preload")
+    parser.addoption("--attach-rounds", type=int, default=0, metavar="N",
+                     help="attach to each busy program this many times, and not just a few")
     parser.addoption("--valgrind", action="store_true",
                      help="also compare lost bytes with Valgrind's, which takes minutes")
 
@@ -86,3 +89,10 @@ def start(tmp_path):
     yield start_one
     for child in children:
         harness.kill_group(child)
+
+
+@pytest.fixture
+def attach(heapledger, start):
+    """attach(pid, *options) returns once the process is being recorded."""
+    attaching.skip_unless_tracing_is_allowed()
+    return lambda pid, *options, **more: attaching.Attached(heapledger, start, pid, *options, **more)

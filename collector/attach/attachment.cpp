@@ -57,8 +57,9 @@ absl::StatusOr<ledger::Ledger> Attachment::record(const Request& request) {
   constexpr size_t kLongestCommand = 8 << 10;
   const std::string variables = variables_of(request);
   const std::string command = os::read_start(target_.path("/cmdline"), kLongestCommand);
+  const bool has_filter = ProcessStatus(target_.path("")).number("Seccomp") != 0;
   const std::vector<pid_t> children = target_.children();
-  absl::StatusOr<Accepted> accepted = invite(target_, {{variables, command, is_local}, is_local ? -1 : to_collector->get(), request.trusts_seccomp});
+  absl::StatusOr<Accepted> accepted = invite(target_, {{variables, command, is_local, has_filter}, is_local ? -1 : to_collector->get(), request.trusts_seccomp});
   if (!accepted.ok()) return accepted.status();
 
   session::Recording recording({}, binaries_, pool_);

@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <filesystem>
+#include <list>
 
 #include "collector/os/other_process.h"
 #include "collector/wire/attach.h"
@@ -43,16 +45,34 @@ struct Code::Walk {
   const Target& target;
   std::vector<os::MappedFile> files;
   const machine::Registers* registers = nullptr;
+  std::list<std::vector<uint8_t>> images{};
 
-  // A file that was deleted or replaced is read from memory.
-  static int find_file(Dwfl_Module* module, void** held, const char* name, Dwarf_Addr base, char** path, Elf** elf) {
-    const auto& walk = *static_cast<const Walk*>(*held);
+  // As much of the file as is mapped, which has the dynamic symbols and the unwind tables.
+  Elf* read_image(uint64_t base) {
+    constexpr uint64_t kLargest = 256 << 20;
+    auto header = target.value_at<Elf64_Ehdr>(base);
+    std::vector<uint8_t>& image = images.emplace_back(sizeof header);
+    std::optional<uint64_t> bias;
+    for (size_t index = 0; index < header.e_phnum && std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0; ++index) {
+      const auto segment = target.value_at<Elf64_Phdr>(base + header.e_phoff + index * sizeof(Elf64_Phdr));
+      if (segment.p_type != PT_LOAD || std::max(segment.p_offset, segment.p_filesz) > kLargest) continue;
+      if (!bias) bias = base + segment.p_offset - segment.p_vaddr;
+      image.resize(std::max<size_t>(image.size(), segment.p_offset + segment.p_filesz));
+      if (!target.read(*bias + segment.p_vaddr, std::span(image).subspan(segment.p_offset, segment.p_filesz))) return nullptr;
+    }
+    header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
+    std::memcpy(image.data(), &header, sizeof header);
+    return bias ? elf_memory(reinterpret_cast<char*>(image.data()), image.size()) : nullptr;
+  }
+
+  // A file that was deleted or replaced, as by an upgrade, is read from memory.
+  static int find_file(Dwfl_Module* /*module*/, void** held, const char* name, Dwarf_Addr base, char** /*path*/, Elf** elf) {
+    auto& walk = *static_cast<Walk*>(*held);
     const auto file = std::ranges::find(walk.files, name, &os::MappedFile::path);
-    if (file == walk.files.end() && name[0] != '[') return -1;
     os::Descriptor opened;
     if (file != walk.files.end()) opened = os::open_mapped_file(walk.target.pid(), *file, [](uint64_t /*size*/) { return true; });
-    if (opened) return opened.release();
-    return dwfl_linux_proc_find_elf(module, held, name[0] == '[' ? name : "/ (deleted)", base, path, elf);
+    if (!opened) *elf = walk.read_image(base);
+    return opened.release();
   }
 
   static int find_no_debug_file(Dwfl_Module* /*module*/, void** /*held*/, const char* /*name*/, Dwarf_Addr /*base*/,

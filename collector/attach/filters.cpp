@@ -42,7 +42,7 @@ Kind kind_in(const std::string& folder) {
 }
 
 absl::Status punishment(const Target& target, const char* call) {
-  return target.refusal(absl::StrCat("its seccomp filter may kill it for ", call, ", which attach needs; allow that call (systemd: SystemCallFilter=), or ", kStartWithPreload));
+  return target.refusal(absl::StrCat("its seccomp filter does not allow ", call, ", which attach needs; allow that call (systemd: SystemCallFilter=), or ", kStartWithPreload));
 }
 
 // As under `docker exec`. Anything that the target had added would count as one more.
@@ -99,7 +99,10 @@ absl::Status check_filters(const Target& target, const Tracee& tracee, bool is_t
     if (length < 0) return errno == ENOENT || is_trusted ? absl::OkStatus() : unreadable(target);
     for (const NeededCall& call : kNeededCalls) {
       wire::seccomp::Judge judge({filter.data(), static_cast<size_t>(length)}, machine::kAuditArchitecture, call.number);
-      if (judge.verdict() == wire::seccomp::Verdict::kPunishes) return punishment(target, call.name);
+      const wire::seccomp::Verdict verdict = judge.verdict();
+      if (verdict == wire::seccomp::Verdict::kPunishes) return punishment(target, call.name);
+      // Others are refused only with some arguments, which a verdict does not tell apart.
+      if (verdict == wire::seccomp::Verdict::kRefuses && call.number == SYS_memfd_create) return punishment(target, call.name);
     }
   }
 }

@@ -103,9 +103,9 @@ class Injection {
     absl::Status status = tracee.ok() ? script_.start(target_, code_, *tracee) : tracee.status();
     if (!status.ok()) return status;
     status = serve_script(*tracee);
-    if (!tracee->is_lost()) status.Update(script_.finish(*tracee));
+    if (!tracee->is_lost()) status.Update(script_.finish(target_, *tracee));
     note_pause(*tracee);
-    return status;
+    return !status.ok() || is_loaded() ? status : failure_to_load();
   }
 
   // Its routine is a system call that does nothing, after which it is borrowed in turn.
@@ -120,7 +120,7 @@ class Injection {
     absl::Status status = borrowed.ok() ? starter.start(target_, code_, *borrowed) : borrowed.status();
     if (!status.ok()) return status;
     borrowed->watch_for_new_thread();
-    if (status = starter.finish(*borrowed); !status.ok()) return status;
+    if (status = starter.finish(target_, *borrowed); !status.ok()) return status;
     note_pause(*borrowed);
     return borrowed->take_new_thread();
   }
@@ -132,26 +132,24 @@ class Injection {
       if (const auto place = keeper->run_to_call(); !place.ok()) return place.status();
       has_returned = std::exchange(has_called, machine::call_in(keeper->registers()).number == SYS_getppid);
     }
-    const absl::Status status = script_.start(target_, code_, *keeper);
-    return status.ok() ? serve_script(*keeper) : status;
+    absl::Status status = script_.start(target_, code_, *keeper);
+    if (status.ok()) status = serve_script(*keeper);
+    while (status.ok() && !is_loaded()) status = script_.is_returning(*keeper) ? failure_to_load() : keeper->run_to_call().status();
+    return status;
   }
+
+  [[nodiscard]] bool is_loaded() const { return !file_ || target_.value_at<uint64_t>(script_.address_of(function_)) != 0; }
 
   // Returns when it needs nothing more.
   absl::Status serve_script(Tracee& tracee) {
-    for (machine::SystemCall call;;) {
+    absl::Status status;
+    for (machine::SystemCall call; status.ok() && !(accepted_.leash && library_image_.empty()) && !script_.is_returning(tracee);) {
       const absl::StatusOr<Tracee::Place> place = tracee.run_to_call();
       if (!place.ok()) return place.status();
-      absl::Status status;
-      if (*place == Tracee::Place::kExit) {
-        status = after_call(tracee, call);
-      } else {
-        call = machine::call_in(tracee.registers());
-        const bool is_loaded = !file_ || target_.value_at<uint64_t>(script_.address_of(function_)) != 0;
-        if (accepted_.leash && is_loaded) return status;
-        if (script_.is_returning(tracee)) return failure_to_load();
-      }
-      if (!status.ok()) return status;
+      if (*place == Tracee::Place::kEntry) call = machine::call_in(tracee.registers());
+      if (*place == Tracee::Place::kExit) status = after_call(tracee, call);
     }
+    return status;
   }
 
   absl::Status after_call(Tracee& tracee, const machine::SystemCall& call) {
@@ -184,6 +182,7 @@ class Injection {
         !target_.write(script_.address_of(*file_), std::bit_cast<std::array<uint8_t, 8>>(kNoDescriptor)) || !tracee.set_registers(registers)) {
       return target_.refusal(absl::StrCat("the library cannot be copied into it: ", std::strerror(errno)));
     }
+    library_image_.clear();
     return absl::OkStatus();
   }
 

@@ -36,12 +36,12 @@ class Script {
   // Sends a thread that stands at a safe point here, with nearly all signals blocked.
   absl::Status start(const Target& target, const Code& code, Tracee& tracee);
 
-  // The rest is for afterwards.
+  // The rest is for afterwards, and for a caller that has followed it only as far as it needs help.
   [[nodiscard]] uint64_t address_of(Word word) const { return data_address_ + word.offset; }
   // At the entry of a system call.
   [[nodiscard]] bool is_returning(const Tracee& tracee) const;
   // Lets it run to that call, and puts it back where it was, with the timeout that it had.
-  absl::Status finish(Tracee& tracee) const;
+  absl::Status finish(const Target& target, Tracee& tracee) const;
 
  private:
   // As machine::stub() reads it, with addresses for the words.
@@ -57,6 +57,7 @@ class Script {
   std::vector<Step> steps_;
   machine::Context context_;
   std::optional<long> repeated_call_;
+  int end_signal_ = 0;
   uint64_t frame_address_ = 0;
   uint64_t data_address_ = 0;
 };

@@ -137,16 +137,30 @@ uint64_t Tracee::blocked_signals() const {
 
 void Tracee::block_signals(uint64_t signals) const { ptrace(PTRACE_SETSIGMASK, thread_, sizeof signals, &signals); }
 
+absl::StatusOr<int> Tracee::resume(__ptrace_request how) {
+  ptrace(how, thread_, nullptr, signal_to_deliver_);
+  absl::StatusOr<int> status = wait_for_stop();
+  if (status.ok() && event_in(*status) == PTRACE_EVENT_CLONE) {
+    unsigned long thread = 0;
+    ptrace(PTRACE_GETEVENTMSG, thread_, nullptr, &thread);
+    new_thread_ = static_cast<pid_t>(thread);
+  }
+  return status;
+}
+
+absl::Status Tracee::run_to_signal(int signal) {
+  is_in_call_ = false;
+  while (signal_to_deliver_ != signal) {
+    if (const absl::StatusOr<int> status = resume(PTRACE_CONT); !status.ok()) return status.status();
+  }
+  signal_to_deliver_ = 0;
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Tracee::Place> Tracee::run_to_call() {
   for (;;) {
-    ptrace(PTRACE_SYSCALL, thread_, nullptr, signal_to_deliver_);
-    const absl::StatusOr<int> status = wait_for_stop();
+    const absl::StatusOr<int> status = resume(PTRACE_SYSCALL);
     if (!status.ok()) return status.status();
-    if (event_in(*status) == PTRACE_EVENT_CLONE) {
-      unsigned long thread = 0;
-      ptrace(PTRACE_GETEVENTMSG, thread_, nullptr, &thread);
-      new_thread_ = static_cast<pid_t>(thread);
-    }
     if (WSTOPSIG(*status) != kCallStop) continue;
     if (!read_registers()) return moved_on();
     is_in_call_ = !is_in_call_;

@@ -41,6 +41,9 @@ class Tracee {
   // To the next entry or exit of a system call, whose registers it then has.
   absl::StatusOr<Place> run_to_call();
 
+  // Until it is about to take that signal, which it then does not get.
+  absl::Status run_to_signal(int signal);
+
   // It has ended, or does not stop any more.
   [[nodiscard]] bool is_lost() const { return is_lost_; }
 
@@ -54,6 +57,7 @@ class Tracee {
   // Returns the wait status.
   absl::StatusOr<int> wait_for_stop();
   absl::Status wait_for_interruption();
+  absl::StatusOr<int> resume(__ptrace_request how);
   bool read_registers();
   absl::Status settle_call(const std::optional<Wait>& wait, bool may_shorten);
 

@@ -28,8 +28,9 @@ struct Invitation {
   std::string_view variables;  // Each NAME=VALUE ends with a zero byte.
   std::string_view command;    // As in Process.
   bool wants_files = false;  // Of the modules so far, for a collector that cannot open them itself.
+  bool has_seccomp_filter = false;
 
-  static bool fields(auto& self, auto&& visit) { return visit(self.variables, self.command, self.wants_files); }
+  static bool fields(auto& self, auto&& visit) { return visit(self.variables, self.command, self.wants_files, self.has_seccomp_filter); }
 };
 inline constexpr size_t kLongestInvitation = size_t{16} << 10;
 

@@ -145,7 +145,10 @@ uintptr_t watch_malloc_call(const Hook& hook, const Arguments& arguments, const 
   return result;
 }
 
-constexpr auto kRareOperators = std::to_array<AllocatorCall>({
+constexpr auto kFurtherCalls = std::to_array<AllocatorCall>({
+    {"reallocarray", Does::kResize, "pss"},
+    {"pvalloc", Does::kAllocate, "s"},
+    {"cfree", Does::kRelease, "p"},
     {"_ZnwmRKSt9nothrow_t", Does::kAllocate, "s"},
     {"_ZnamRKSt9nothrow_t", Does::kAllocate, "s"},
     {"_ZnwmSt11align_val_t", Does::kAllocate, "s"},
@@ -178,7 +181,7 @@ bool hook_all_calls(Library& library) {
   replace("_ZdaPv", kDeleteArray, watched_free<kDeleteArray>);
   replace("_ZdlPvm", kSizedDelete, watched_free<kSizedDelete>);
   replace("_ZdaPvm", kSizedDeleteArray, watched_free<kSizedDeleteArray>);
-  for (const AllocatorCalls calls : {kStandardCalls, AllocatorCalls(kRareOperators), kJemallocCalls, kTcmallocCalls, kMimallocCalls}) {
+  for (const AllocatorCalls calls : {kStandardCalls, AllocatorCalls(kFurtherCalls), kJemallocCalls, kTcmallocCalls, kMimallocCalls}) {
     for (const AllocatorCall& call : calls) {
       if (call.changes_blocks()) is_all_hooked &= library.hook(call.name, {watch_malloc_call, &call});
     }

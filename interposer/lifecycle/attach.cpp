@@ -108,7 +108,7 @@ bool leave() {
 Acceptance admit(Invitation& invitation) {
   wants_scan = invitation.option("HEAPLEDGER_LEAK_SCAN").leak_scan;
   const long error = stream::admit_guest(invitation.stream(), invitation.enclosed(Enclosure::kLeash),
-                                         invitation.variable(wire::kTokenVariable), invitation.wants_files());
+                                         invitation.variable(wire::kTokenVariable), invitation.content().wants_files);
   if (error == -EBUSY) return kBusy;
   if (error != 0) return {error == -ESRCH ? "it is exiting" : "it has no descriptors to spare"};
   if (timer::start_for_guest()) return {};
@@ -125,7 +125,7 @@ Acceptance join_late(Invitation& invitation, bool may_stay) {
   tls = {.recording = ++attachment::serial};
   Acceptance acceptance;
   elf::with_objects_locked([&] {
-    acceptance.refusal = start_up_late(invitation.variables(), invitation.command());
+    acceptance.refusal = start_up_late(invitation.content());
     if (!acceptance.refusal.empty()) return;
     stream::prepare_late(invitation.enclosed(Enclosure::kStat), invitation.enclosed(Enclosure::kMaps), invitation.enclosed(Enclosure::kStatm));
     acceptance = admit(invitation);

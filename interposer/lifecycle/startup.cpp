@@ -72,7 +72,6 @@ bool has_sanitizer() {
 }
 
 void start_own_state() {
-  sandbox::adapt_to_inherited_filter();
   find_fast_clock();
   place_wiped_at_fork();
   wiped_at_fork().pid = process_id();
@@ -92,6 +91,7 @@ void start_up() {
     bind_entry_points();
     return;
   }
+  sandbox::adapt_to_inherited_filter();
   start_own_state();
   family::begin();
   block::key = random_word();
@@ -118,12 +118,13 @@ void start_up() {
   timer::start();
 }
 
-std::string_view start_up_late(std::string_view variables, std::string_view command) {
+std::string_view start_up_late(const wire::Invitation& invitation) {
   if (has_sanitizer()) return "it was built with a sanitizer, which owns its heap";
   program_allocator::resolve();
+  sandbox::adapt_to_inherited_filter(invitation.has_seccomp_filter);
   start_own_state();
   process.has_threads = true;
-  environment::adopt(variables, command);
+  environment::adopt(invitation.variables, invitation.command);
   if (environment::variable("HEAPLEDGER_MODE").empty()) process.options.mode = wire::Mode::kTrack;
   if (options().mode == wire::Mode::kFull) return "blocks that are joined late cannot have canaries; use --mode=track or sample, or start it with the preload";
   // Only the guest's last scan is wanted, and the thread only for the guest.

@@ -6,6 +6,7 @@
 
 #include <string_view>
 
+#include "collector/wire/attach.h"
 #include "interposer/elf/pointers.h"
 #include "interposer/platform/kernel.h"
 
@@ -14,7 +15,7 @@ namespace heapledger {
 void start_up();
 
 // In its place, for lifecycle/attach.h, with the list of objects locked. Returns why it cannot.
-std::string_view start_up_late(std::string_view variables, std::string_view command);
+std::string_view start_up_late(const wire::Invitation& invitation);
 
 // Whether the process is past start_up, so that modules now come from dlopen.
 bool has_started_up();

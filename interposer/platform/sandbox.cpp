@@ -39,7 +39,11 @@ bool adapt_to(std::span<const sock_filter> filter) {
 
 void adapt_to_inherited_filter() {
   // Without /proc there is no telling.
-  filter_was_inherited = number_in_status("/proc/self/status", "Seccomp").value_or(1) != 0;
+  adapt_to_inherited_filter(number_in_status("/proc/self/status", "Seccomp").value_or(1) != 0);
+}
+
+void adapt_to_inherited_filter(bool exists) {
+  filter_was_inherited = exists;
   for (const size_t number : kOftenPunished) forbidden_calls[number] = filter_was_inherited;
 }
 

@@ -17,6 +17,8 @@ long open(const File& socket, std::string_view token, const wire::Process& descr
   guest_connection.enlarge_buffer();
   guest_feed.encoder.share_changes_with(twin);
   guest_feed.start(random_word() | 1, token, description, modes);
+  // Where there is next to nothing yet, and so this is quick.
+  if (twin == nullptr) guest_feed.put_state(std::nullopt);
   send_what_fits();
   guest_files.start_over();
   return 0;

@@ -19,9 +19,7 @@ class Invitation {
   // False if attach has gone before it sent one.
   explicit operator bool() const { return is_whole_; }
 
-  [[nodiscard]] std::string_view variables() const { return content_.variables; }
-  [[nodiscard]] std::string_view command() const { return content_.command; }
-  [[nodiscard]] bool wants_files() const { return content_.wants_files; }
+  [[nodiscard]] const wire::Invitation& content() const { return content_; }
   // Empty if it is not there.
   [[nodiscard]] std::string_view variable(std::string_view name) const;
   // The defaults, with that variable applied.

@@ -42,6 +42,7 @@ declare -A conda_names=(
   [mandoc]=""
   # It would hold mimalloc at the version that it was built with.
   [mold]=""
+  [musl-tools]=""
   [ninja-build]=ninja
   [nlohmann-json3-dev]=nlohmann_json
   [node-d3]="d3=5"

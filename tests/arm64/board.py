@@ -97,9 +97,10 @@ class Board:
 
     def boot(self):
         # The quick algorithm for pointer authentication; vector extensions only slow qemu down.
+        vectors = "sve512=on" if "ARM64_SVE" in os.environ else "sve=off"
         self.machine = subprocess.Popen(
             ["setpriv", "--pdeathsig", "KILL",
-             "qemu-system-aarch64", "-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off,sme=off",
+             "qemu-system-aarch64", "-M", "virt", "-cpu", f"max,pauth-impdef=on,{vectors},sme=off",
              "-smp", str(PROCESSORS), "-m", "4G", "-nodefaults", "-display", "none",
              "-serial", "stdio",
              "-no-reboot", "-kernel", self.kernel / "Image", "-initrd", self.initramfs,

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from attaching import build_busy
 from board import BUILD, SYSROOT
 from cases import MANIFESTS, System, check_case, needs_only_a_compiler
 from harness import ROOT, newest_glibc_needed, output_of, sites_in, total
@@ -66,6 +67,15 @@ for mode in track sample full; do
 done
 busybox touch done
 wait $program
+"""
+ATTACH_SESSION = f"""
+set -e
+./busy "$@" & program=$!
+trap 'kill -USR1 $program; wait $program' EXIT
+busybox sleep 1
+for mode in track sample track sample track; do
+  {COMMAND} attach --quiet --pid $program --mode $mode --duration 0.3 -o last.ledger
+done
 """
 
 
@@ -155,6 +165,36 @@ def test_command_scans_a_running_program_without_ending_its_waits(board, cross_b
     assert (result.status, result.out) == (0, "1 1\n"), result.err
     processes = heapledger.processes(folder / "live.ledger")
     assert total(sites_in(processes, "lose_block"), "definitely_lost") == LOST
+
+
+@pytest.mark.parametrize("jobs", ["epoll churn sums loader threads signals sleep", "sums", "epoll", "sleep", "signals"])
+def test_command_attaches_without_harm(board, cross_compilers, heapledger, tmp_path, jobs):
+    build_busy(tmp_path, cross_compilers, flags=["-march=armv8.2-a+sve"] if "ARM64_SVE" in os.environ else [])
+    result = board.execute(["sh", "-c", ATTACH_SESSION, "sh", *jobs.split()], tmp_path)
+    assert (result.status, result.out) == (0, "ready\nunharmed\n"), result.err
+    processes = heapledger.processes(tmp_path / "last.ledger", ["--all-sites"])
+    assert (sites_in(processes, "churn") != []) == ("churn" in jobs)
+
+
+@pytest.mark.parametrize("wait", ["sleep", "epoll", "futex"])
+def test_command_attach_keeps_a_timeout(board, cross_compilers, tmp_path, wait):
+    build_busy(tmp_path, cross_compilers, flags=[])
+    result = board.execute(["sh", "-c", f"""WAIT_MS=12000 ./busy {wait} & busybox sleep 5
+        {COMMAND} attach --quiet --pid $! --duration 0 && wait $!"""], tmp_path)
+    assert (result.status, result.out) == (0, "ready\nunharmed\n"), result.err
+
+
+def test_command_attach_names_yama(board, tmp_path):
+    result = board.execute(["sh", "-c", f"""
+        scope=/proc/sys/kernel/yama/ptrace_scope
+        [ -e $scope ] || exit 77
+        echo 1 >$scope
+        echo nobody:x:9:9::/:/bin/sh >>/etc/passwd
+        busybox su nobody -c 'busybox sleep 60 & {COMMAND} doctor --pid $!; kill $!'
+        echo 0 >$scope"""], tmp_path)
+    if result.status == 77:
+        pytest.skip("this kernel lacks Yama")
+    assert "Yama (kernel.yama.ptrace_scope is 1)" in " ".join(result.out.split()), result.err
 
 
 @pytest.mark.parametrize("max_frames", [7, 128])

@@ -29,7 +29,7 @@ def test_needs_only_glibc(heapledger):
 
 def test_exports_only_what_it_interposes(heapledger):
     interposable = {"free_sized", "free_aligned_sized"}  # In glibc from 2.43.
-    interposable |= {"__lsan_ignore_object", "__lsan_disable", "__lsan_enable"}
+    interposable |= {"__lsan_ignore_object", "__lsan_disable", "__lsan_enable", "heapledger_attach"}
     for name in ("libc.so.6", "libstdc++.so.6"):
         interposable |= defined_symbols(output_of(["c++", f"-print-file-name={name}"]).strip())
     exported = defined_symbols(heapledger.library)

@@ -191,7 +191,9 @@ CUresult cuMemGetInfo_v2(size_t* left, size_t* all) {
 }
 CUresult cuPointerGetAttribute(void* out, CUpointer_attribute which, CUdeviceptr address) {
   ENTER;
-  if (which != CU_POINTER_ATTRIBUTE_RANGE_START_ADDR || !find(kDevice, address)) return CUDA_ERROR_INVALID_VALUE;
+  if (!find(kDevice, address)) return CUDA_ERROR_INVALID_VALUE;
+  if (which == CU_POINTER_ATTRIBUTE_RANGE_SIZE) return *(size_t*)out = find(kDevice, address)->bytes, 0;
+  if (which != CU_POINTER_ATTRIBUTE_RANGE_START_ADDR) return CUDA_ERROR_INVALID_VALUE;
   return *(CUdeviceptr*)out = address, 0;
 }
 
