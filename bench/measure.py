@@ -54,7 +54,7 @@ class Run:
     output: str
 
 
-def run(command: Command) -> Run:
+def run(command: Command, after_start: Callable[[int], None] = lambda pid: None) -> Run:
     """A child's peak memory starts from this process's own, which must therefore stay small."""
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         start = time.perf_counter()
@@ -64,6 +64,7 @@ def run(command: Command) -> Run:
         limit = threading.Timer(LONGEST_RUN_S, os.killpg, (child.pid, signal.SIGKILL))
         limit.daemon = True
         limit.start()
+        after_start(child.pid)
         _, status, usage = os.wait4(child.pid, 0)
         seconds = time.perf_counter() - start
         limit.cancel()

@@ -126,7 +126,7 @@ void add_late_recording_options(CLI::App& command, Settings& settings) {
   command.get_option("--mode")->default_str("track")->description(
       "track records every allocation, and sample a few; only a process with the preload can have full, and it keeps that unless this is given");
   command.get_option("--leak-scan")->default_str("off")->description(
-      "whether blocks are classified as lost or reachable at the end, and their holders found; this pauses the program for about a second for each GiB that it uses");
+      "whether blocks are classified as lost or reachable at the end, and their holders found; this stops all of the program while its memory is read");
   add_verbose_flag(command);
 }
 

@@ -31,6 +31,12 @@ absl::Status pass_on(int to_collector, const os::Descriptor& stream) {
   return os::send_with_descriptors(to_collector, {&what, 1}, std::array{stream.get()}) ? absl::OkStatus() : os::system_error("cannot reach the collector");
 }
 
+std::string note_on(std::span<const pid_t> children) {
+  constexpr size_t kMostNamed = 8;
+  return absl::StrCat("Its child processes were not recorded. If the work is theirs, attach to one of them: ",
+                      absl::StrJoin(children.first(std::min(children.size(), kMostNamed)), ", "), children.size() > kMostNamed ? ", ..." : ".");
+}
+
 }  // namespace
 
 void take_child_signal() {
@@ -99,10 +105,12 @@ absl::StatusOr<ledger::Ledger> Attachment::record(const Request& request) {
   if (request.collector && has_ended_by_itself && !target_.has_ended(milliseconds(200))) {
     return absl::UnavailableError("the recording has ended early: the process called exec, or the collector hung up; if that has a token, set HEAPLEDGER_TOKEN or give --token-file");
   }
-  if (!children.empty() && !ledger.processes.empty()) {
-    ledger.processes.front().notes.push_back({wire::NoteKind::kOther,
-         absl::StrCat("Its child processes were not recorded. If the work is theirs, attach to one of them: ",
-                      absl::StrJoin(children.begin(), children.begin() + std::min<ptrdiff_t>(std::ssize(children), 8), ", "), children.size() > 8 ? ", ..." : ".")});
+  for (ledger::Process& process : ledger.processes) {
+    if (process.ending == wire::Ending::kLost && !target_.has_ended()) {
+      std::erase_if(process.notes, [](const ledger::Note& note) { return note.text == session::kSilentEndNote; });
+      process.notes.push_back({wire::NoteKind::kOther, "The recording ended early: the process called exec, or closed descriptors that it had not opened."});
+    }
+    if (!children.empty()) process.notes.push_back({wire::NoteKind::kOther, note_on(children)});
   }
   return ledger;
 }

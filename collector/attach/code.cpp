@@ -133,11 +133,14 @@ void Code::add(Dwfl_Module* module, const std::string& path) {
   } else if (is_named(name, "libpthread") || is_named(name, "libdl")) {
     libc_.push_back(module);
   } else if (name.starts_with("ld-linux") || is_named(name, "ld")) {
-    forbidden_.push_back(loader_ = module);
+    // Where other mappings lie in its gap, its data comes as a second module.
+    forbidden_.push_back(module);
+    if (loader_ == nullptr) loader_ = module;
   } else if (const bool is_attached = name.starts_with("memfd:libheapledger"); is_attached || name.starts_with("libheapledger")) {
     forbidden_.push_back(library_ = module);
     library_kind_ = is_attached ? Library::kAttached : Library::kPreloaded;
   } else if (path == std::filesystem::read_symlink(target_.path("/exe"), error)) {
+    if (executable_ != nullptr) return;
     executable_ = module;
     executable_has_malloc_ = address_in(module, "malloc") != 0;
   } else if (name.find("alloc") != std::string_view::npos) {

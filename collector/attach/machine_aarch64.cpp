@@ -13,6 +13,8 @@
 asm(R"(
         .pushsection .rodata
         .balign 4
+        .globl heapledger_stub, heapledger_stub_end
+        .hidden heapledger_stub, heapledger_stub_end
 heapledger_stub:
         blr x20
         mov x20, x0

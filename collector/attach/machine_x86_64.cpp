@@ -12,6 +12,8 @@
 // rbx has the first step, and r12 __errno_location.
 asm(R"(
         .pushsection .rodata
+        .globl heapledger_stub, heapledger_stub_end
+        .hidden heapledger_stub, heapledger_stub_end
 heapledger_stub:
         call *%r12
         mov %rax, %r12

@@ -177,10 +177,7 @@ void Session::settle_ending() {
   const std::lock_guard lock(mutex_);
   ledger::Process& process = state_.decoder.settled_process();
   if (status) return set_ending(process, *status);
-  process.notes.push_back(
-      {wire::NoteKind::kOther,
-       "The connection ended without a last word, as it does when SIGKILL or the kernel's "
-       "out-of-memory killer ends a process, or the network fails."});
+  process.notes.push_back({wire::NoteKind::kOther, std::string(kSilentEndNote)});
 }
 
 ledger::Process Session::final_record() {

@@ -28,6 +28,10 @@ struct Terms {
   bool is_descendant = false;
 };
 
+inline constexpr std::string_view kSilentEndNote =
+    "The connection ended without a last word, as it does when SIGKILL or the kernel's "
+    "out-of-memory killer ends a process, or the network fails.";
+
 void set_ending(ledger::Process& process, int wait_status);
 
 class Session {

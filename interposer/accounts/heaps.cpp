@@ -68,8 +68,10 @@ void lower_coverage(uint32_t number, wire::Coverage coverage) {
 }
 
 bool is_complete(uint32_t number) {
-  return coverages[number] == wire::Coverage::kComplete && !attachment::is_late();
+  return is_complete_within_mappings(number) && !attachment::is_late();
 }
+
+bool is_complete_within_mappings(uint32_t number) { return coverages[number] == wire::Coverage::kComplete; }
 
 void count_older_as_freed(uint32_t number, uint64_t bytes) {
   if (!attachment::is_late()) return;

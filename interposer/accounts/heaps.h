@@ -28,6 +28,8 @@ uint32_t named(std::string_view name);
 void lower_coverage(uint32_t number, wire::Coverage coverage);
 // Otherwise the program holds blocks there that we know nothing of, and that may point to ours.
 bool is_complete(uint32_t number);
+// The same for the mappings that are known, which in a process that was joined late are new.
+bool is_complete_within_mappings(uint32_t number);
 
 // wire::Older. It is known from the first call on, as long as that heap is not sampled.
 void count_older_as_freed(uint32_t number, uint64_t bytes);

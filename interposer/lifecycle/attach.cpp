@@ -69,6 +69,11 @@ void end_recording(wire::End end) {
     wait_while(Stage::kRecording, 100 * kMillisecond);
 }
 
+void with_loader_locked(FunctionRef<void()> work) {
+  const Locked no_fork_meanwhile(gate->fork_lock);
+  elf::with_objects_locked(work);
+}
+
 void register_handlers_once() {
   HEAPLEDGER_LASTING static constinit bool is_registered = false;
   if (std::exchange(is_registered, true)) return;
@@ -77,14 +82,14 @@ void register_handlers_once() {
       end_recording({wire::Ending::kExit, static_cast<uint32_t>(status & 0xff), {}, true});
   };
   HEAPLEDGER_NEXT(on_exit)(+at_exit, nullptr);
-  HEAPLEDGER_NEXT(__register_atfork)(nullptr, nullptr, attachment::wipe_gate, nullptr);
+  HEAPLEDGER_NEXT(__register_atfork)(+[] { static_cast<void>(gate->fork_lock.acquire()); }, +[] { gate->fork_lock.release(); }, attachment::wipe_gate, nullptr);
 }
 
 // With the stage kChanging, and no visitors. `is_alone` in a forked child, whose locks may be held.
 void undo_join(bool is_alone) {
   const SignalBlock blocked(~signal_bit(kStopSignal));
   if (!is_alone) timer::stop();
-  is_alone ? unbind_late() : elf::with_objects_locked([] { unbind_late(); });
+  is_alone ? unbind_late() : with_loader_locked([] { unbind_late(); });
   world::uninstall();
   for (HiddenDescriptor* descriptor : hidden::kAll) descriptor->close();
   lasting::return_to_first_state();
@@ -124,7 +129,7 @@ Acceptance join_late(Invitation& invitation, bool may_stay) {
   gate->has_keeper = may_stay;
   tls = {.recording = ++attachment::serial};
   Acceptance acceptance;
-  elf::with_objects_locked([&] {
+  with_loader_locked([&] {
     acceptance.refusal = start_up_late(invitation.content());
     if (!acceptance.refusal.empty()) return;
     stream::prepare_late(invitation.enclosed(Enclosure::kStat), invitation.enclosed(Enclosure::kMaps), invitation.enclosed(Enclosure::kStatm));
@@ -157,7 +162,7 @@ void catch_up_with_loader() {
   for (int round = 0; round < kMostRounds && !is_settled && gate->stage == Stage::kRecording; ++round) {
     wait_while(Stage::kRecording, std::min(round + 1, 20) * 2 * kMillisecond);
     const auto loader = round + 1 < kMostRounds ? elf::Loader::kMayBeAtWork : elf::Loader::kIsIdle;
-    elf::with_objects_locked([&] { is_settled = bind_stragglers(loader); });
+    with_loader_locked([&] { is_settled = bind_stragglers(loader); });
   }
 }
 

@@ -16,7 +16,7 @@ bool make_gate() {
   const uintptr_t page = map_anonymous(page_size());
   if (page == 0) return false;
   kernel(SYS_madvise, page, page_size(), MADV_WIPEONFORK);
-  gate = new (pointer_to(page)) Gate{Stage::kIdle, process_id(), false, {}};
+  gate = new (pointer_to(page)) Gate{Stage::kIdle, process_id(), false, {}, {}};
   return true;
 }
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "interposer/platform/lasting.h"
+#include "interposer/platform/lock.h"
 
 namespace heapledger::attachment {
 
@@ -22,6 +23,7 @@ struct Gate {
   std::atomic<Stage> stage;
   std::atomic<int> pid;
   std::atomic<bool> has_keeper;  // A thread of ours waits to take the hooks out.
+  Lock fork_lock;  // A child would find the loader's lock held for good.
   struct alignas(64) Count : std::atomic<int> {};
   std::array<Count, 32> visits;
 };

@@ -179,7 +179,7 @@ class RootFinder {
     for (const Region& region : space_.regions()) {
       if (may_exclude_ && is_allocator_heap(region)) excluded_.push_back(region.range);
     }
-    const bool knows_all_objects = heaps::is_complete(python::interpreter.heap);
+    const bool knows_all_objects = heaps::is_complete_within_mappings(python::interpreter.heap);
     return mappings::for_each([&](const mappings::Mapping& mapping) {
       if (mapping.owner == Owner::kProgram && knows_all_objects &&
           small_blocks::has_held_any(mapping.range)) {

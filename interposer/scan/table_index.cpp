@@ -39,7 +39,7 @@ bool TableIndex::build() {
   }
   // Unless all of a pool's blocks are known, any of its memory may be one.
   const bool knows_chunks = mappings::for_each([&](const mappings::Mapping& mapping) {
-    if (mapping.pool != 0 && heaps::is_complete(mapping.pool)) {
+    if (mapping.pool != 0 && heaps::is_complete_within_mappings(mapping.pool)) {
       chunks_.push_back({mapping.range, mapping.pool});
     }
   });

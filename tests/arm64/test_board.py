@@ -73,6 +73,11 @@ set -e
 ./busy "$@" & program=$!
 trap 'kill -USR1 $program; wait $program' EXIT
 busybox sleep 1
+for delay in 02 04 06 08 10 13 16 20 25 30 40; do
+  {COMMAND} attach --quiet --pid $program & busybox sleep 0.$delay
+  kill -KILL $!
+  wait $! || true
+done
 for mode in track sample track sample track; do
   {COMMAND} attach --quiet --pid $program --mode $mode --duration 0.3 -o last.ledger
 done

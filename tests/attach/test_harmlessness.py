@@ -12,7 +12,7 @@ from harness import finish, kill_group, program_or_skip, wait_until
 ALONE = ("churn", "sums", "loader", "forks", "signals", "epoll", "sleep")
 
 
-@pytest.mark.parametrize("jobs", [ALL_JOBS, ("churn", "sums", "loader"), *zip(ALONE)], ids="+".join)
+@pytest.mark.parametrize("jobs", [ALL_JOBS, ("churn", "sums", "loader"), ("sleep", "forks-and-loads"), *zip(ALONE)], ids="+".join)
 def test_rounds(busy, heapledger, pytestconfig, start, jobs):
     program = Busy(start, busy, *jobs)
     for round in range(pytestconfig.getoption("attach_rounds") or 4):

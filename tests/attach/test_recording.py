@@ -245,6 +245,14 @@ def test_a_process_that_is_killed_is_incomplete(attach, server):
     assert "Incomplete" in recording.text and "SIGTERM" in recording.text
 
 
+def test_exec_ends_it(attach, stepper):
+    program = stepper('STEP become(void) { execlp("sh", "sh", "-c", "echo ok; exec cat", NULL); }')
+    recording = attach(program.pid)
+    program.do("become")
+    assert recording.wait().status == 0
+    assert "Incomplete" in recording.text and "called exec" in recording.text
+
+
 def test_children_go_free_and_are_named(attach, stepper):
     program = stepper(r"""
         STEP idle_child(void) { if (fork() == 0) for (;;) pause(); }

@@ -61,7 +61,7 @@ int main(void) {
     dladdr(function, &info);
     found = 0;
     dl_iterate_phdr(look, function);
-    puts(found && (count == 2) == !!strstr(info.dli_fname, "heapledger") ? "ok" : "wrong");
+    puts(found && (count == 2) == !!strstr(info.dli_fname, "libheapledger") ? "ok" : "wrong");
   }
 }
 """

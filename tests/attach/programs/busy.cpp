@@ -89,15 +89,18 @@ void loader() {
   dlclose(plugin);
 }
 
+// With `kLooks` the child needs the loader's lock, which no other job may then take.
+template <bool kLooks>
 void forks() {
   const pid_t child = fork();
   if (child == 0) {
     churn();
+    if (kLooks) loader();
     _exit(7);
   }
   int status = 0;
   check(waitpid(child, &status, 0) == child && status == 7 << 8, "a child");
-  usleep(5000);
+  if (!kLooks) usleep(5000);
 }
 
 void threads() { std::thread(churn).join(); }
@@ -153,7 +156,7 @@ int in_futex() {
 void repeat(const std::string& name) {
   static const std::map<std::string, void (*)()> jobs = {
       {"churn", churn},           {"sums", sums},           {"loader", loader},
-      {"forks", forks},           {"threads", threads},     {"signals", signals},
+      {"forks", forks<false>}, {"forks-and-loads", forks<true>},           {"threads", threads},     {"signals", signals},
       {"sleep", timed<in_sleep>}, {"poll", timed<in_poll>}, {"select", timed<in_select>},
       {"epoll", timed<in_epoll>}, {"futex", timed<in_futex>}};
   const auto job = jobs.at(name);
