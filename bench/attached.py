@@ -17,8 +17,9 @@ def run_attached(workload: Command, flags: list[str], settings: Settings) -> tup
     def attach(pid: int) -> None:
         time.sleep(0.02)
         attaching.append(subprocess.Popen(
-            [HEAPLEDGER, "attach", f"--pid={pid}", "--python=off", "-o", settings.scratch / "ledger",
-             *flags], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True))
+            [HEAPLEDGER, "attach", f"--pid={pid}", "--python=off",
+             "-o", settings.scratch / "ledger", *flags],
+            stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True))
 
     result = run(workload, attach)
     said = attaching[0].communicate()[1]

@@ -95,4 +95,5 @@ def start(tmp_path):
 def attach(heapledger, start):
     """attach(pid, *options) returns once the process is being recorded."""
     attaching.skip_unless_tracing_is_allowed()
-    return lambda pid, *options, **more: attaching.Attached(heapledger, start, pid, *options, **more)
+    return lambda pid, *options, **more: attaching.Attached(heapledger, start, pid, *options,
+                                                            **more)

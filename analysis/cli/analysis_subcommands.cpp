@@ -55,10 +55,15 @@ void add_doctor_command(CLI::App& app, int& exit_code) {
       "doctor", "Say whether recording will work here, and what will be missing");
   const auto options = std::make_shared<AnalysisOptions>();
   const auto subject = std::make_shared<DoctorSubject>();
-  command->add_option("PROGRAM", subject->program, "is read, with the libraries that it needs, but not run")
+  command
+      ->add_option("PROGRAM", subject->program,
+                   "is read, with the libraries that it needs, but not run")
       ->type_name("");
   const OptionAdder adder(*command, "Options");
-  adder.add("--pid", "PID", "say whether attach will work on this process, one of whose threads is stopped for a moment", positive_number(subject->pid, INT32_MAX));
+  adder.add(
+      "--pid", "PID",
+      "say whether attach will work on this process, one of whose threads is stopped for a moment",
+      positive_number(subject->pid, INT32_MAX));
   add_trust_seccomp_flag(adder, subject->trusts_seccomp);
   add_debug_dir_option(adder, *options);
   command->footer("The exit status is 1 if recording will not work; warnings leave it at 0.");

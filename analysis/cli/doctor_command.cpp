@@ -53,7 +53,9 @@ int run_doctor(const DoctorSubject& subject, const analysis::SearchPath& search)
   if (!path.ok()) return fail(kExitBadCall, path.status());
   const doctor::Checks of_program =
       path->empty() ? doctor::Checks() : doctor::check_program(*path, search);
-  const doctor::Checks of_machine = subject.pid != 0 ? doctor::check_process(subject.pid, subject.trusts_seccomp) : doctor::check_machine();
+  const doctor::Checks of_machine = subject.pid != 0
+                                        ? doctor::check_process(subject.pid, subject.trusts_seccomp)
+                                        : doctor::check_machine();
   const os::ScopedSignalMask signals(SIG_SETMASK, os::signal_set({}));
 
   const auto count = [&](Grade grade) {
@@ -70,7 +72,8 @@ int run_doctor(const DoctorSubject& subject, const analysis::SearchPath& search)
       page.line({{"Recording will work", Style::kGood},
                  warnings == 0 ? "." : ", with " + analysis::counted(warnings, "warning") + "."});
     }
-    write_checks(subject.pid != 0 ? analysis::cat("Process ", subject.pid) : "This machine", of_machine, page);
+    write_checks(subject.pid != 0 ? analysis::cat("Process ", subject.pid) : "This machine",
+                 of_machine, page);
     if (!path->empty()) write_checks(*path, of_program, page);
   });
   if (!written.ok()) return fail(kExitBadCall, written);

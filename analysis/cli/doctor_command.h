@@ -10,7 +10,7 @@ namespace heapledger::cli {
 
 struct DoctorSubject {
   std::string program;  // May be empty.
-  pid_t pid = 0;  // If given, attach takes the place of the preload on this machine.
+  pid_t pid = 0;        // If given, attach takes the place of the preload on this machine.
   bool trusts_seccomp = false;
 };
 

@@ -33,23 +33,26 @@ constexpr std::array kManualForms = {std::pair("--options-page", &manual::option
                                      std::pair("--bash-completion", &manual::bash_completion),
                                      std::pair("--zsh-completion", &manual::zsh_completion)};
 
-CLI::Option* add_recording_option(CLI::App& command, const wire::OptionSpec& spec, Settings& settings) {
-    const auto remember = [&settings, &spec](const Arguments& values) {
-      settings[std::string(spec.variable)] =
-          spec.flag == "guard" ? CLI::detail::join(values, ",") : values.back();
-      return true;
-    };
-    return command
-        .add_option((spec.flag == "output" ? "-o,--" : "--") + std::string(spec.flag), remember, std::string(spec.help))
-        ->type_name(std::string(spec.values))
-        ->default_str(std::string(spec.default_value))
-        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-        ->group("Recording");
+CLI::Option* add_recording_option(CLI::App& command, const wire::OptionSpec& spec,
+                                  Settings& settings) {
+  const auto remember = [&settings, &spec](const Arguments& values) {
+    settings[std::string(spec.variable)] =
+        spec.flag == "guard" ? CLI::detail::join(values, ",") : values.back();
+    return true;
+  };
+  return command
+      .add_option((spec.flag == "output" ? "-o,--" : "--") + std::string(spec.flag), remember,
+                  std::string(spec.help))
+      ->type_name(std::string(spec.values))
+      ->default_str(std::string(spec.default_value))
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->group("Recording");
 }
 
 void add_recording_options(CLI::App& command, RunOptions& options) {
   for (const wire::OptionSpec& spec : wire::kOptionSpecs) {
-    add_recording_option(command, spec, options.recording)->description(analysis::cat(spec.help, " (", spec.variable, ")"));
+    add_recording_option(command, spec, options.recording)
+        ->description(analysis::cat(spec.help, " (", spec.variable, ")"));
   }
 }
 
@@ -124,30 +127,44 @@ void add_late_recording_options(CLI::App& command, Settings& settings) {
     if (spec.applies_late()) add_recording_option(command, spec, settings);
   }
   command.get_option("--mode")->default_str("track")->description(
-      "track records every allocation, and sample a few; only a process with the preload can have full, and it keeps that unless this is given");
-  command.get_option("--leak-scan")->default_str("off")->description(
-      "whether blocks are classified as lost or reachable at the end, and their holders found; this stops all of the program while its memory is read");
+      "track records every allocation, and sample a few; only a process with the preload can have "
+      "full, and it keeps that unless this is given");
+  command.get_option("--leak-scan")
+      ->default_str("off")
+      ->description(
+          "whether blocks are classified as lost or reachable at the end, and their holders found; "
+          "this stops all of the program while its memory is read");
   add_verbose_flag(command);
 }
 
 void add_attach_command(CLI::App& app, int& exit_code) {
-  CLI::App* command = app.add_subcommand("attach", "Record a running process, print the report, and leave it running");
+  CLI::App* command = app.add_subcommand(
+      "attach", "Record a running process, print the report, and leave it running");
   const auto options = std::make_shared<AttachOptions>();
   const OptionAdder adder(*command, "Options");
   adder.add("--pid", "PID", "the process", positive_number(options->pid, INT32_MAX))->required();
-  adder.add("--duration", "SECONDS", "how long to record; without it, until Ctrl-C or the end of the process", [options](const std::string& text) {
-    constexpr double kLongest = 1e9;
-    double seconds = -1;
-    if (!CLI::detail::lexical_cast(text, seconds) || !(seconds >= 0 && seconds <= kLongest)) return false;
-    options->duration = std::chrono::milliseconds(static_cast<int64_t>(seconds * 1000));
-    return true;
-  });
-  adder.add_path("--collector", "ADDRESS", "stream to the collector at unix:PATH or tcp:HOST:PORT instead, and print no report", options->collector);
-  adder.add_path("--token-file", "FILE", "holds that collector's token; defaults to HEAPLEDGER_TOKEN", options->token_file);
+  adder.add(
+      "--duration", "SECONDS",
+      "how long to record; without it, until Ctrl-C or the end of the process",
+      [options](const std::string& text) {
+        constexpr double kLongest = 1e9;
+        double seconds = -1;
+        if (!CLI::detail::lexical_cast(text, seconds) || !(seconds >= 0 && seconds <= kLongest))
+          return false;
+        options->duration = std::chrono::milliseconds(static_cast<int64_t>(seconds * 1000));
+        return true;
+      });
+  adder.add_path(
+      "--collector", "ADDRESS",
+      "stream to the collector at unix:PATH or tcp:HOST:PORT instead, and print no report",
+      options->collector);
+  adder.add_path("--token-file", "FILE",
+                 "holds that collector's token; defaults to HEAPLEDGER_TOKEN", options->token_file);
   add_trust_seccomp_flag(adder, options->trusts_seccomp);
   add_late_recording_options(*command, options->recording);
   add_analysis_options(*command, options->analysis);
-  command->footer("The report goes to stdout. The exit status is 1 if the process cannot be recorded.");
+  command->footer(
+      "The report goes to stdout. The exit status is 1 if the process cannot be recorded.");
   command->callback([options, &exit_code] { exit_code = attach_to_process(*options); });
 }
 

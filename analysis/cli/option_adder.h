@@ -65,7 +65,10 @@ class OptionAdder {
 };
 
 inline void add_trust_seccomp_flag(const OptionAdder& adder, bool& value) {
-  adder.add_flag("--trust-seccomp", "go on although the process has a seccomp filter that this user cannot read, and that may kill it", value);
+  adder.add_flag("--trust-seccomp",
+                 "go on although the process has a seccomp filter that this user cannot read, and "
+                 "that may kill it",
+                 value);
 }
 
 }  // namespace heapledger::cli

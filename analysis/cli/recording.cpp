@@ -26,7 +26,8 @@ os::ScopedSignalMask interruptible() {
 
 }  // namespace
 
-absl::StatusOr<wire::Options> parse_recording_options(const Settings& flags, const AnalysisOptions& analysis) {
+absl::StatusOr<wire::Options> parse_recording_options(const Settings& flags,
+                                                      const AnalysisOptions& analysis) {
   wire::Options parsed;
   for (const wire::OptionSpec& spec : wire::kOptionSpecs) {
     const std::string variable(spec.variable);
@@ -39,7 +40,8 @@ absl::StatusOr<wire::Options> parse_recording_options(const Settings& flags, con
         "; expected ", std::string(spec.values)));
   }
   if (absl::Status status = check_analysis_options(analysis); !status.ok()) return status;
-  if (analysis.out.empty() && !analysis.quiet && analysis.format != Format::kText && format_of_name(parsed.output) == analysis.format)
+  if (analysis.out.empty() && !analysis.quiet && analysis.format != Format::kText &&
+      format_of_name(parsed.output) == analysis.format)
     return absl::InvalidArgumentError("-o names the ledger; the report goes to --out FILE");
   return parsed;
 }
@@ -69,7 +71,8 @@ void LedgerOutput::start_journal(session::Recording& recording) {
   file_.reset();
 }
 
-absl::StatusOr<bool> LedgerOutput::save_and_report(ledger::Ledger& ledger, const AnalysisOptions& analysis, int report_fd) {
+absl::StatusOr<bool> LedgerOutput::save_and_report(ledger::Ledger& ledger,
+                                                   const AnalysisOptions& analysis, int report_fd) {
   {
     const os::ScopedSignalMask signals = interruptible();
     annotate(ledger, analysis.symbols);
@@ -82,7 +85,8 @@ absl::StatusOr<bool> LedgerOutput::save_and_report(ledger::Ledger& ledger, const
   absl::StatusOr<bool> gates_passed = print_report(ledger, analysis, report_fd);
   if (!saved.ok()) return saved;
   // A report for a machine has its descriptor to itself.
-  const bool may_add_a_line = analysis.format == Format::kText || !analysis.out.empty() || report_fd != STDERR_FILENO;
+  const bool may_add_a_line =
+      analysis.format == Format::kText || !analysis.out.empty() || report_fd != STDERR_FILENO;
   if (!analysis.quiet && may_add_a_line) tell("the ledger is " + path_);
   return gates_passed;
 }

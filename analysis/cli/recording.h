@@ -19,7 +19,8 @@ namespace heapledger::cli {
 using Settings = std::map<std::string, std::string>;
 
 // Flags override inherited variables. The result points into both.
-absl::StatusOr<wire::Options> parse_recording_options(const Settings& flags, const AnalysisOptions& analysis);
+absl::StatusOr<wire::Options> parse_recording_options(const Settings& flags,
+                                                      const AnalysisOptions& analysis);
 
 // The ledger's file: checked before the recording starts, a journal meanwhile, compact at the end.
 class LedgerOutput {
@@ -31,7 +32,8 @@ class LedgerOutput {
 
   // Names the frames, saves the ledger and prints the report to --out or else to `report_fd`.
   // Returns whether the gates have passed.
-  absl::StatusOr<bool> save_and_report(ledger::Ledger& ledger, const AnalysisOptions& analysis, int report_fd);
+  absl::StatusOr<bool> save_and_report(ledger::Ledger& ledger, const AnalysisOptions& analysis,
+                                       int report_fd);
 
  private:
   std::string path_;

@@ -73,7 +73,8 @@ void pinpoint_findings(Supervisor& supervisor, RunRequest request, const Repeata
 }  // namespace
 
 int run_program(RunOptions& options) {
-  const absl::StatusOr<wire::Options> recording = parse_recording_options(options.recording, options.analysis);
+  const absl::StatusOr<wire::Options> recording =
+      parse_recording_options(options.recording, options.analysis);
   if (!recording.ok()) return fail(kExitRunFailed, recording.status());
 
   Supervisor supervisor;
@@ -111,7 +112,8 @@ int run_program(RunOptions& options) {
   static auto* const kept = new RunResult(*std::move(result));
   if (analysis.quiet && !kept->account.why_unrecorded.empty())
     tell(analysis::printable(kept->account.why_unrecorded));
-  const absl::StatusOr<bool> gates_passed = output.save_and_report(kept->account.ledger, analysis, STDERR_FILENO);
+  const absl::StatusOr<bool> gates_passed =
+      output.save_and_report(kept->account.ledger, analysis, STDERR_FILENO);
   if (!gates_passed.ok()) return fail(kExitRunFailed, gates_passed.status());
   return kept->exit_status == 0 && !*gates_passed ? kExitGateFailed : kept->exit_status;
 }

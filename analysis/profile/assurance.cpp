@@ -191,7 +191,9 @@ bool is_anything_recorded(const Profile& profile) {
 }
 
 bool is_joined_late(const Profile& profile) {
-  return std::ranges::any_of(profile.processes(), [](const ProcessProfile& process) { return process.coverage.is_joined_late; });
+  return std::ranges::any_of(profile.processes(), [](const ProcessProfile& process) {
+    return process.coverage.is_joined_late;
+  });
 }
 
 bool is_too_short_for_growth(const Profile& profile) {

@@ -48,9 +48,9 @@ Gap growth_gap(const ledger::Process& process, const Coverage& known) {
 
 std::string_view gap_name(Gap gap) {
   constexpr std::array<std::string_view, static_cast<size_t>(Gap::kCount)> kNames = {
-      "checked",     "not_recorded", "blind_spot",    "end_lost", "unseen_exit",
-      "unseen_exec", "killed",       "still_running", "snapshot", "no_scan", "no_canaries",
-      "replaced",    "too_short",    "few_updates"};
+      "checked",     "not_recorded", "blind_spot",    "end_lost",   "unseen_exit",
+      "unseen_exec", "killed",       "still_running", "snapshot",   "no_scan",
+      "no_canaries", "replaced",     "too_short",     "few_updates"};
   return kNames[static_cast<size_t>(gap)];
 }
 
@@ -70,7 +70,8 @@ Coverage coverage_of(const ledger::Process& process, Standing standing) {
   }
   coverage.growth = growth_gap(process, coverage);
   coverage.is_joined_late = process.is_joined_late;
-  if (process.is_joined_late && !makes_incomplete(coverage.final_sweep)) coverage.final_sweep = Gap::kNoCanaries;
+  if (process.is_joined_late && !makes_incomplete(coverage.final_sweep))
+    coverage.final_sweep = Gap::kNoCanaries;
   if (process.moments.empty()) {
     coverage.allocations = Gap::kNotRecorded;
     return coverage;

@@ -29,7 +29,7 @@ enum class Gap : uint8_t {
   kSnapshot,
   kNoScan,
   kNoCanaries,  // It was joined late.
-  kReplaced,  // By exec, which leaves no heap to lose blocks in.
+  kReplaced,    // By exec, which leaves no heap to lose blocks in.
   kTooShort,
   kFewUpdates,
   kCount,

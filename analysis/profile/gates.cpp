@@ -86,7 +86,8 @@ Assurance growth_assurance(const Profile& profile, std::optional<uint64_t> floor
   }
   const uint64_t replacing = total_of(profile, &Coverage::replacing_bytes);
   if (assurance.holds() && replacing > floor.value_or(0))
-    assurance.obstacle = cat("a rise of ", format_bytes(replacing), " may only replace older blocks; attach for longer");
+    assurance.obstacle = cat("a rise of ", format_bytes(replacing),
+                             " may only replace older blocks; attach for longer");
   return assurance;
 }
 

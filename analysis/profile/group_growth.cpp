@@ -293,10 +293,12 @@ void doubt_slight_growth(ProcessProfile& process, uint64_t runners_gain) {
 // What a heap has gained as a whole, as far as that is known in a process that was joined late.
 uint64_t net_gain(const ledger::Process& process, const ledger::Heap& heap) {
   const auto less = [](uint64_t bytes, uint64_t part) { return bytes - std::min(bytes, part); };
-  const uint64_t counted = heap.older_bytes_freed ? less(heap.totals.outstanding.bytes, *heap.older_bytes_freed) : 0;
+  const uint64_t counted =
+      heap.older_bytes_freed ? less(heap.totals.outstanding.bytes, *heap.older_bytes_freed) : 0;
   if (heap.device || !process.memory) return counted;
   const wire::Memory& memory = *process.memory;
-  return std::max(counted, less(memory.resident_bytes, memory.file_bytes + memory.tool_bytes + process.older_resident_bytes));
+  return std::max(counted, less(memory.resident_bytes, memory.file_bytes + memory.tool_bytes +
+                                                           process.older_resident_bytes));
 }
 
 // To attach, a full cache that turns over looks like one that grows.
@@ -310,7 +312,9 @@ void doubt_replacements(ProcessProfile& process) {
   for (Site& site : process.sites) {
     const ledger::Heap& heap = record.heaps[site.where.heap];
     const bool is_measured = !heap.device_uuid.empty();
-    if (site.growth.trend != Trend::kGrowing || is_measured || net_gain(record, heap) >= gained[site.where.heap] / 2) continue;
+    if (site.growth.trend != Trend::kGrowing || is_measured ||
+        net_gain(record, heap) >= gained[site.where.heap] / 2)
+      continue;
     site.growth.trend = Trend::kUnknown;
     site.growth.doubt = Doubt::kMayReplaceOlder;
     site.growth.bytes_per_second = 0;

@@ -46,7 +46,8 @@ const PartWords& words_for(Part part) {
 }
 
 std::string_view label_of(Part part, const ledger::Process& process) {
-  return part == Part::kRest && process.is_joined_late ? "older, free and unseen memory" : words_for(part).label;
+  return part == Part::kRest && process.is_joined_late ? "older, free and unseen memory"
+                                                       : words_for(part).label;
 }
 
 std::array<uint64_t, kPartCount> parts_of(const wire::Memory& memory, uint64_t malloc_outstanding) {

@@ -53,7 +53,8 @@ std::string missing_scan_note(const ProcessProfile& process) {
   switch (process.coverage.gap_for(Question::kLeaks)) {
     case Gap::kNoScan:
       return process.record->is_joined_late || process.record->ending == wire::Ending::kDetached
-                 ? "No leak scan ran. attach --leak-scan=on adds one, which also finds what holds the blocks, but pauses the program."
+                 ? "No leak scan ran. attach --leak-scan=on adds one, which also finds what holds "
+                   "the blocks, but pauses the program."
                  : "No leak scan ran; heapledger snapshot --scan adds one.";
     case Gap::kEndLost:
       return "There is no final check or leak scan, because the end of the process is not "
@@ -73,11 +74,16 @@ std::string missing_scan_note(const ProcessProfile& process) {
 std::string older_blocks_note(const ledger::Process& process) {
   if (!process.is_joined_late) return "";
   const uint64_t resident = process.moments.empty() ? 0 : process.moments.back().resident_bytes;
-  std::string note = cat("Blocks from before the attach are unknown. With the allocator's free memory they took ", format_bytes(process.older_resident_bytes), " then");
+  std::string note =
+      cat("Blocks from before the attach are unknown. With the allocator's free memory they took ",
+          format_bytes(process.older_resident_bytes), " then");
   if (resident >= process.older_resident_bytes && resident != 0)
-    note += cat(", which is ", 100 * process.older_resident_bytes / resident, "% of resident memory at the end");
+    note += cat(", which is ", 100 * process.older_resident_bytes / resident,
+                "% of resident memory at the end");
   const uint64_t freed = process.heaps[wire::kMallocHeap].older_bytes_freed.value_or(0);
-  return cat(note, freed >= (1 << 20) ? cat("; ", format_bytes(freed), " of them were freed meanwhile.") : ".");
+  return cat(note, freed >= (1 << 20)
+                       ? cat("; ", format_bytes(freed), " of them were freed meanwhile.")
+                       : ".");
 }
 
 // Only where it may hide an owner, or keep a suppression from matching.
@@ -232,7 +238,8 @@ class VerdictWriter {
     for (const GrowingPart& part : summary_.growing_parts) {
       const std::string sentence =
           cat("Resident memory grows by ", format_bytes(part.growth.bytes_per_second), "/s in ",
-              part.part == Part::kTool ? "heapledger's own tables" : label_of(part.part, *part.process->record),
+              part.part == Part::kTool ? "heapledger's own tables"
+                                       : label_of(part.part, *part.process->record),
               part.part == Part::kAllocator ? " (fragmentation)." : ".");
       (part.is_counted ? sentences_ : doubts_).push_back(sentence);
       grows_ = true;
@@ -249,7 +256,9 @@ class VerdictWriter {
     if (!assurance_of(profile_, Question::kGrowth).holds()) return doubt("Growth was not checked.");
     const std::string rising = where([](const Total& row) { return row.doubtful_bytes; });
     if (!rising.empty() && total_of(profile_, &Coverage::replacing_bytes) != 0) {
-      doubt(cat("A rise of ", rising, " may only replace blocks from before the attach, since memory as a whole did not follow."));
+      doubt(cat("A rise of ", rising,
+                " may only replace blocks from before the attach, since memory as a whole did not "
+                "follow."));
     } else if (!rising.empty()) {
       const bool lacks_samples = total_of(profile_, &Coverage::few_samples_bytes) != 0;
       doubt(cat(lacks_samples ? "Too few samples" : "Too early", " to tell whether a rise of ",
@@ -290,7 +299,9 @@ class VerdictWriter {
   // In a run without gaps, only a process that still runs has had no final sweep.
   void weigh_corruption_and_leaks() {
     if (summary_.findings.empty() && assurance_of(profile_, Question::kCorruption).unchecked != 0) {
-      doubt(is_joined_late(profile_) ? "Older blocks are unknown, and corruption was not checked." : "No heap error has shown so far; the full check comes at exit.");
+      doubt(is_joined_late(profile_)
+                ? "Older blocks are unknown, and corruption was not checked."
+                : "No heap error has shown so far; the full check comes at exit.");
     }
     const Assurance leaks = assurance_of(profile_, Question::kLeaks);
     if (leaks.unchecked == 0) return;

@@ -133,12 +133,16 @@ class JsonReport {
       json_.field("start_unix_us", record.start_unix_us);
       json_.field("duration_us", record.moments.empty() ? 0 : record.moments.back().time_us);
       json_.key("end").object([&] {
-        json_.field("how", name_of(record.ending, {"running", "exit", "signal", "exec", "lost", "detached"}));
+        json_.field("how", name_of(record.ending,
+                                   {"running", "exit", "signal", "exec", "lost", "detached"}));
         json_.field("status", record.status);
         if (record.ending == wire::Ending::kExec)
           json_.optional_field("program", record.next_program);
       });
-      if (record.is_joined_late) json_.key("attached").object([&] { json_.field("older_resident_bytes", record.older_resident_bytes); });
+      if (record.is_joined_late)
+        json_.key("attached").object([&] {
+          json_.field("older_resident_bytes", record.older_resident_bytes);
+        });
       json_.key("notes").array(record.notes, [&](const ledger::Note& note) {
         json_.object([&] {
           json_.field("kind",
@@ -182,7 +186,8 @@ class JsonReport {
       json_.field("growth", gap_name(coverage.gap_for(Question::kGrowth)));
       json_.field("sampled", coverage.is_sampled);
       json_.field("missable_bytes_per_second", coverage.missable_bytes_per_second);
-      json_.field("doubtful_bytes", coverage.late_rise_bytes + coverage.few_samples_bytes + coverage.replacing_bytes);
+      json_.field("doubtful_bytes",
+                  coverage.late_rise_bytes + coverage.few_samples_bytes + coverage.replacing_bytes);
       json_.field("cut_stacks", coverage.cut_stacks);
       json_.field("missing_processes", coverage.missing_processes);
     });

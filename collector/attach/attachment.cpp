@@ -18,7 +18,9 @@ using std::chrono::milliseconds;
 
 std::string variables_of(const Request& request) {
   std::string variables;
-  const auto add = [&](std::string_view name, const std::string& value) { variables.append(name).append("=").append(value).push_back('\0'); };
+  const auto add = [&](std::string_view name, const std::string& value) {
+    variables.append(name).append("=").append(value).push_back('\0');
+  };
   for (const auto& [name, value] : request.settings) add(name, value);
   add("HEAPLEDGER_LEAK_SCAN", request.scans ? "on" : "off");
   if (request.collector) add(wire::kTokenVariable, request.token);
@@ -28,13 +30,17 @@ std::string variables_of(const Request& request) {
 // The collector learns who streams from the socket, so it must get the process's own.
 absl::Status pass_on(int to_collector, const os::Descriptor& stream) {
   const char what = static_cast<char>(wire::Passed::kConnection);
-  return os::send_with_descriptors(to_collector, {&what, 1}, std::array{stream.get()}) ? absl::OkStatus() : os::system_error("cannot reach the collector");
+  return os::send_with_descriptors(to_collector, {&what, 1}, std::array{stream.get()})
+             ? absl::OkStatus()
+             : os::system_error("cannot reach the collector");
 }
 
 std::string note_on(std::span<const pid_t> children) {
   constexpr size_t kMostNamed = 8;
-  return absl::StrCat("Its child processes were not recorded. If the work is theirs, attach to one of them: ",
-                      absl::StrJoin(children.first(std::min(children.size(), kMostNamed)), ", "), children.size() > kMostNamed ? ", ..." : ".");
+  return absl::StrCat(
+      "Its child processes were not recorded. If the work is theirs, attach to one of them: ",
+      absl::StrJoin(children.first(std::min(children.size(), kMostNamed)), ", "),
+      children.size() > kMostNamed ? ", ..." : ".");
 }
 
 }  // namespace
@@ -56,16 +62,21 @@ Attachment::Attachment(const Target& target) : target_(target) {
 
 absl::StatusOr<ledger::Ledger> Attachment::record(const Request& request) {
   absl::StatusOr<os::Descriptor> to_collector = os::Descriptor();
-  if (request.collector) to_collector = server::connect_to(*request.collector, os::Clock::now() + std::chrono::seconds(5));
+  if (request.collector)
+    to_collector =
+        server::connect_to(*request.collector, os::Clock::now() + std::chrono::seconds(5));
   if (!to_collector.ok()) return to_collector.status();
-  const bool is_local = request.collector && request.collector->kind == server::Address::Kind::kUnix;
+  const bool is_local =
+      request.collector && request.collector->kind == server::Address::Kind::kUnix;
 
   constexpr size_t kLongestCommand = 8 << 10;
   const std::string variables = variables_of(request);
   const std::string command = os::read_start(target_.path("/cmdline"), kLongestCommand);
   const bool has_filter = ProcessStatus(target_.path("")).number("Seccomp") != 0;
   const std::vector<pid_t> children = target_.children();
-  absl::StatusOr<Accepted> accepted = invite(target_, {{variables, command, is_local, has_filter}, is_local ? -1 : to_collector->get(), request.trusts_seccomp});
+  absl::StatusOr<Accepted> accepted = invite(target_, {{variables, command, is_local, has_filter},
+                                                       is_local ? -1 : to_collector->get(),
+                                                       request.trusts_seccomp});
   if (!accepted.ok()) return accepted.status();
 
   session::Recording recording({}, binaries_, pool_);
@@ -74,14 +85,18 @@ absl::StatusOr<ledger::Ledger> Attachment::record(const Request& request) {
   server::Server& server = **created;
   bool is_interrupted = false;
   bool is_over = false;
-  absl::Status status = is_local ? pass_on(to_collector->get(), accepted->stream) : absl::OkStatus();
+  absl::Status status =
+      is_local ? pass_on(to_collector->get(), accepted->stream) : absl::OkStatus();
   status.Update(server.watch(signals_.get(), [&] {
     signalfd_siginfo signal{};
     is_interrupted = read(signals_.get(), &signal, sizeof signal) > 0;
   }));
   // A forked child may keep the leash open.
   for (const int sign_of_end : {accepted->leash.get(), target_.handle()})
-    status.Update(server.watch(sign_of_end, [&is_over, &server, sign_of_end] { is_over = true; server.unwatch(sign_of_end); }));
+    status.Update(server.watch(sign_of_end, [&is_over, &server, sign_of_end] {
+      is_over = true;
+      server.unwatch(sign_of_end);
+    }));
   if (!status.ok()) return status;
   request.after_start(*accepted, recording);
   if (!request.collector) server.admit(std::move(accepted->stream));
@@ -101,14 +116,20 @@ absl::StatusOr<ledger::Ledger> Attachment::record(const Request& request) {
   server.drain();
 
   ledger::Ledger ledger;
-  for (session::RecordedProcess& recorded : std::move(recording).finish()) ledger.processes.push_back(std::move(recorded.process));
+  for (session::RecordedProcess& recorded : std::move(recording).finish())
+    ledger.processes.push_back(std::move(recorded.process));
   if (request.collector && has_ended_by_itself && !target_.has_ended(milliseconds(200))) {
-    return absl::UnavailableError("the recording has ended early: the process called exec, or the collector hung up; if that has a token, set HEAPLEDGER_TOKEN or give --token-file");
+    return absl::UnavailableError(
+        "the recording has ended early: the process called exec, or the collector hung up; if that "
+        "has a token, set HEAPLEDGER_TOKEN or give --token-file");
   }
   for (ledger::Process& process : ledger.processes) {
     if (process.ending == wire::Ending::kLost && !target_.has_ended()) {
-      std::erase_if(process.notes, [](const ledger::Note& note) { return note.text == session::kSilentEndNote; });
-      process.notes.push_back({wire::NoteKind::kOther, "The recording ended early: the process called exec, or closed descriptors that it had not opened."});
+      std::erase_if(process.notes,
+                    [](const ledger::Note& note) { return note.text == session::kSilentEndNote; });
+      process.notes.push_back({wire::NoteKind::kOther,
+                               "The recording ended early: the process called exec, or closed "
+                               "descriptors that it had not opened."});
     }
     if (!children.empty()) process.notes.push_back({wire::NoteKind::kOther, note_on(children)});
   }

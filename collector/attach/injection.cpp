@@ -30,7 +30,8 @@ constexpr size_t kLongestError = 256;
 // by closing what it has opened. We only watch, and fill in what it cannot get for itself.
 class Injection {
  public:
-  Injection(const Target& target, Code& code, const Terms& terms) : target_(target), code_(code), terms_(terms) {}
+  Injection(const Target& target, Code& code, const Terms& terms)
+      : target_(target), code_(code), terms_(terms) {}
 
   absl::StatusOr<Accepted> run() {
     accepted_.library = code_.library();
@@ -51,7 +52,8 @@ class Injection {
       library_image_ = os::read_start(*path, size_t{64} << 20);
     }
     // Another thread may hold the loader's lock, and wait for one that the borrowed thread holds.
-    has_keeper_ = code_.library() != Code::Library::kPreloaded && target_.threads().size() > 1 && code_.in_libc("pthread_create") != 0;
+    has_keeper_ = code_.library() != Code::Library::kPreloaded && target_.threads().size() > 1 &&
+                  code_.in_libc("pthread_create") != 0;
     write_script();
     return absl::OkStatus();
   }
@@ -60,11 +62,16 @@ class Injection {
   void write_script() {
     Script& script = script_;
     const Word system_call = script.word(code_.in_libc("syscall"));
-    const auto call = [&](long number, auto... argument) { return script.call(system_call, {script.word(number), argument...}); };
+    const auto call = [&](long number, auto... argument) {
+      return script.call(system_call, {script.word(number), argument...});
+    };
     sockets_ = script.word(kNoDescriptor);
     Word function = script.word(code_.in_library(wire::kAttachFunction));
-    if (!library_image_.empty()) file_ = call(SYS_memfd_create, script.pointer_to(script.text("libheapledger.so")), script.word(MFD_CLOEXEC));
-    call(SYS_socketpair, script.word(AF_UNIX), script.word(SOCK_STREAM | SOCK_CLOEXEC), script.word(0), script.pointer_to(sockets_));
+    if (!library_image_.empty())
+      file_ = call(SYS_memfd_create, script.pointer_to(script.text("libheapledger.so")),
+                   script.word(MFD_CLOEXEC));
+    call(SYS_socketpair, script.word(AF_UNIX), script.word(SOCK_STREAM | SOCK_CLOEXEC),
+         script.word(0), script.pointer_to(sockets_));
     call(SYS_close, Word{sockets_.offset + sizeof(int)});
     if (file_) function = add_loading();
     script.call(function, {script.pointer_to(sockets_), script.word(has_keeper_ ? 1 : 0)});
@@ -77,25 +84,34 @@ class Injection {
     Script& script = script_;
     const bool is_old = code_.in_libc("__libc_dlopen_mode") != 0 && code_.in_libc("dlopen") == 0;
     constexpr uint64_t kAsByDlopen = 0x80000000;
-    const Word handle = script.call(script.word(code_.in_libc(is_old ? "__libc_dlopen_mode" : "dlopen")),
-                                    {script.pointer_to(script.text(wire::kAttachedLibraryPath)), script.word(RTLD_NOW | (is_old ? kAsByDlopen : 0))});
+    const Word handle =
+        script.call(script.word(code_.in_libc(is_old ? "__libc_dlopen_mode" : "dlopen")),
+                    {script.pointer_to(script.text(wire::kAttachedLibraryPath)),
+                     script.word(RTLD_NOW | (is_old ? kAsByDlopen : 0))});
     const Word error = script.call(script.word(code_.in_libc("dlerror")), {});
     error_text_ = script.room(kLongestError);
-    script.call(script.word(code_.in_libc("snprintf")), {script.pointer_to(error_text_), script.word(kLongestError), script.pointer_to(script.text("%s")), error}, error);
+    script.call(script.word(code_.in_libc("snprintf")),
+                {script.pointer_to(error_text_), script.word(kLongestError),
+                 script.pointer_to(script.text("%s")), error},
+                error);
     script.call(script.word(code_.in_libc("dlerror")), {});  // Frees the text.
-    function_ = script.call(script.word(code_.in_libc(is_old ? "__libc_dlsym" : "dlsym")), {handle, script.pointer_to(script.text(wire::kAttachFunction))}, handle);
+    function_ =
+        script.call(script.word(code_.in_libc(is_old ? "__libc_dlsym" : "dlsym")),
+                    {handle, script.pointer_to(script.text(wire::kAttachFunction))}, handle);
     return function_;
   }
 
   absl::StatusOr<Tracee> borrow_thread() {
     absl::StatusOr<Tracee> tracee = stop_safe_thread(target_, code_);
-    const absl::Status status = tracee.ok() ? check_filters(target_, *tracee, terms_.trusts_seccomp) : tracee.status();
+    const absl::Status status =
+        tracee.ok() ? check_filters(target_, *tracee, terms_.trusts_seccomp) : tracee.status();
     if (!status.ok()) return status;
     return tracee;
   }
 
   void note_pause(const Tracee& tracee) {
-    accepted_.pause = std::chrono::duration_cast<std::chrono::microseconds>(os::Clock::now() - tracee.stopped_since());
+    accepted_.pause = std::chrono::duration_cast<std::chrono::microseconds>(os::Clock::now() -
+                                                                            tracee.stopped_since());
   }
 
   absl::Status run_on_borrowed_thread() {
@@ -114,10 +130,13 @@ class Injection {
     const Word attributes = starter.pointer_to(starter.room(sizeof(pthread_attr_t)));
     const auto function = [&](std::string_view name) { return starter.word(code_.in_libc(name)); };
     starter.call(function("pthread_attr_init"), {attributes});
-    starter.call(function("pthread_attr_setdetachstate"), {attributes, starter.word(PTHREAD_CREATE_DETACHED)});
-    starter.call(function("pthread_create"), {starter.pointer_to(starter.word(0)), attributes, function("getppid")});
+    starter.call(function("pthread_attr_setdetachstate"),
+                 {attributes, starter.word(PTHREAD_CREATE_DETACHED)});
+    starter.call(function("pthread_create"),
+                 {starter.pointer_to(starter.word(0)), attributes, function("getppid")});
     absl::StatusOr<Tracee> borrowed = borrow_thread();
-    absl::Status status = borrowed.ok() ? starter.start(target_, code_, *borrowed) : borrowed.status();
+    absl::Status status =
+        borrowed.ok() ? starter.start(target_, code_, *borrowed) : borrowed.status();
     if (!status.ok()) return status;
     borrowed->watch_for_new_thread();
     if (status = starter.finish(target_, *borrowed); !status.ok()) return status;
@@ -130,20 +149,25 @@ class Injection {
     if (!keeper.ok()) return keeper.status();
     for (bool has_called = false, has_returned = false; !has_returned;) {
       if (const auto place = keeper->run_to_call(); !place.ok()) return place.status();
-      has_returned = std::exchange(has_called, machine::call_in(keeper->registers()).number == SYS_getppid);
+      has_returned =
+          std::exchange(has_called, machine::call_in(keeper->registers()).number == SYS_getppid);
     }
     absl::Status status = script_.start(target_, code_, *keeper);
     if (status.ok()) status = serve_script(*keeper);
-    while (status.ok() && !is_loaded()) status = script_.is_returning(*keeper) ? failure_to_load() : keeper->run_to_call().status();
+    while (status.ok() && !is_loaded())
+      status = script_.is_returning(*keeper) ? failure_to_load() : keeper->run_to_call().status();
     return status;
   }
 
-  [[nodiscard]] bool is_loaded() const { return !file_ || target_.value_at<uint64_t>(script_.address_of(function_)) != 0; }
+  [[nodiscard]] bool is_loaded() const {
+    return !file_ || target_.value_at<uint64_t>(script_.address_of(function_)) != 0;
+  }
 
   // Returns when it needs nothing more.
   absl::Status serve_script(Tracee& tracee) {
     absl::Status status;
-    for (machine::SystemCall call; status.ok() && !(accepted_.leash && library_image_.empty()) && !script_.is_returning(tracee);) {
+    for (machine::SystemCall call; status.ok() && !(accepted_.leash && library_image_.empty()) &&
+                                   !script_.is_returning(tracee);) {
       const absl::StatusOr<Tracee::Place> place = tracee.run_to_call();
       if (!place.ok()) return place.status();
       if (*place == Tracee::Place::kEntry) call = machine::call_in(tracee.registers());
@@ -155,8 +179,12 @@ class Injection {
   absl::Status after_call(Tracee& tracee, const machine::SystemCall& call) {
     const long result = machine::result_in(tracee.registers());
     if ((call.number == SYS_memfd_create || call.number == SYS_socketpair) && result < 0) {
-      return target_.refusal(absl::StrCat(call.number == SYS_socketpair ? "socketpair" : "memfd_create", " fails in it: ", std::strerror(static_cast<int>(-result)),
-                                          result == -EMFILE ? "; raise its ulimit -n with prlimit" : "; a seccomp filter or a security module may forbid it, so start it with the preload instead"));
+      return target_.refusal(
+          absl::StrCat(call.number == SYS_socketpair ? "socketpair" : "memfd_create",
+                       " fails in it: ", std::strerror(static_cast<int>(-result)),
+                       result == -EMFILE ? "; raise its ulimit -n with prlimit"
+                                         : "; a seccomp filter or a security module may forbid it, "
+                                           "so start it with the preload instead"));
     }
     if (call.number == SYS_socketpair) return send_invitation();
     return file_ && opens_library(call) ? hand_over_library(tracee) : absl::OkStatus();
@@ -167,7 +195,8 @@ class Injection {
 #ifdef SYS_open
     if (call.number == SYS_open) path = call.arguments[0];
 #endif
-    const auto letters = target_.value_at<std::array<char, wire::kAttachedLibraryPath.size()>>(path);
+    const auto letters =
+        target_.value_at<std::array<char, wire::kAttachedLibraryPath.size()>>(path);
     return std::ranges::equal(letters, wire::kAttachedLibraryPath);
   }
 
@@ -178,9 +207,13 @@ class Injection {
     if (!file.ok()) return file.status();
     machine::Registers registers = tracee.registers();
     machine::set_result(registers, number);
-    if (pwrite(file->get(), library_image_.data(), library_image_.size(), 0) != std::ssize(library_image_) ||
-        !target_.write(script_.address_of(*file_), std::bit_cast<std::array<uint8_t, 8>>(kNoDescriptor)) || !tracee.set_registers(registers)) {
-      return target_.refusal(absl::StrCat("the library cannot be copied into it: ", std::strerror(errno)));
+    if (pwrite(file->get(), library_image_.data(), library_image_.size(), 0) !=
+            std::ssize(library_image_) ||
+        !target_.write(script_.address_of(*file_),
+                       std::bit_cast<std::array<uint8_t, 8>>(kNoDescriptor)) ||
+        !tracee.set_registers(registers)) {
+      return target_.refusal(
+          absl::StrCat("the library cannot be copied into it: ", std::strerror(errno)));
     }
     library_image_.clear();
     return absl::OkStatus();
@@ -189,34 +222,50 @@ class Injection {
   [[nodiscard]] absl::Status failure_to_load() const {
     auto text = target_.value_at<std::array<char, kLongestError>>(script_.address_of(error_text_));
     text.back() = '\0';
-    return target_.refusal(absl::StrCat("it cannot load libheapledger.so", text[0] != '\0' ? ": " : "", text.data(), "; start it with the preload instead"));
+    return target_.refusal(absl::StrCat("it cannot load libheapledger.so",
+                                        text[0] != '\0' ? ": " : "", text.data(),
+                                        "; start it with the preload instead"));
   }
 
   absl::Status send_invitation() {
-    absl::StatusOr<os::Descriptor> socket = target_.copy_descriptor(target_.value_at<int>(script_.address_of(sockets_) + sizeof(int)));
+    absl::StatusOr<os::Descriptor> socket =
+        target_.copy_descriptor(target_.value_at<int>(script_.address_of(sockets_) + sizeof(int)));
     if (!socket.ok()) return socket.status();
     accepted_.stream = *std::move(socket);
     std::array<int, 2> leash = {-1, -1};
     socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, leash.data());
     accepted_.leash.reset(leash[0]);
-    const auto open_entry = [&](const char* name) { return os::Descriptor(open(target_.path(name).c_str(), O_RDONLY | O_CLOEXEC)); };
-    const std::array owned = {os::Descriptor(leash[1]), open_entry("/stat"), open_entry("/maps"), open_entry("/statm")};
+    const auto open_entry = [&](const char* name) {
+      return os::Descriptor(open(target_.path(name).c_str(), O_RDONLY | O_CLOEXEC));
+    };
+    const std::array owned = {os::Descriptor(leash[1]), open_entry("/stat"), open_entry("/maps"),
+                              open_entry("/statm")};
     std::vector<int> enclosed = {owned[0].get(), owned[1].get(), owned[2].get(), owned[3].get()};
     if (terms_.stream >= 0) enclosed.push_back(terms_.stream);
     std::string bytes;
     ledger::append_item(bytes, terms_.invitation);
-    if (bytes.size() > wire::kLongestInvitation) return absl::InvalidArgumentError("the settings for the process are longer than 16 KiB");
-    return os::send_with_descriptors(accepted_.stream.get(), bytes, enclosed) ? absl::OkStatus() : os::system_error("cannot send the process its settings");
+    if (bytes.size() > wire::kLongestInvitation)
+      return absl::InvalidArgumentError("the settings for the process are longer than 16 KiB");
+    return os::send_with_descriptors(accepted_.stream.get(), bytes, enclosed)
+               ? absl::OkStatus()
+               : os::system_error("cannot send the process its settings");
   }
 
   absl::Status wait_for_acceptance() {
     std::array<uint8_t, 1024> bytes{};
-    if (!os::wait_for_events(accepted_.leash.get(), POLLIN, os::Clock::now() + std::chrono::seconds(20)))
-      return target_.refusal("it has not answered in 20 s; a thread of it may be stuck in the loader");
-    std::span<const uint8_t> rest(bytes.data(), std::max<ssize_t>(recv(accepted_.leash.get(), bytes.data(), bytes.size(), 0), 0));
+    if (!os::wait_for_events(accepted_.leash.get(), POLLIN,
+                             os::Clock::now() + std::chrono::seconds(20)))
+      return target_.refusal(
+          "it has not answered in 20 s; a thread of it may be stuck in the loader");
+    std::span<const uint8_t> rest(
+        bytes.data(),
+        std::max<ssize_t>(recv(accepted_.leash.get(), bytes.data(), bytes.size(), 0), 0));
     wire::Acceptance acceptance;
     if (rest.empty() || !wire::decode(rest, acceptance))
-      return target_.refusal(target_.has_ended() ? "it has ended" : "it could not take our descriptors; raise its ulimit -n with prlimit");
+      return target_.refusal(
+          target_.has_ended()
+              ? "it has ended"
+              : "it could not take our descriptors; raise its ulimit -n with prlimit");
     if (acceptance.refusal.empty()) return absl::OkStatus();
     const absl::Status refusal = target_.refusal(std::string(acceptance.refusal));
     return acceptance.may_be_retried ? absl::AbortedError(refusal.message()) : refusal;
@@ -240,7 +289,8 @@ class Injection {
 absl::StatusOr<Accepted> invite(const Target& target, const Terms& terms) {
   // An earlier recording may take a moment to notice that it is over.
   constexpr int kMostTries = 8;
-  if (absl::Status status = check_kind_of_filters(target, terms.trusts_seccomp); !status.ok()) return status;
+  if (absl::Status status = check_kind_of_filters(target, terms.trusts_seccomp); !status.ok())
+    return status;
   for (int tries = 1;; ++tries) {
     const absl::StatusOr<std::unique_ptr<Code>> code = read_code_when_loaded(target);
     if (!code.ok()) return code.status();
@@ -251,11 +301,13 @@ absl::StatusOr<Accepted> invite(const Target& target, const Terms& terms) {
 }
 
 absl::StatusOr<Prospect> rehearse(const Target& target, bool trusts_seccomp) {
-  if (absl::Status status = check_kind_of_filters(target, trusts_seccomp); !status.ok()) return status;
+  if (absl::Status status = check_kind_of_filters(target, trusts_seccomp); !status.ok())
+    return status;
   const absl::StatusOr<std::unique_ptr<Code>> code = read_code_when_loaded(target);
   if (!code.ok()) return code.status();
   const absl::StatusOr<Tracee> tracee = stop_safe_thread(target, **code);
-  const absl::Status status = tracee.ok() ? check_filters(target, *tracee, trusts_seccomp) : tracee.status();
+  const absl::Status status =
+      tracee.ok() ? check_filters(target, *tracee, trusts_seccomp) : tracee.status();
   if (!status.ok()) return status;
   return Prospect{(*code)->library(), (*code)->executable_has_malloc()};
 }

@@ -23,7 +23,7 @@ struct Accepted {
   os::Descriptor stream;
   os::Descriptor leash;
   Code::Library library = Code::Library::kAbsent;  // Beforehand.
-  std::chrono::microseconds pause{};  // Of the one thread that was borrowed.
+  std::chrono::microseconds pause{};               // Of the one thread that was borrowed.
 };
 
 // These need SIGCHLD as Tracee does. An error names the cause and the remedy.

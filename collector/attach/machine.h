@@ -26,7 +26,7 @@ inline constexpr bool kLosesFirstArgument = false;
 inline constexpr uint16_t kElfMachine = EM_AARCH64;
 inline constexpr uint32_t kAuditArchitecture = AUDIT_ARCH_AARCH64;
 inline constexpr uint64_t kAddressMask = (uint64_t{1} << 48) - 1;  // Without a signature.
-inline constexpr bool kLosesFirstArgument = true;  // Of a system call, to its result.
+inline constexpr bool kLosesFirstArgument = true;                  // Of a system call, to its result.
 #endif
 
 using Registers = user_regs_struct;
@@ -97,7 +97,8 @@ Bytes signal_frame(const Context& context, uint64_t address);
 // Code that makes a list of calls (script.h), puts errno back and then returns through the frame
 // at its stack pointer.
 std::span<const uint8_t> stub();
-void enter_stub(Registers& registers, uint64_t stub, uint64_t frame, uint64_t steps, uint64_t errno_location);
+void enter_stub(Registers& registers, uint64_t stub, uint64_t frame, uint64_t steps,
+                uint64_t errno_location);
 
 // At the entry of the stub's rt_sigreturn, which would lose what the kernel knows of a timeout:
 // turns it into the call that `context` is about to make, under `number`. The thread is sound after

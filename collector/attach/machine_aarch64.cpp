@@ -8,8 +8,8 @@
 
 #include "collector/attach/machine.h"
 
-// x19 has the first step, and x20 __errno_location. The last call carries the frame's arguments, and
-// stores its result there, for turn_into_call.
+// x19 has the first step, and x20 __errno_location. The last call carries the frame's arguments,
+// and stores its result there, for turn_into_call.
 asm(R"(
         .pushsection .rodata
         .balign 4
@@ -115,7 +115,8 @@ void set_fourth_argument(Registers& registers, uint64_t value) { registers.regs[
 // The kernel has already stepped back for a call that it will make again.
 std::optional<Interruption> interruption_in(const Registers& registers, uint64_t code) {
   if (code >> 32 == kSystemCall) return Interruption{registers.pc + kCallBytes, false};
-  if (static_cast<uint32_t>(code) != kSystemCall || result_in(registers) != -EINTR) return std::nullopt;
+  if (static_cast<uint32_t>(code) != kSystemCall || result_in(registers) != -EINTR)
+    return std::nullopt;
   return Interruption{registers.pc, true};
 }
 
@@ -126,7 +127,8 @@ void ask_for_repeat(Registers& registers, uint64_t first_argument) {
 
 std::optional<long> number_for_repeat(const Registers& registers) {
   const long number = call_in(registers).number;
-  const bool may_have_timeout = number == SYS_nanosleep || number == SYS_clock_nanosleep || number == SYS_futex;
+  const bool may_have_timeout =
+      number == SYS_nanosleep || number == SYS_clock_nanosleep || number == SYS_futex;
   return may_have_timeout ? std::nullopt : std::optional(number);
 }
 
@@ -155,7 +157,8 @@ Bytes read_vectors(pid_t thread) {
 
 Bytes signal_frame(const Context& context, uint64_t /*address*/) {
   Frame frame{};
-  frame.context.uc_stack.ss_flags = SS_ONSTACK | SS_DISABLE;  // Invalid, so the alternate stack stays.
+  frame.context.uc_stack.ss_flags =
+      SS_ONSTACK | SS_DISABLE;  // Invalid, so the alternate stack stays.
   std::memcpy(&frame.context.uc_sigmask, &context.blocked_signals, sizeof context.blocked_signals);
   mcontext_t& saved = frame.context.uc_mcontext;
   std::ranges::copy(context.registers.regs, saved.regs);
@@ -172,9 +175,11 @@ Bytes signal_frame(const Context& context, uint64_t /*address*/) {
     sve_context record{};
     record.vl = header_in(scalable).vector_bytes;
     const unsigned quadwords = sve_vq_from_vl(record.vl);
-    record.head = {SVE_MAGIC, static_cast<uint32_t>(SVE_SIG_CONTEXT_SIZE(quadwords) + 15) / 16 * 16};
+    record.head = {SVE_MAGIC,
+                   static_cast<uint32_t>(SVE_SIG_CONTEXT_SIZE(quadwords) + 15) / 16 * 16};
     std::memcpy(saved.__reserved + sizeof neon_record, &record, sizeof record);
-    std::memcpy(saved.__reserved + sizeof neon_record + SVE_SIG_REGS_OFFSET, &scalable[sizeof(VectorHeader)], SVE_SIG_REGS_SIZE(quadwords));
+    std::memcpy(saved.__reserved + sizeof neon_record + SVE_SIG_REGS_OFFSET,
+                &scalable[sizeof(VectorHeader)], SVE_SIG_REGS_SIZE(quadwords));
   }
   const auto* bytes = reinterpret_cast<const uint8_t*>(&frame);
   return {bytes, bytes + sizeof frame};
@@ -182,7 +187,8 @@ Bytes signal_frame(const Context& context, uint64_t /*address*/) {
 
 std::span<const uint8_t> stub() { return {heapledger_stub, heapledger_stub_end}; }
 
-void enter_stub(Registers& registers, uint64_t stub, uint64_t frame, uint64_t steps, uint64_t errno_location) {
+void enter_stub(Registers& registers, uint64_t stub, uint64_t frame, uint64_t steps,
+                uint64_t errno_location) {
   constexpr uint64_t kBranchType = 0xc00;
   registers.pc = stub;
   registers.sp = frame;

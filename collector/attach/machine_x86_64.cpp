@@ -72,7 +72,8 @@ Bytes vectors_for_frame(Bytes area) {
   uint32_t used = kSmallestArea;
   for (unsigned feature = 2; feature < 64; ++feature) {
     std::array<uint32_t, 4> answer{};
-    if ((features >> feature & 1) != 0) __get_cpuid_count(0xd, feature, answer.data(), &answer[1], &answer[2], &answer[3]);
+    if ((features >> feature & 1) != 0)
+      __get_cpuid_count(0xd, feature, answer.data(), &answer[1], &answer[2], &answer[3]);
     used = std::max(used, answer[0] + answer[1]);
   }
   const _fpx_sw_bytes description = {FP_XSTATE_MAGIC1, used + 4, features | 3, used, {}};
@@ -91,7 +92,8 @@ uint64_t thread_pointer(pid_t /*thread*/, const Registers& registers) { return r
 
 std::vector<uint64_t> in_dwarf_order(const Registers& registers) {
   const Registers& r = registers;
-  return {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip};
+  return {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
+          r.r9,  r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip};
 }
 
 SystemCall call_in(const Registers& registers) {
@@ -105,7 +107,9 @@ void set_fourth_argument(Registers& registers, uint64_t value) { registers.r10 =
 
 std::optional<Interruption> interruption_in(const Registers& registers, uint64_t /*code*/) {
   const long result = result_in(registers);
-  if (call_in(registers).number < 0 || (result != -EINTR && std::ranges::count(kRestarts, result) == 0)) return std::nullopt;
+  if (call_in(registers).number < 0 ||
+      (result != -EINTR && std::ranges::count(kRestarts, result) == 0))
+    return std::nullopt;
   return Interruption{registers.rip, result == -EINTR};
 }
 
@@ -114,7 +118,8 @@ void ask_for_repeat(Registers& registers, uint64_t /*first_argument*/) {
 }
 
 std::optional<long> number_for_repeat(const Registers& registers) {
-  return result_in(registers) == kRestartThroughBlock ? SYS_restart_syscall : call_in(registers).number;
+  return result_in(registers) == kRestartThroughBlock ? SYS_restart_syscall
+                                                      : call_in(registers).number;
 }
 
 Registers before_repeat(const Registers& registers) {
@@ -130,7 +135,25 @@ Bytes signal_frame(const Context& context, uint64_t address) {
   constexpr uint64_t kHasVectorsAndStackSegment = 7;
   constexpr size_t kVectorsAt = (sizeof(ucontext_t) + 63) / 64 * 64;
   const Registers& r = context.registers;
-  const std::array saved = {r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rdi, r.rsi, r.rbp, r.rbx, r.rdx, r.rax, r.rcx, r.rsp, r.rip, r.eflags, r.cs | r.ss << 48};
+  const std::array saved = {r.r8,
+                            r.r9,
+                            r.r10,
+                            r.r11,
+                            r.r12,
+                            r.r13,
+                            r.r14,
+                            r.r15,
+                            r.rdi,
+                            r.rsi,
+                            r.rbp,
+                            r.rbx,
+                            r.rdx,
+                            r.rax,
+                            r.rcx,
+                            r.rsp,
+                            r.rip,
+                            r.eflags,
+                            r.cs | r.ss << 48};
   static_assert(REG_R8 == 0 && REG_CSGSFS + 1 == saved.size());
   ucontext_t frame{};
   frame.uc_flags = kHasVectorsAndStackSegment;
@@ -146,7 +169,8 @@ Bytes signal_frame(const Context& context, uint64_t address) {
 
 std::span<const uint8_t> stub() { return {heapledger_stub, heapledger_stub_end}; }
 
-void enter_stub(Registers& registers, uint64_t stub, uint64_t frame, uint64_t steps, uint64_t errno_location) {
+void enter_stub(Registers& registers, uint64_t stub, uint64_t frame, uint64_t steps,
+                uint64_t errno_location) {
   constexpr uint64_t kDirectionFlag = 0x400;
   registers.rip = stub;
   registers.rsp = frame;

@@ -46,7 +46,8 @@ bool has_room(const Target& target, const std::vector<Region>& regions, const Tr
     return region->end - sp + kStackRoom < limit.rlim_cur;
   }
   const uint64_t descriptor = machine::thread_pointer(tracee.id(), tracee.registers());
-  return tracee.id() != target.pid() && sp < descriptor && descriptor < region->end && sp - region->begin > kStackRoom;
+  return tracee.id() != target.pid() && sp < descriptor && descriptor < region->end &&
+         sp - region->begin > kStackRoom;
 }
 
 // The longer the search, the more will do.
@@ -67,7 +68,9 @@ class Search {
       if (look.wait) known_[thread].wait = look.wait;
       if (look.fitness > worst_allowed_after(time_so_far)) continue;
       // Without a switch since, it is where it was found unsafe.
-      if (look.wait && look.wait->sleeps <= known_[thread].unsafe_until_sleeps && !accepts_likely(time_so_far, thread)) continue;
+      if (look.wait && look.wait->sleeps <= known_[thread].unsafe_until_sleeps &&
+          !accepts_likely(time_so_far, thread))
+        continue;
       candidates.emplace(look.fitness, thread);
       if (look.fitness == Fitness::kUnnoticed) break;
     }
@@ -95,12 +98,16 @@ class Search {
     Known& known = known_[thread];
     if (known.wait) measure(target_, thread, *known.wait);
     // libc's wrappers do not use the timeout's register again.
-    absl::StatusOr<Tracee> tracee = Tracee::stop(target_, thread, known.wait, known.wait && code_.is_in_libc(known.wait->after));
+    absl::StatusOr<Tracee> tracee = Tracee::stop(target_, thread, known.wait,
+                                                 known.wait && code_.is_in_libc(known.wait->after));
     if (!tracee.ok()) return tracee;
     known.safety = has_room(target_, regions_, *tracee) && !machine::read_vectors(thread).empty()
-                       ? code_.safety_of(tracee->registers(), tracee->repeated_call().has_value()) : Code::Safety::kUnsafe;
+                       ? code_.safety_of(tracee->registers(), tracee->repeated_call().has_value())
+                       : Code::Safety::kUnsafe;
     if (known.safety == Code::Safety::kSafe || accepts_likely(time_so_far, thread)) return tracee;
-    if (tracee->repeated_call()) known.unsafe_until_sleeps = ProcessStatus(target_.path_of_thread(thread)).number("voluntary_ctxt_switches") + 1;
+    if (tracee->repeated_call())
+      known.unsafe_until_sleeps =
+          ProcessStatus(target_.path_of_thread(thread)).number("voluntary_ctxt_switches") + 1;
     return absl::UnavailableError("the thread is not at a safe point");
   }
 
@@ -113,7 +120,8 @@ class Search {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Code>> read_code_when_loaded(const Target& target) {
-  for (const os::Deadline deadline = os::Clock::now() + milliseconds(1000);; std::this_thread::sleep_for(milliseconds(10))) {
+  for (const os::Deadline deadline = os::Clock::now() + milliseconds(1000);;
+       std::this_thread::sleep_for(milliseconds(10))) {
     absl::StatusOr<std::unique_ptr<Code>> code = Code::read(target);
     if (!absl::IsUnavailable(code.status())) return code;
     if (os::Clock::now() > deadline) return target.refusal(std::string(code.status().message()));
@@ -129,7 +137,10 @@ absl::StatusOr<Tracee> stop_safe_thread(const Target& target, Code& code) {
     if (target.has_ended()) return target.refusal("it has ended");
     std::this_thread::sleep_for(std::chrono::microseconds(500));
   }
-  return target.refusal("for 5 s no thread could be borrowed safely: each was inside malloc, the loader or a signal handler, in a call that must not be cut short, or on a small stack; try again, or start it with the preload");
+  return target.refusal(
+      "for 5 s no thread could be borrowed safely: each was inside malloc, the loader or a signal "
+      "handler, in a call that must not be cut short, or on a small stack; try again, or start it "
+      "with the preload");
 }
 
 }  // namespace heapledger::attach

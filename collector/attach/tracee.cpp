@@ -22,14 +22,17 @@ absl::Status moved_on() { return absl::UnavailableError("the thread has moved on
 bool is_same_call(const Wait& wait, const machine::Registers& registers, uint64_t after) {
   machine::SystemCall call = machine::call_in(registers);
   call.arguments[0] = wait.call.arguments[0];
-  return call == wait.call && wait.after == after && wait.stack_pointer == machine::stack_pointer(registers);
+  return call == wait.call && wait.after == after &&
+         wait.stack_pointer == machine::stack_pointer(registers);
 }
 
 }  // namespace
 
-absl::StatusOr<Tracee> Tracee::stop(const Target& target, pid_t thread, const std::optional<Wait>& wait, bool may_shorten) {
+absl::StatusOr<Tracee> Tracee::stop(const Target& target, pid_t thread,
+                                    const std::optional<Wait>& wait, bool may_shorten) {
   if (ptrace(PTRACE_SEIZE, thread, nullptr, PTRACE_O_TRACESYSGOOD) != 0) {
-    const bool has_ended = errno == ESRCH || ProcessStatus(target.path_of_thread(thread)).text("VmSize").empty();
+    const bool has_ended =
+        errno == ESRCH || ProcessStatus(target.path_of_thread(thread)).text("VmSize").empty();
     return has_ended ? moved_on() : target.ptrace_refusal();
   }
   Tracee tracee(target, thread);
@@ -42,9 +45,14 @@ absl::StatusOr<Tracee> Tracee::stop(const Target& target, pid_t thread, const st
 }
 
 Tracee::Tracee(Tracee&& other) noexcept
-    : target_(other.target_), thread_(std::exchange(other.thread_, 0)), new_thread_(std::exchange(other.new_thread_, 0)),
-      signal_to_deliver_(other.signal_to_deliver_), is_in_call_(other.is_in_call_), registers_(other.registers_),
-      repeated_call_(other.repeated_call_), stopped_since_(other.stopped_since_) {}
+    : target_(other.target_),
+      thread_(std::exchange(other.thread_, 0)),
+      new_thread_(std::exchange(other.new_thread_, 0)),
+      signal_to_deliver_(other.signal_to_deliver_),
+      is_in_call_(other.is_in_call_),
+      registers_(other.registers_),
+      repeated_call_(other.repeated_call_),
+      stopped_since_(other.stopped_since_) {}
 
 Tracee::~Tracee() {
   if (new_thread_ != 0) take_new_thread().IgnoreError();
@@ -71,7 +79,8 @@ absl::StatusOr<int> Tracee::wait_for_stop() {
     sigtimedwait(&child_signal, nullptr, &slice);
   }
   is_lost_ = true;
-  return target_->refusal("a thread of it does not respond; its cgroup may be frozen, or it hangs in the kernel");
+  return target_->refusal(
+      "a thread of it does not respond; its cgroup may be frozen, or it hangs in the kernel");
 }
 
 absl::Status Tracee::wait_for_interruption() {
@@ -83,19 +92,24 @@ absl::Status Tracee::wait_for_interruption() {
 
 absl::Status Tracee::settle_call(const std::optional<Wait>& wait, bool may_shorten) {
   const auto find_interruption = [&] {
-    return machine::interruption_in(registers_, target_->value_at<uint64_t>(machine::program_counter(registers_) - 4));
+    return machine::interruption_in(
+        registers_, target_->value_at<uint64_t>(machine::program_counter(registers_) - 4));
   };
   const std::optional<machine::Interruption> interruption = find_interruption();
   if (!interruption) return absl::OkStatus();
   const bool is_known = wait && is_same_call(*wait, registers_, interruption->after);
   if (interruption->has_failed) {
     // A descriptor is closed even by a call that fails.
-    if (machine::call_in(registers_).number == SYS_close || (!is_known && machine::kLosesFirstArgument)) return moved_on();
+    if (machine::call_in(registers_).number == SYS_close ||
+        (!is_known && machine::kLosesFirstArgument))
+      return moved_on();
     machine::Registers repeating = registers_;
     machine::ask_for_repeat(repeating, wait ? wait->call.arguments[0] : 0);
     if (!set_registers(repeating)) return moved_on();
     // To stop here was one more sleep.
-    if (is_known && may_shorten && ProcessStatus(target_->path_of_thread(thread_)).number("voluntary_ctxt_switches") <= wait->sleeps + 1) {
+    if (is_known && may_shorten &&
+        ProcessStatus(target_->path_of_thread(thread_)).number("voluntary_ctxt_switches") <=
+            wait->sleeps + 1) {
       machine::set_fourth_argument(repeating, shortened(*wait).arguments[3]);
       set_registers(repeating);
     }
@@ -112,7 +126,8 @@ absl::Status Tracee::settle_call(const std::optional<Wait>& wait, bool may_short
     is_in_call_ = false;
     if (absl::Status status = wait_for_interruption(); !status.ok()) return status;
     if (machine::program_counter(registers_) != machine::program_counter(before) ||
-        machine::stack_pointer(registers_) != machine::stack_pointer(before)) return moved_on();
+        machine::stack_pointer(registers_) != machine::stack_pointer(before))
+      return moved_on();
   }
   registers_ = before;
   return absl::OkStatus();
@@ -135,7 +150,9 @@ uint64_t Tracee::blocked_signals() const {
   return signals;
 }
 
-void Tracee::block_signals(uint64_t signals) const { ptrace(PTRACE_SETSIGMASK, thread_, sizeof signals, &signals); }
+void Tracee::block_signals(uint64_t signals) const {
+  ptrace(PTRACE_SETSIGMASK, thread_, sizeof signals, &signals);
+}
 
 absl::StatusOr<int> Tracee::resume(__ptrace_request how) {
   ptrace(how, thread_, nullptr, signal_to_deliver_);
@@ -151,7 +168,8 @@ absl::StatusOr<int> Tracee::resume(__ptrace_request how) {
 absl::Status Tracee::run_to_signal(int signal) {
   is_in_call_ = false;
   while (signal_to_deliver_ != signal) {
-    if (const absl::StatusOr<int> status = resume(PTRACE_CONT); !status.ok()) return status.status();
+    if (const absl::StatusOr<int> status = resume(PTRACE_CONT); !status.ok())
+      return status.status();
   }
   signal_to_deliver_ = 0;
   return absl::OkStatus();
@@ -173,9 +191,12 @@ void Tracee::watch_for_new_thread() const {
 }
 
 absl::StatusOr<Tracee> Tracee::take_new_thread() {
-  if (new_thread_ == 0) return target_->refusal("it may not start another thread; see its ulimit -u and -v, and its cgroup's pids.max");
+  if (new_thread_ == 0)
+    return target_->refusal(
+        "it may not start another thread; see its ulimit -u and -v, and its cgroup's pids.max");
   Tracee tracee(*target_, std::exchange(new_thread_, 0));
-  if (const absl::StatusOr<int> status = tracee.wait_for_stop(); !status.ok()) return status.status();
+  if (const absl::StatusOr<int> status = tracee.wait_for_stop(); !status.ok())
+    return status.status();
   ptrace(PTRACE_SETOPTIONS, tracee.thread_, nullptr, PTRACE_O_TRACESYSGOOD);
   return tracee;
 }

@@ -20,7 +20,8 @@ class Tracee {
  public:
   // Stops the thread, and undoes what that does to a system call. `wait` is what it was last seen
   // in. Its timeout is shortened only if `may_shorten`.
-  static absl::StatusOr<Tracee> stop(const Target& target, pid_t thread, const std::optional<Wait>& wait, bool may_shorten);
+  static absl::StatusOr<Tracee> stop(const Target& target, pid_t thread,
+                                     const std::optional<Wait>& wait, bool may_shorten);
 
   Tracee(Tracee&& other) noexcept;
   // Lets it go on.

@@ -52,7 +52,9 @@ Fitness fitness_in(const machine::SystemCall& call) {
     case SYS_futex: {
       const int operation = static_cast<int>(second) & FUTEX_CMD_MASK;
       const bool is_for_lock = operation == FUTEX_WAIT && static_cast<int>(third) == 2;
-      return !is_for_lock && (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET) ? Fitness::kUnnoticed : Fitness::kUnfit;
+      return !is_for_lock && (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET)
+                 ? Fitness::kUnnoticed
+                 : Fitness::kUnfit;
     }
 #ifdef SYS_poll
     case SYS_poll:
@@ -98,7 +100,8 @@ Fitness fitness_in(const machine::SystemCall& call) {
 Look look_at(const Target& target, pid_t thread) {
   const ProcessStatus status(target.path_of_thread(thread));
   const std::string text = os::read_start(target.path_of_thread(thread, "/syscall"), 256);
-  if (text.starts_with("running") || status.text("State").starts_with('R')) return {Fitness::kRunning};
+  if (text.starts_with("running") || status.text("State").starts_with('R'))
+    return {Fitness::kRunning};
   Wait wait;
   wait.sleeps = status.number("voluntary_ctxt_switches");
   std::istringstream fields(text);

@@ -15,18 +15,18 @@ namespace heapledger::attach {
 struct Wait {
   machine::SystemCall call;
   uint64_t stack_pointer = 0;
-  uint64_t after = 0;  // Its instruction.
-  uint64_t sleeps = 0;  // How often the thread had gone to sleep.
+  uint64_t after = 0;                  // Its instruction.
+  uint64_t sleeps = 0;                 // How often the thread had gone to sleep.
   std::chrono::microseconds so_far{};  // At least. Only for a call whose timeout we must shorten.
 };
 
 // From the best.
 enum class Fitness : uint8_t {
   kUnnoticed,  // The kernel goes on with the call as if nothing had happened.
-  kRepeated,  // We may have to make it again.
-  kRunning,  // It may start any call meanwhile.
-  kDelayed,  // If it has a timeout, that starts again.
-  kUnfit,  // It may hold a lock of libc's, or return with part of its data.
+  kRepeated,   // We may have to make it again.
+  kRunning,    // It may start any call meanwhile.
+  kDelayed,    // If it has a timeout, that starts again.
+  kUnfit,      // It may hold a lock of libc's, or return with part of its data.
 };
 
 struct Look {

@@ -30,9 +30,9 @@ struct Heap {
   bool can_be_scanned = false;
   wire::Coverage coverage = wire::Coverage::kComplete;
   std::string device_uuid{};
-  Amount peak{};                   // Including between moments.
-  Totals totals{};                 // At the last moment.
-  std::vector<Totals> timeline{};  // One for each of Process::moments.
+  Amount peak{};                                // Including between moments.
+  Totals totals{};                              // At the last moment.
+  std::vector<Totals> timeline{};               // One for each of Process::moments.
   std::optional<uint64_t> older_bytes_freed{};  // wire::Older
 };
 

@@ -321,7 +321,8 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Peak& item) {
 
 ProcessDecoder::Fault ProcessDecoder::take(const wire::Older& item) {
   if (!is_heap(item.heap)) return kUndefinedHeap;
-  process_.heaps[item.heap].older_bytes_freed = item.is_known ? std::optional(item.freed_bytes) : std::nullopt;
+  process_.heaps[item.heap].older_bytes_freed =
+      item.is_known ? std::optional(item.freed_bytes) : std::nullopt;
   return nullptr;
 }
 

@@ -24,7 +24,8 @@ void encode_identity(const Process& process, ChunkWriter& writer) {
   writer.add(wire::Process{process.pid, process.parent_pid, process.forked_from,
                            process.start_unix_us, process.mode, process.max_frames,
                            process.elf_machine, process.allocator,
-                           std::string_view(command).substr(0, kMaxCommandBytes), process.is_joined_late, process.older_resident_bytes});
+                           std::string_view(command).substr(0, kMaxCommandBytes),
+                           process.is_joined_late, process.older_resident_bytes});
 }
 
 void encode_tables(const Process& process, ChunkWriter& writer) {

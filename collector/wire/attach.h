@@ -30,7 +30,9 @@ struct Invitation {
   bool wants_files = false;  // Of the modules so far, for a collector that cannot open them itself.
   bool has_seccomp_filter = false;
 
-  static bool fields(auto& self, auto&& visit) { return visit(self.variables, self.command, self.wants_files, self.has_seccomp_filter); }
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.variables, self.command, self.wants_files, self.has_seccomp_filter);
+  }
 };
 inline constexpr size_t kLongestInvitation = size_t{16} << 10;
 

@@ -53,9 +53,11 @@ struct OptionSpec {
   bool (*parse)(std::string_view text, OptionValues& options);  // Changes nothing if it fails.
   bool is_default_a_value = true;                               // If not, it is only for the help.
 
-  // Whether `heapledger attach` takes it. Its blocks come from the program's allocator, as they are.
+  // Whether `heapledger attach` takes it. Its blocks come from the program's allocator, as they
+  // are.
   [[nodiscard]] constexpr bool applies_late() const {
-    return !flag.starts_with("guard") && flag != "on-error" && flag != "allocator" && flag != "quarantine-bytes" && flag != "timer-thread";
+    return !flag.starts_with("guard") && flag != "on-error" && flag != "allocator" &&
+           flag != "quarantine-bytes" && flag != "timer-thread";
   }
 };
 

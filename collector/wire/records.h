@@ -111,7 +111,8 @@ struct Process {
 
   static bool fields(auto& self, auto&& visit) {
     return visit(self.pid, self.parent_pid, self.forked_from, self.start_unix_us, self.mode,
-                 self.max_frames, self.elf_machine, self.allocator, self.command, self.is_joined_late, self.older_resident_bytes);
+                 self.max_frames, self.elf_machine, self.allocator, self.command,
+                 self.is_joined_late, self.older_resident_bytes);
   }
 };
 
@@ -292,7 +293,9 @@ struct Older {
   bool is_known = false;
   uint64_t freed_bytes = 0;
 
-  static bool fields(auto& self, auto&& visit) { return visit(self.heap, self.is_known, self.freed_bytes); }
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.heap, self.is_known, self.freed_bytes);
+  }
 };
 
 // Follows the Tick of the moment that it names, which thinning then keeps.

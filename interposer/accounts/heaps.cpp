@@ -71,7 +71,9 @@ bool is_complete(uint32_t number) {
   return is_complete_within_mappings(number) && !attachment::is_late();
 }
 
-bool is_complete_within_mappings(uint32_t number) { return coverages[number] == wire::Coverage::kComplete; }
+bool is_complete_within_mappings(uint32_t number) {
+  return coverages[number] == wire::Coverage::kComplete;
+}
 
 void count_older_as_freed(uint32_t number, uint64_t bytes) {
   if (!attachment::is_late()) return;
@@ -80,7 +82,8 @@ void count_older_as_freed(uint32_t number, uint64_t bytes) {
 }
 
 std::optional<uint64_t> older_bytes_freed(uint32_t number) {
-  if (!older[number].is_known || (number == wire::kMallocHeap && sampling::has_run())) return std::nullopt;
+  if (!older[number].is_known || (number == wire::kMallocHeap && sampling::has_run()))
+    return std::nullopt;
   return older[number].freed_bytes;
 }
 

@@ -15,8 +15,6 @@ constinit bool next_ends_chain = true;
 constinit const link_map* next_implementer = nullptr;
 constinit std::array<Range, 2> next_code;
 
-
-
 Functions look_up(FunctionRef<uintptr_t(std::string_view)> address) {
   Functions functions;
   const auto bind = [&]<class Function>(Function*& function, std::string_view name) {

@@ -43,8 +43,10 @@ void replace_in(Range words, FunctionRef<uintptr_t(uintptr_t)> replacement_for) 
 Range open_constants_of(const link_map& map) {
   for (const Elf64_Phdr& segment : segments_of(map)) {
     const uintptr_t start = map.l_addr + segment.p_vaddr;
-    const Range pages = {align_down(start, page_size()), align_down(start + segment.p_memsz, page_size())};
-    if (segment.p_type == PT_GNU_RELRO && pages.size() != 0 && is_writable(pages.begin)) return pages;
+    const Range pages = {align_down(start, page_size()),
+                         align_down(start + segment.p_memsz, page_size())};
+    if (segment.p_type == PT_GNU_RELRO && pages.size() != 0 && is_writable(pages.begin))
+      return pages;
   }
   return {};
 }
@@ -53,7 +55,8 @@ Range open_constants_of(const link_map& map) {
 
 bool is_relocated(const link_map& map) { return open_constants_of(map).size() == 0; }
 
-bool replace_pointers(const link_map& map, Loader loader, FunctionRef<uintptr_t(uintptr_t)> replacement_for) {
+bool replace_pointers(const link_map& map, Loader loader,
+                      FunctionRef<uintptr_t(uintptr_t)> replacement_for) {
   const Range left_out = loader == Loader::kIsIdle ? Range{} : open_constants_of(map);
   for (const Elf64_Phdr& segment : segments_of(map)) {
     if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) == 0) continue;

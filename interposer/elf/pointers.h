@@ -18,6 +18,7 @@ enum class Loader : uint8_t { kMayBeAtWork, kIsIdle };
 
 // `replacement_for` is asked about every word, and answers 0 to leave it alone. False if the part
 // that the loader may be about to close was left out. Only while the list of objects cannot change.
-bool replace_pointers(const link_map& map, Loader loader, FunctionRef<uintptr_t(uintptr_t word)> replacement_for);
+bool replace_pointers(const link_map& map, Loader loader,
+                      FunctionRef<uintptr_t(uintptr_t word)> replacement_for);
 
 }  // namespace heapledger::elf

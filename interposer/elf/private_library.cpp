@@ -136,9 +136,9 @@ std::optional<PrivateLibrary> load(const File& file, std::span<const Import> imp
     library.object = Object(bias, dynamic);
     const uintptr_t thread_offset = address_of(thread_storage.data()) - arch::thread_pointer();
     if (relocate(library.object, imports, thread_offset)) {
- arena::unmap_with_all(library.extent);
- return library;
-}
+      arena::unmap_with_all(library.extent);
+      return library;
+    }
   }
   kernel(SYS_munmap, bias, bytes);
   return std::nullopt;

@@ -1,8 +1,8 @@
 // The one function that stands in for none (collector/wire/attach.h).
 #include <utility>
 
-#include "interposer/lifecycle/attach.h"
 #include "interposer/entry/export.h"
+#include "interposer/lifecycle/attach.h"
 
 namespace heapledger {
 

@@ -55,7 +55,8 @@ void unbind_library_at(Range extent) {
 void bind_late() {
   hooks::apply_late();
   if (python::is_present() && elf::is_relocated(*python::interpreter.map)) hooks::join_python();
-  hooks::move_pointers(attachment::gate->has_keeper ? elf::Loader::kMayBeAtWork : elf::Loader::kIsIdle);
+  hooks::move_pointers(attachment::gate->has_keeper ? elf::Loader::kMayBeAtWork
+                                                    : elf::Loader::kIsIdle);
 }
 
 bool bind_stragglers(elf::Loader loader) {

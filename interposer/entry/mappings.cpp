@@ -73,13 +73,15 @@ int unmap(void* start, size_t bytes) {
   const Range pages = pages_of(start, bytes);
   if (pages.begin % page_size() == 0 && pages.begin < pages.end &&
       pages.end <= shadow::kAddressLimit) {
-    if (attachment::is_late() && !mappings::at(pages.begin)) heaps::count_older_as_freed(wire::kMmapHeap, pages.size());
+    if (attachment::is_late() && !mappings::at(pages.begin))
+      heaps::count_older_as_freed(wire::kMmapHeap, pages.size());
     forget(pages);
   }
   return HEAPLEDGER_NEXT(munmap)(start, bytes);
 }
 
-void* remap(void* start, size_t old_bytes, size_t new_bytes, int flags, void* destination, const arch::Frame& caller) {
+void* remap(void* start, size_t old_bytes, size_t new_bytes, int flags, void* destination,
+            const arch::Frame& caller) {
   const SignalBlock blocked;
   ensure_set_up();
   auto old = ReentrancyGuard::refuses_all() ? std::nullopt : mappings::at(address_of(start));
@@ -105,8 +107,7 @@ void* move_break(intptr_t change, const arch::Frame& caller) {
   void* before = HEAPLEDGER_NEXT(sbrk)(change);
   const uintptr_t start = address_of(before);
   const uintptr_t end = start + static_cast<uintptr_t>(change);
-  if (before != MAP_FAILED && change > 0)
-    record({{start, end}}, wire::Entry::kMmap, caller);
+  if (before != MAP_FAILED && change > 0) record({{start, end}}, wire::Entry::kMmap, caller);
   if (before != MAP_FAILED && change < 0) forget({end, start});
   return before;
 }
@@ -143,15 +144,21 @@ struct LateRow {
   Function function;
 };
 
-constexpr auto kLateRows = std::to_array<LateRow>({{"mmap", Function::kMap}, {"mmap64", Function::kMap}, {"munmap", Function::kUnmap},
-  {"mremap", Function::kRemap}, {"sbrk", Function::kMoveBreak}, {"mprotect", Function::kProtect}});
+constexpr auto kLateRows = std::to_array<LateRow>({{"mmap", Function::kMap},
+                                                   {"mmap64", Function::kMap},
+                                                   {"munmap", Function::kUnmap},
+                                                   {"mremap", Function::kRemap},
+                                                   {"sbrk", Function::kMoveBreak},
+                                                   {"mprotect", Function::kProtect}});
 
-uintptr_t watch_mapping_call(const hooks::Hook& hook, const hooks::Arguments& with, const arch::Frame& caller) {
+uintptr_t watch_mapping_call(const hooks::Hook& hook, const hooks::Arguments& with,
+                             const arch::Frame& caller) {
   void* start = pointer_to(with[0]);
   const auto number = [&](size_t index) { return static_cast<int>(with[index]); };
   switch (static_cast<const LateRow*>(hook.detail)->function) {
     case Function::kMap:
-      return address_of(map(start, with[1], number(2), number(3), number(4), static_cast<off_t>(with[5]), caller));
+      return address_of(map(start, with[1], number(2), number(3), number(4),
+                            static_cast<off_t>(with[5]), caller));
     case Function::kUnmap:
       return unmap(start, with[1]);
     case Function::kRemap:
@@ -159,7 +166,8 @@ uintptr_t watch_mapping_call(const hooks::Hook& hook, const hooks::Arguments& wi
     case Function::kMoveBreak:
       return address_of(move_break(static_cast<intptr_t>(with[0]), caller));
     default:
-      return protect(pages_of(start, with[1]), number(2), [&] { return static_cast<int>(hook.call_original(with)); });
+      return protect(pages_of(start, with[1]), number(2),
+                     [&] { return static_cast<int>(hook.call_original(with)); });
   }
 }
 
@@ -168,7 +176,8 @@ uintptr_t watch_mapping_call(const hooks::Hook& hook, const hooks::Arguments& wi
 void hooks::hook_mappings_late(Library& library) {
   heaps::count_older_as_freed(wire::kMmapHeap, 0);
   for (const LateRow& row : kLateRows) {
-    if (&library.map() == elf::next_definer(row.name) && !library.hook(row.name, {watch_mapping_call, &row}))
+    if (&library.map() == elf::next_definer(row.name) &&
+        !library.hook(row.name, {watch_mapping_call, &row}))
       heaps::lower_coverage(wire::kMmapHeap, wire::Coverage::kPartial);
   }
 }
@@ -183,9 +192,7 @@ HEAPLEDGER_EXPORT void* mmap64(void* hint, size_t bytes, int protection, int fla
   return map(hint, bytes, protection, flags, descriptor, offset, arch::caller());
 }
 
-HEAPLEDGER_EXPORT int munmap(void* start, size_t bytes) noexcept {
-  return unmap(start, bytes);
-}
+HEAPLEDGER_EXPORT int munmap(void* start, size_t bytes) noexcept { return unmap(start, bytes); }
 
 HEAPLEDGER_EXPORT void* mremap(void* start, size_t old_bytes, size_t new_bytes, int flags,
                                ...) noexcept {

@@ -101,7 +101,8 @@ long call_through(long number, const Arguments& with) {
 
 HEAPLEDGER_LASTING constinit uintptr_t original_prctl = 0;
 
-uintptr_t call_without_timer(const hooks::Hook& hook, const hooks::Arguments& arguments, const arch::Frame& /*caller*/) {
+uintptr_t call_without_timer(const hooks::Hook& hook, const hooks::Arguments& arguments,
+                             const arch::Frame& /*caller*/) {
   return without_timer([&] { return hook.call_original(arguments); });
 }
 
@@ -115,7 +116,9 @@ int watched_prctl(int option, long second, long third, long fourth, long fifth) 
 
 void hooks::hook_privileges_late(Library& library) {
   if (&library.map() != elf::libc()) return;
-  for (const std::string_view name : {"unshare", "setns", "setuid", "setgid", "seteuid", "setegid", "setreuid", "setregid", "setresuid", "setresgid", "setgroups", "initgroups", "capset"})
+  for (const std::string_view name :
+       {"unshare", "setns", "setuid", "setgid", "seteuid", "setegid", "setreuid", "setregid",
+        "setresuid", "setresgid", "setgroups", "initgroups", "capset"})
     library.hook(name, {call_without_timer});
   library.replace("prctl", reinterpret_cast<uintptr_t>(watched_prctl), original_prctl);
 }

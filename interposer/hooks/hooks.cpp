@@ -19,7 +19,9 @@ constexpr std::array kTable = {hook_allocator_behind_malloc,
                                hook_python,
                                hook_torch};
 
-constexpr std::array kLateTable = {hook_malloc_late, hook_mappings_late, hook_privileges_late, hook_cuda_driver, hook_pools, hook_python, hook_torch};
+constexpr std::array kLateTable = {hook_malloc_late, hook_mappings_late, hook_privileges_late,
+                                   hook_cuda_driver, hook_pools,         hook_python,
+                                   hook_torch};
 
 constexpr size_t kMostHooks = 384;
 
@@ -38,7 +40,8 @@ constinit size_t new_count = 0;
 [[gnu::noinline]] uintptr_t run_hook(size_t number, const Arguments& arguments,
                                      const arch::Frame& caller) {
   const Hook& hook = hooks_in_use[number];
-  if (const attachment::Visit visit; visit && hook.handler != nullptr) return hook.handler(hook, arguments, caller);
+  if (const attachment::Visit visit; visit && hook.handler != nullptr)
+    return hook.handler(hook, arguments, caller);
   return hook.call_original(arguments);
 }
 
@@ -54,8 +57,6 @@ Hook* slot_for(uintptr_t original) {
   if (slot == hooks_in_use.end()) slot = std::ranges::find(hooks_in_use, nullptr, &Hook::handler);
   return slot != hooks_in_use.end() ? slot : nullptr;
 }
-
-
 
 template <size_t kNumber>
 uintptr_t stand_in(uintptr_t first, uintptr_t second, uintptr_t third, uintptr_t fourth,
@@ -94,7 +95,8 @@ bool Library::hook(std::string_view symbol, Hook hook) {
   if (slot == nullptr) return false;
   // A pointer does not tell by which name it was found.
   if (slot->handler == nullptr || !attachment::is_late()) {
-    if (hook.stand_in == 0) hook.stand_in = reinterpret_cast<uintptr_t>(kStandIns[slot - hooks_in_use.begin()]);
+    if (hook.stand_in == 0)
+      hook.stand_in = reinterpret_cast<uintptr_t>(kStandIns[slot - hooks_in_use.begin()]);
     *slot = hook;
   }
   const elf::Redirection redirection = {object.name_of(*definition), slot->stand_in};
@@ -131,7 +133,8 @@ bool move_pointers(elf::Loader loader) {
   elf::for_each_object([&](const link_map& map) {
     if (elf::is_interposer(map)) return;
     // A library's pointers to itself are its own business, but libc and the executable use malloc.
-    const Range own = &map == elf::libc() || elf::is_executable(map) ? Range{} : elf::extent_of(map);
+    const Range own =
+        &map == elf::libc() || elf::is_executable(map) ? Range{} : elf::extent_of(map);
     is_all_moved &= elf::replace_pointers(map, loader, [&](uintptr_t word) {
       return may_be_hooked[bit_of(word)] && !own.contains(word) ? stand_in_for(word) : 0;
     });

@@ -98,7 +98,8 @@ template <Domain kDomain, class Entrant>
 
 template <Domain kDomain, class Entrant>
 [[gnu::noipa]] void* calloc(void* context, size_t count, size_t size) {
-  return recorded<Entrant>(originals[kDomain].calloc(context, count, size), count * size, arch::caller());
+  return recorded<Entrant>(originals[kDomain].calloc(context, count, size), count * size,
+                           arch::caller());
 }
 
 // A block of malloc's stays one, however small it gets.
@@ -128,10 +129,10 @@ template <Domain kDomain, class Entrant>
 template <Domain kDomain, class Entrant>
 [[gnu::noipa]] void free(void* context, void* block) {
   if (const Entrant admitted{}; admitted) {
-  python_shutdown::check(python_shutdown::Caller::kHoldsGil);
-  if (interpreter.heap != 0)
-    record([&](Thread& thread) { python_objects::freed(thread, address_of(block)); });
-}
+    python_shutdown::check(python_shutdown::Caller::kHoldsGil);
+    if (interpreter.heap != 0)
+      record([&](Thread& thread) { python_objects::freed(thread, address_of(block)); });
+  }
   originals[kDomain].free(context, block);
 }
 
@@ -152,12 +153,14 @@ void* wrapped_calloc(void* context, size_t count, size_t size) {
 
 template <Domain kDomain, class Entrant>
 void* wrapped_realloc(void* context, void* block, size_t size) {
-  if constexpr (std::is_same_v<Entrant, Visit>) return tracked::realloc<kDomain, Entrant>(context, block, size);
+  if constexpr (std::is_same_v<Entrant, Visit>)
+    return tracked::realloc<kDomain, Entrant>(context, block, size);
   const small_blocks::Cell* cell = small_blocks::cell(address_of(block));
   const bool is_unknown =
       (cell == nullptr || !cell->is_live()) && !block_table::may_hold(address_of(block));
-  return is_unknown && size > largest_pooled ? originals[kDomain].realloc(context, block, size)
-                                             : tracked::realloc<kDomain, Entrant>(context, block, size);
+  return is_unknown && size > largest_pooled
+             ? originals[kDomain].realloc(context, block, size)
+             : tracked::realloc<kDomain, Entrant>(context, block, size);
 }
 
 template <Domain kDomain, class Entrant>
@@ -281,15 +284,18 @@ void declare_heap() {
 
 template <class Function>
 void note_wrapped(Function* original, Function* wrapper) {
-  if (original != wrapper) note_replaced(reinterpret_cast<uintptr_t>(original), reinterpret_cast<uintptr_t>(wrapper));
+  if (original != wrapper)
+    note_replaced(reinterpret_cast<uintptr_t>(original), reinterpret_cast<uintptr_t>(wrapper));
 }
 
 void wrap_allocators() {
   // Another hook may be passing calls on to the wrappers of an earlier attach.
   if (attachment::is_late() && allocator_name == nullptr && originals[kRaw].free != nullptr) return;
   for (const Domain domain : {kRaw, kMemory, kObject}) originals[domain] = allocator_of(domain);
-  wrappers = attachment::is_late() ? std::array{originals[kRaw], wrapper_for<kMemory, Visit>(), wrapper_for<kObject, Visit>()} :
-     std::array{originals[kRaw], wrapper_for<kMemory, Resident>(), wrapper_for<kObject, Resident>()};
+  wrappers = attachment::is_late() ? std::array{originals[kRaw], wrapper_for<kMemory, Visit>(),
+                                                wrapper_for<kObject, Visit>()}
+                                   : std::array{originals[kRaw], wrapper_for<kMemory, Resident>(),
+                                                wrapper_for<kObject, Resident>()};
   wrappers[kRaw].free = wrapped_raw_free;
   for (const Domain domain : {kRaw, kMemory, kObject}) {
     note_wrapped(originals[domain].malloc, wrappers[domain].malloc);

@@ -4,8 +4,8 @@
 namespace heapledger::hooks {
 
 // Called while the interpreter is on the stack and not known to be running. Does nothing until it
-// has chosen its allocators, which is before its first object. In a process that is joined late, any
-// thread of libc's may call it.
+// has chosen its allocators, which is before its first object. In a process that is joined late,
+// any thread of libc's may call it.
 void join_python();
 
 }  // namespace heapledger::hooks

@@ -24,7 +24,18 @@ using wire::Entry;
 using wire::kMallocHeap;
 
 // These have stand-ins of their own, which cost an unsampled call little.
-enum Common : uint8_t { kMalloc, kCalloc, kFree, kNew, kNewArray, kDelete, kDeleteArray, kSizedDelete, kSizedDeleteArray, kCommonCount };
+enum Common : uint8_t {
+  kMalloc,
+  kCalloc,
+  kFree,
+  kNew,
+  kNewArray,
+  kDelete,
+  kDeleteArray,
+  kSizedDelete,
+  kSizedDeleteArray,
+  kCommonCount
+};
 
 HEAPLEDGER_LASTING constinit std::array<uintptr_t, kCommonCount> common_originals{};
 
@@ -72,36 +83,44 @@ std::optional<block_table::Entry> remove_block(uintptr_t block, const arch::Fram
     tracking::forget_module(pointer_to<link_map>(block));
   const auto known = table_blocks::freed(entered.thread(), kMallocHeap, block);
   if (!known && can_measure_blocks && !sampling::has_run())
-    heaps::count_older_as_freed(kMallocHeap, program_allocator::call(program_allocator::next().usable_size, pointer_to(block)));
+    heaps::count_older_as_freed(
+        kMallocHeap,
+        program_allocator::call(program_allocator::next().usable_size, pointer_to(block)));
   return known;
 }
 
 [[gnu::noinline]] void note_allocation(Range block, Entry entry, const arch::Frame& caller) {
-  if (const attachment::Visit visit; visit && !is_the_allocators_own(caller)) add_block(block, entry, caller);
+  if (const attachment::Visit visit; visit && !is_the_allocators_own(caller))
+    add_block(block, entry, caller);
 }
 
 [[gnu::noinline]] void note_release(uintptr_t block, const arch::Frame& caller) {
   attach::leave_if_due();
-  if (const attachment::Visit visit; visit && !is_the_allocators_own(caller)) remove_block(block, caller);
+  if (const attachment::Visit visit; visit && !is_the_allocators_own(caller))
+    remove_block(block, caller);
 }
 
 // An address that is still in the table shows that a free has gone unseen.
-[[gnu::always_inline]] inline void* noted(void* block, size_t size, Entry entry, const arch::Frame& caller) {
+[[gnu::always_inline]] inline void* noted(void* block, size_t size, Entry entry,
+                                          const arch::Frame& caller) {
   const uintptr_t start = address_of(block);
-  if (!sampling::is_on() || block_table::may_hold(start) || is_the_loaders(caller) || !sampling::skips(size))
+  if (!sampling::is_on() || block_table::may_hold(start) || is_the_loaders(caller) ||
+      !sampling::skips(size))
     note_allocation({start, start + size}, entry, arch::Frame(caller));
   return block;
 }
 
 void* watched_malloc(size_t size) {
   attach::leave_if_due();
-  return noted(program_allocator::call(original<void*(size_t)>(kMalloc), size), size, Entry::kMalloc, arch::caller());
+  return noted(program_allocator::call(original<void*(size_t)>(kMalloc), size), size,
+               Entry::kMalloc, arch::caller());
 }
 
 void* watched_calloc(size_t count, size_t size) {
   size_t bytes = 0;
   if (__builtin_mul_overflow(count, size, &bytes)) bytes = SIZE_MAX;
-  return noted(program_allocator::call(original<void*(size_t, size_t)>(kCalloc), count, size), bytes, Entry::kCalloc, arch::caller());
+  return noted(program_allocator::call(original<void*(size_t, size_t)>(kCalloc), count, size),
+               bytes, Entry::kCalloc, arch::caller());
 }
 
 // It may throw, so nothing must be left to undo.
@@ -113,7 +132,8 @@ void* watched_new(size_t size) {
 template <Common kFunction>
 void watched_free(void* block, size_t size_if_any) {
   const arch::Frame caller = arch::caller();
-  if (block != nullptr && (!sampling::is_on() || block_table::may_hold(address_of(block)) || is_the_loaders(caller)))
+  if (block != nullptr &&
+      (!sampling::is_on() || block_table::may_hold(address_of(block)) || is_the_loaders(caller)))
     note_release(address_of(block), arch::Frame(caller));
   program_allocator::call(original<void(void*, size_t)>(kFunction), block, size_if_any);
 }
@@ -127,7 +147,8 @@ Entry entry_of(const AllocatorCall& call) {
   return call.name == "memalign" ? Entry::kMemalign : Entry::kMalloc;
 }
 
-uintptr_t watch_malloc_call(const Hook& hook, const Arguments& arguments, const arch::Frame& caller) {
+uintptr_t watch_malloc_call(const Hook& hook, const Arguments& arguments,
+                            const arch::Frame& caller) {
   if (is_the_allocators_own(caller)) return hook.call_original(arguments);
   const auto& call = *static_cast<const AllocatorCall*>(hook.detail);
   const CallValues values = values_of(call, arguments);
@@ -169,7 +190,8 @@ constexpr auto kFurtherCalls = std::to_array<AllocatorCall>({
 bool hook_all_calls(Library& library) {
   bool is_all_hooked = true;
   const auto replace = [&](std::string_view symbol, Common function, auto* stand_in) {
-    is_all_hooked &= library.replace(symbol, reinterpret_cast<uintptr_t>(stand_in), common_originals[function]);
+    is_all_hooked &=
+        library.replace(symbol, reinterpret_cast<uintptr_t>(stand_in), common_originals[function]);
   };
   replace("malloc", kMalloc, watched_malloc);
   replace("calloc", kCalloc, watched_calloc);
@@ -181,9 +203,11 @@ bool hook_all_calls(Library& library) {
   replace("_ZdaPv", kDeleteArray, watched_free<kDeleteArray>);
   replace("_ZdlPvm", kSizedDelete, watched_free<kSizedDelete>);
   replace("_ZdaPvm", kSizedDeleteArray, watched_free<kSizedDeleteArray>);
-  for (const AllocatorCalls calls : {kStandardCalls, AllocatorCalls(kFurtherCalls), kJemallocCalls, kTcmallocCalls, kMimallocCalls}) {
+  for (const AllocatorCalls calls : {kStandardCalls, AllocatorCalls(kFurtherCalls), kJemallocCalls,
+                                     kTcmallocCalls, kMimallocCalls}) {
     for (const AllocatorCall& call : calls) {
-      if (call.changes_blocks()) is_all_hooked &= library.hook(call.name, {watch_malloc_call, &call});
+      if (call.changes_blocks())
+        is_all_hooked &= library.hook(call.name, {watch_malloc_call, &call});
     }
   }
   return is_all_hooked;
@@ -193,7 +217,8 @@ bool hook_all_calls(Library& library) {
 
 void hook_malloc_late(Library& library) {
   const link_map* in_executable = elf::earlier_definer("malloc");
-  if (&library.map() != (in_executable != nullptr ? in_executable : program_allocator::definer())) return;
+  if (&library.map() != (in_executable != nullptr ? in_executable : program_allocator::definer()))
+    return;
   // Even then the loader's calls are watched, since they show libraries coming and going.
   sees_all_calls = in_executable == nullptr;
   if (sees_all_calls && library.defines("malloc_usable_size")) {
@@ -203,7 +228,8 @@ void hook_malloc_late(Library& library) {
   if (hook_all_calls(library)) return;
   heaps::lower_coverage(kMallocHeap, wire::Coverage::kPartial);
   notes::add(wire::NoteKind::kBlindSpot,
-             "The allocator's symbol table could not be changed, so the calls of libraries that were bound after the attach were not seen.");
+             "The allocator's symbol table could not be changed, so the calls of libraries that "
+             "were bound after the attach were not seen.");
 }
 
 }  // namespace heapledger::hooks

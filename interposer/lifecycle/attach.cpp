@@ -18,7 +18,8 @@
 #include "interposer/transport/stream.h"
 
 // NOLINTNEXTLINE: libc's name.
-extern "C" int __register_atfork(void (*prepare)(), void (*parent)(), void (*child)(), void* module);
+extern "C" int __register_atfork(void (*prepare)(), void (*parent)(), void (*child)(),
+                                 void* module);
 
 namespace heapledger::attach {
 namespace {
@@ -28,7 +29,10 @@ using attachment::Stage;
 using wire::Acceptance;
 using wire::Enclosure;
 
-constexpr Acceptance kBusy = {"another heapledger attach is recording it, or one has left a call in it that has yet to return", true};
+constexpr Acceptance kBusy = {
+    "another heapledger attach is recording it, or one has left a call in it that has yet to "
+    "return",
+    true};
 
 struct Switch {
   wire::Mode from;
@@ -82,7 +86,10 @@ void register_handlers_once() {
       end_recording({wire::Ending::kExit, static_cast<uint32_t>(status & 0xff), {}, true});
   };
   HEAPLEDGER_NEXT(on_exit)(+at_exit, nullptr);
-  HEAPLEDGER_NEXT(__register_atfork)(+[] { static_cast<void>(gate->fork_lock.acquire()); }, +[] { gate->fork_lock.release(); }, attachment::wipe_gate, nullptr);
+  HEAPLEDGER_NEXT(__register_atfork)
+  (
+      +[] { static_cast<void>(gate->fork_lock.acquire()); }, +[] { gate->fork_lock.release(); },
+      attachment::wipe_gate, nullptr);
 }
 
 // With the stage kChanging, and no visitors. `is_alone` in a forked child, whose locks may be held.
@@ -103,7 +110,8 @@ bool leave() {
   Stage over = Stage::kOver;
   // The caller may be the loader, in mid-change, or a child of vfork.
   if (attachment::has_visitors() || _r_debug.r_state != r_debug::RT_CONSISTENT ||
-      (pid != 0 && pid != process_id()) || !gate->stage.compare_exchange_strong(over, Stage::kChanging)) {
+      (pid != 0 && pid != process_id()) ||
+      !gate->stage.compare_exchange_strong(over, Stage::kChanging)) {
     return false;
   }
   undo_join(pid == 0);
@@ -112,8 +120,9 @@ bool leave() {
 
 Acceptance admit(Invitation& invitation) {
   wants_scan = invitation.option("HEAPLEDGER_LEAK_SCAN").leak_scan;
-  const long error = stream::admit_guest(invitation.stream(), invitation.enclosed(Enclosure::kLeash),
-                                         invitation.variable(wire::kTokenVariable), invitation.content().wants_files);
+  const long error = stream::admit_guest(
+      invitation.stream(), invitation.enclosed(Enclosure::kLeash),
+      invitation.variable(wire::kTokenVariable), invitation.content().wants_files);
   if (error == -EBUSY) return kBusy;
   if (error != 0) return {error == -ESRCH ? "it is exiting" : "it has no descriptors to spare"};
   if (timer::start_for_guest()) return {};
@@ -124,7 +133,8 @@ Acceptance admit(Invitation& invitation) {
 Acceptance join_late(Invitation& invitation, bool may_stay) {
   if (!lasting::remember_first_state()) return {"it is out of memory"};
   leave_if_due();
-  if (Stage idle = Stage::kIdle; !gate->stage.compare_exchange_strong(idle, Stage::kChanging)) return kBusy;
+  if (Stage idle = Stage::kIdle; !gate->stage.compare_exchange_strong(idle, Stage::kChanging))
+    return kBusy;
   register_handlers_once();
   gate->has_keeper = may_stay;
   tls = {.recording = ++attachment::serial};
@@ -132,7 +142,9 @@ Acceptance join_late(Invitation& invitation, bool may_stay) {
   with_loader_locked([&] {
     acceptance.refusal = start_up_late(invitation.content());
     if (!acceptance.refusal.empty()) return;
-    stream::prepare_late(invitation.enclosed(Enclosure::kStat), invitation.enclosed(Enclosure::kMaps), invitation.enclosed(Enclosure::kStatm));
+    stream::prepare_late(invitation.enclosed(Enclosure::kStat),
+                         invitation.enclosed(Enclosure::kMaps),
+                         invitation.enclosed(Enclosure::kStatm));
     acceptance = admit(invitation);
     if (acceptance.refusal.empty()) set_stage(Stage::kRecording);
   });
@@ -143,11 +155,13 @@ Acceptance join_late(Invitation& invitation, bool may_stay) {
 Acceptance receive_as_guest(Invitation& invitation) {
   ensure_set_up();
   if (ReentrancyGuard::refuses_all())
-    return {"its libheapledger.so has stopped recording, because of a sanitizer or a seccomp filter"};
+    return {
+        "its libheapledger.so has stopped recording, because of a sanitizer or a seccomp filter"};
   if (stream::look_at_leash() != stream::Leash::kNone) return kBusy;
   const wire::Mode present = process.mode;
   wire::Mode wanted = present == wire::Mode::kSample ? wire::Mode::kTrack : present;
-  if (!invitation.variable("HEAPLEDGER_MODE").empty()) wanted = invitation.option("HEAPLEDGER_MODE").mode;
+  if (!invitation.variable("HEAPLEDGER_MODE").empty())
+    wanted = invitation.option("HEAPLEDGER_MODE").mode;
   switched = {present, wanted};
   if (wanted != present) change_mode(wanted);
   const Acceptance acceptance = admit(invitation);
@@ -159,7 +173,8 @@ Acceptance receive_as_guest(Invitation& invitation) {
 void catch_up_with_loader() {
   constexpr int kMostRounds = 50;
   bool is_settled = false;
-  for (int round = 0; round < kMostRounds && !is_settled && gate->stage == Stage::kRecording; ++round) {
+  for (int round = 0; round < kMostRounds && !is_settled && gate->stage == Stage::kRecording;
+       ++round) {
     wait_while(Stage::kRecording, std::min(round + 1, 20) * 2 * kMillisecond);
     const auto loader = round + 1 < kMostRounds ? elf::Loader::kMayBeAtWork : elf::Loader::kIsIdle;
     with_loader_locked([&] { is_settled = bind_stragglers(loader); });
@@ -170,7 +185,8 @@ void keep() {
   kernel(SYS_prctl, PR_SET_NAME, wire::kThreadName.data());
   catch_up_with_loader();
   while (gate->stage == Stage::kRecording) wait_while(Stage::kRecording, 60 * kSecond);
-  for (uint64_t delay_us = 100; !leave(); delay_us = std::min(2 * delay_us, kSecond)) sleep_us(delay_us);
+  for (uint64_t delay_us = 100; !leave(); delay_us = std::min(2 * delay_us, kSecond))
+    sleep_us(delay_us);
 }
 
 }  // namespace
@@ -179,8 +195,9 @@ void accept_invitation(int socket, bool may_stay) {
   bool stays = false;
   if (Invitation invitation(socket); invitation) {
     const bool is_late = elf::was_loaded_by_attach();
-    const Acceptance acceptance = !is_late ? receive_as_guest(invitation)
-                                  : attachment::is_late() ? join_late(invitation, may_stay) : Acceptance{"it is out of memory"};
+    const Acceptance acceptance = !is_late                ? receive_as_guest(invitation)
+                                  : attachment::is_late() ? join_late(invitation, may_stay)
+                                                          : Acceptance{"it is out of memory"};
     invitation.answer(acceptance);
     stays = is_late && may_stay && acceptance.refusal.empty();
   }
@@ -189,7 +206,8 @@ void accept_invitation(int socket, bool may_stay) {
 
 bool tend(ResidentWatch& resident_watch) {
   const stream::Leash leash = stream::look_at_leash();
-  const bool is_due = attachment::is_late() ? gate->stage == Stage::kRecording : leash != stream::Leash::kNone;
+  const bool is_due =
+      attachment::is_late() ? gate->stage == Stage::kRecording : leash != stream::Leash::kNone;
   if (!is_due || (leash == stream::Leash::kHeld && !program_has_ended)) return true;
   LastWords words;
   words.end = program_has_ended ? end_of_program : wire::End{wire::Ending::kDetached, 0, {}};
@@ -201,7 +219,8 @@ bool tend(ResidentWatch& resident_watch) {
     const LeakScan scan = requests::pause_and_scan({}, Occasion::kAny);
     if (scan.failure.empty()) {
       words.scan = {scan.by_site, scan.duration_us};
-      remark << "The leak scan paused the program for " << (clock_us() - start_us) / kMillisecond + 1 << " ms.";
+      remark << "The leak scan paused the program for "
+             << (clock_us() - start_us) / kMillisecond + 1 << " ms.";
     } else {
       remark << "No leak scan ran: " << scan.failure << ".";
     }
@@ -220,11 +239,15 @@ void try_to_leave() {
 
 void leave_before_sandbox() {
   if (const attachment::Visit visit; visit && owns_state()) {
-    notes::add(wire::NoteKind::kOther, "The recording ended early, because the program was about to restrict its system calls.");
+    notes::add(
+        wire::NoteKind::kOther,
+        "The recording ended early, because the program was about to restrict its system calls.");
     end_recording({wire::Ending::kDetached, 0, {}});
   }
   const uint64_t deadline = clock_us() + kSecond;
-  for (Stage stage = gate->stage; stage != Stage::kIdle && stage != Stage::kRecording && clock_us() < deadline; stage = gate->stage) {
+  for (Stage stage = gate->stage;
+       stage != Stage::kIdle && stage != Stage::kRecording && clock_us() < deadline;
+       stage = gate->stage) {
     leave_if_due();
     wait_while(stage, kMillisecond);
   }

@@ -23,7 +23,8 @@ void try_to_leave();
 
 // In a process that was joined late, and outside a Visit.
 inline void leave_if_due() {
-  if (attachment::gate->stage.load(std::memory_order_relaxed) == attachment::Stage::kOver) [[unlikely]] {
+  if (attachment::gate->stage.load(std::memory_order_relaxed) == attachment::Stage::kOver)
+      [[unlikely]] {
     try_to_leave();
   }
 }

@@ -46,7 +46,8 @@ void scan_once(void* /*unused*/) {
 }  // namespace
 
 void prepare() {
-  if (!is_prepared.load(std::memory_order_relaxed) && !attachment::is_late() && !is_prepared.exchange(true))
+  if (!is_prepared.load(std::memory_order_relaxed) && !attachment::is_late() &&
+      !is_prepared.exchange(true))
     stay_first(nullptr);
 }
 

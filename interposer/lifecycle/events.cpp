@@ -64,7 +64,8 @@ void python_ran() { bind_python(); }
 void module_ran(uint32_t module) {
   const link_map* map = modules::get(module).map;
   // A sample may see a module long after it was loaded, when it is too late to bind it.
-  if (map != nullptr && !sampling::has_run() && !attachment::is_late()) bind_late_entry_points(*map);
+  if (map != nullptr && !sampling::has_run() && !attachment::is_late())
+    bind_late_entry_points(*map);
 }
 
 }  // namespace heapledger::events

@@ -95,7 +95,8 @@ void serve(Caller caller) {
     const uint32_t number = request->number;
     if (request->action >= wire::Action::kCount || request->mode >= wire::Mode::kOther) {
       stream::answer({number, 0, "its libheapledger.so is older than this request"});
-    } else if (request->action == wire::Action::kSetMode && request->mode == wire::Mode::kFull && attachment::is_late()) {
+    } else if (request->action == wire::Action::kSetMode && request->mode == wire::Mode::kFull &&
+               attachment::is_late()) {
       stream::answer({number, 0, "it was joined by attach, which cannot add canaries"});
     } else if (request->action != wire::Action::kScan) {
       if (request->action == wire::Action::kSetMode && request->mode != process.mode) {

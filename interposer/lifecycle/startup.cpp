@@ -126,7 +126,9 @@ std::string_view start_up_late(const wire::Invitation& invitation) {
   process.has_threads = true;
   environment::adopt(invitation.variables, invitation.command);
   if (environment::variable("HEAPLEDGER_MODE").empty()) process.options.mode = wire::Mode::kTrack;
-  if (options().mode == wire::Mode::kFull) return "blocks that are joined late cannot have canaries; use --mode=track or sample, or start it with the preload";
+  if (options().mode == wire::Mode::kFull)
+    return "blocks that are joined late cannot have canaries; use --mode=track or sample, or start "
+           "it with the preload";
   // Only the guest's last scan is wanted, and the thread only for the guest.
   process.options.leak_scan = process.options.timer_thread = false;
   note_what_cannot_be_seen();

@@ -60,7 +60,8 @@ void run() {
       backlog = stream::send_backlog();
     } else {
       // `heapledger run` never asks for a scan.
-      if (stream::has_guest() || (stream::has_collector() && !environment::is_supervised())) timeouts::watch_threads();
+      if (stream::has_guest() || (stream::has_collector() && !environment::is_supervised()))
+        timeouts::watch_threads();
       requests::serve(requests::Caller::kTimer);
       backlog =
           stream::update(backlog == 0 ? resident_watch.measure_if_due(should_stop) : std::nullopt);

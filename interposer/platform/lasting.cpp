@@ -32,7 +32,8 @@ Variables find_variables() {
     const uintptr_t start = bias + segment.p_vaddr;
     if (segment.p_type == PT_GNU_RELRO) constants_end = start + segment.p_memsz;
     if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0)
-      found = {{start, start + segment.p_filesz}, {start + segment.p_filesz, start + segment.p_memsz}};
+      found = {{start, start + segment.p_filesz},
+               {start + segment.p_filesz, start + segment.p_memsz}};
   }
   found.with_values.begin = std::max(found.with_values.begin, constants_end);
   return found;
@@ -43,12 +44,14 @@ void restore(Range part, uintptr_t values) {
   for (uintptr_t at = part.begin, end = 0; at < part.end; at = end) {
     end = std::min(part.end, align_up(at + 1, page_size()));
     const void* first = pointer_to(values + (at - part.begin));
-    if (std::memcmp(pointer_to(at), first, end - at) != 0) std::memcpy(pointer_to(at), first, end - at);
+    if (std::memcmp(pointer_to(at), first, end - at) != 0)
+      std::memcpy(pointer_to(at), first, end - at);
   }
 }
 
 void zero(Range part) {
-  const Range pages = part.within({align_up(part.begin, page_size()), align_down(part.end, page_size())});
+  const Range pages =
+      part.within({align_up(part.begin, page_size()), align_down(part.end, page_size())});
   // A program that has locked its memory keeps the pages.
   if (kernel(SYS_madvise, pages.begin, pages.size(), MADV_DONTNEED) != 0)
     std::memset(pointer_to(pages.begin), 0, pages.size());
@@ -69,12 +72,13 @@ bool remember_first_state() {
 void return_to_first_state() {
   if (first_values == 0) return;
   arena::unmap_all([] {
-  const auto [with_values, zeroed] = find_variables();
-  const Range kept = {address_of(__start_heapledger_lasting), address_of(__stop_heapledger_lasting)};
-  restore({with_values.begin, kept.begin}, first_values);
-  restore({kept.end, with_values.end}, first_values + (kept.end - with_values.begin));
-  zero(zeroed);
-});
+    const auto [with_values, zeroed] = find_variables();
+    const Range kept = {address_of(__start_heapledger_lasting),
+                        address_of(__stop_heapledger_lasting)};
+    restore({with_values.begin, kept.begin}, first_values);
+    restore({kept.end, with_values.end}, first_values + (kept.end - with_values.begin));
+    zero(zeroed);
+  });
 }
 
 }  // namespace heapledger::lasting

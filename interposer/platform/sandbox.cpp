@@ -25,7 +25,8 @@ constinit bool filter_was_inherited = false;
 
 bool adapt_to(std::span<const sock_filter> filter) {
   const auto judge = [&](size_t number) {
-    return wire::seccomp::Judge(filter, arch::kAuditArchitecture, static_cast<uint32_t>(number)).verdict();
+    return wire::seccomp::Judge(filter, arch::kAuditArchitecture, static_cast<uint32_t>(number))
+        .verdict();
   };
   if (!std::ranges::all_of(kIndispensable,
                            [&](size_t number) { return judge(number) == Verdict::kAllows; })) {

@@ -12,7 +12,7 @@
 namespace heapledger::attachment {
 
 enum class Stage : uint32_t {
-  kOver,  // The hooks are still in place. A forked child finds itself here.
+  kOver,      // The hooks are still in place. A forked child finds itself here.
   kChanging,  // One thread is putting them in, or taking them out.
   kRecording,
   kIdle,
@@ -23,7 +23,7 @@ struct Gate {
   std::atomic<Stage> stage;
   std::atomic<int> pid;
   std::atomic<bool> has_keeper;  // A thread of ours waits to take the hooks out.
-  Lock fork_lock;  // A child would find the loader's lock held for good.
+  Lock fork_lock;                // A child would find the loader's lock held for good.
   struct alignas(64) Count : std::atomic<int> {};
   std::array<Count, 32> visits;
 };

@@ -135,7 +135,8 @@ void read() {
 
 void adopt(std::string_view variables, std::string_view command) {
   for (const char letter : command) command_line.push_back(letter);
-  while (!variables.empty()) our_variables.push_back(arena::copy(wire::take_until(variables, '\0')));
+  while (!variables.empty())
+    our_variables.push_back(arena::copy(wire::take_until(variables, '\0')));
   apply_options();
 }
 

@@ -15,7 +15,7 @@ struct Thread;
 struct ThreadLocal {
   Thread* thread = nullptr;
   Range signal_stack{};  // Ours, if we have given the thread one.
-  long raw_call = -1;  // The number that libc's syscall() was last given, which it does not keep.
+  long raw_call = -1;    // The number that libc's syscall() was last given, which it does not keep.
   uintptr_t pool_call_at = 0;  // This and the next: hooks::OutermostCall
   uintptr_t driver_call_at = 0;
   uint64_t bytes_before_sample = 0;

@@ -94,7 +94,8 @@ LeakScan scan_for_leaks(AddressSpace& space, const ThreadState& self, Occasion o
   if (is_complete && (sampling::has_run() || attachment::is_late())) {
     Text<256> text;
     text << "The leak scan had to take all " << (attachment::is_late() ? "older" : "unsampled")
-         << " memory, free or not, for a root. What it calls lost is lost, but some of what it calls reachable may be lost too.";
+         << " memory, free or not, for a root. What it calls lost is lost, but some of what it "
+            "calls reachable may be lost too.";
     notes::add(wire::NoteKind::kOther, text.view());
   }
   if (is_complete && std::ranges::any_of(space.regions(), [&](const AddressSpace::Region& region) {

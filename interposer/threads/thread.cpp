@@ -143,9 +143,9 @@ void attach(Thread& thread) {
   thread.facts.stack = own_stack(thread);
   // Neither could be taken back from another thread.
   if (!attachment::is_late()) {
-  provide_signal_stack(thread);
-  ask_to_be_told_of_end(thread);
-}
+    provide_signal_stack(thread);
+    ask_to_be_told_of_end(thread);
+  }
   if (thread.facts.start_routine != nullptr && !thread.facts.starts_detached) {
     count_awaited(arch::thread_pointer(), 1);
   }

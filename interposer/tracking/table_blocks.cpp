@@ -28,7 +28,8 @@ void give_up_site(const Entry& entry) {
   sites_with_unseen_frees.set(entry.site, 1);
   heaps::lower_coverage(entry.heap, wire::Coverage::kPartial);
   notes::add(wire::NoteKind::kBlindSpot,
-             "The program frees some blocks in a way that attach cannot see, such as a pointer to free that it stored earlier. Their sites were not recorded any further.");
+             "The program frees some blocks in a way that attach cannot see, such as a pointer to "
+             "free that it stored earlier. Their sites were not recorded any further.");
 }
 
 void count_release(Thread& thread, const Entry& entry) {
@@ -43,7 +44,8 @@ void count_release(Thread& thread, const Entry& entry) {
 void allocated(Thread& thread, SiteKind kind, Range block, const arch::Frame& caller,
                InSampleMode policy) {
   const uint32_t heap = kind.heap;
-  if (const auto earlier = freed(thread, heap, block.begin); earlier && attachment::is_late()) give_up_site(*earlier);
+  if (const auto earlier = freed(thread, heap, block.begin); earlier && attachment::is_late())
+    give_up_site(*earlier);
   Entry entry = {block.begin, block.size(), 0, static_cast<uint8_t>(heap)};
   if (policy == InSampleMode::kSampled && sampling::is_on()) {
     heaps::lower_coverage(heap, wire::Coverage::kSampled);

@@ -17,7 +17,7 @@ enum class InSampleMode : uint8_t { kSampled, kExact };
 void allocated(Thread& thread, SiteKind kind, Range block, const arch::Frame& caller,
                InSampleMode policy = InSampleMode::kSampled);
 inline void allocated(Thread& thread, uint32_t heap, Range block, const arch::Frame& caller,
-               InSampleMode policy = InSampleMode::kSampled) {
+                      InSampleMode policy = InSampleMode::kSampled) {
   allocated(thread, {wire::Entry::kPool, heap}, block, caller, policy);
 }
 

@@ -139,7 +139,9 @@ std::optional<wire::Request> Connection::receive() {
   return request;
 }
 
-bool Connection::can_pass_descriptors() const { return is_connected_ && collector_.family() == AF_UNIX; }
+bool Connection::can_pass_descriptors() const {
+  return is_connected_ && collector_.family() == AF_UNIX;
+}
 
 bool Connection::collector_sees_our_files() const {
   ucred peer{};

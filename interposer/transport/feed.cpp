@@ -49,14 +49,16 @@ void Feed::put_tick(uint64_t time_us) {
 
 void Feed::put_update(const std::optional<resident::Account>& memory) {
   constexpr uint64_t kQuietTickInterval = 500 * kMillisecond;
-  if (!encoder.put_counters() && !memory && elapsed_us() - last_tick_us_ < kQuietTickInterval) return;
+  if (!encoder.put_counters() && !memory && elapsed_us() - last_tick_us_ < kQuietTickInterval)
+    return;
   measure_resident_bytes();
   put_tick(elapsed_us());
   if (memory) encoder.put_memory(*memory);
 }
 
 void Feed::put_peak(uint32_t heap) {
-  if (threads::bytes_in_use() > resident_bytes / 4 || resident_bytes == 0 || heap != wire::kMallocHeap)
+  if (threads::bytes_in_use() > resident_bytes / 4 || resident_bytes == 0 ||
+      heap != wire::kMallocHeap)
     measure_resident_bytes();
   encoder.put_counters();
   put_tick(elapsed_us());

@@ -33,8 +33,8 @@ class Feed {
   explicit constexpr Feed(size_t (*send)()) : outbox(send) {}
 
   // The reader knows nothing. A collector gets a greeting with the token, and a file does not.
-  void start(uint64_t stream, std::optional<std::string_view> token, const wire::Process& description,
-             const Buffer<wire::ModeSet>& modes);
+  void start(uint64_t stream, std::optional<std::string_view> token,
+             const wire::Process& description, const Buffer<wire::ModeSet>& modes);
 
   // A moment, if anything has changed or the last one is long past.
   void put_update(const std::optional<resident::Account>& memory);

@@ -44,7 +44,8 @@ inline constinit HiddenDescriptor memory_map;
 inline constinit HiddenDescriptor memory_sizes;
 inline constinit HiddenDescriptor memory;  // Only under an inherited filter (platform/sandbox.h).
 
-inline constexpr std::array kAll = {&stream, &guest_stream, &leash, &process_status, &memory_map, &memory_sizes, &memory};
+inline constexpr std::array kAll = {&stream,     &guest_stream, &leash, &process_status,
+                                    &memory_map, &memory_sizes, &memory};
 
 }  // namespace hidden
 }  // namespace heapledger

@@ -23,7 +23,8 @@ Invitation::Invitation(int socket) : socket_(socket) {
     std::memcpy(descriptors.data(), CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
   for (size_t i = 0; i < files_.size(); ++i) files_[i].emplace(descriptors[i]);
   std::span<const uint8_t> rest(bytes_.data(), std::max(got, 0L));
-  is_whole_ = (message.msg_flags & MSG_CTRUNC) == 0 && enclosed(wire::Enclosure::kLeash) && wire::decode(rest, content_);
+  is_whole_ = (message.msg_flags & MSG_CTRUNC) == 0 && enclosed(wire::Enclosure::kLeash) &&
+              wire::decode(rest, content_);
 }
 
 std::string_view Invitation::variable(std::string_view name) const {
@@ -51,7 +52,8 @@ void Invitation::answer(const wire::Acceptance& acceptance) const {
   std::array<uint8_t, 512> bytes;
   if (wire::encoded_bound(acceptance) > bytes.size()) return;
   const uint8_t* end = wire::encode(acceptance, bytes.data());
-  kernel(SYS_sendto, enclosed(wire::Enclosure::kLeash).descriptor(), bytes.data(), end - bytes.data(), MSG_DONTWAIT | MSG_NOSIGNAL, nullptr, 0);
+  kernel(SYS_sendto, enclosed(wire::Enclosure::kLeash).descriptor(), bytes.data(),
+         end - bytes.data(), MSG_DONTWAIT | MSG_NOSIGNAL, nullptr, 0);
 }
 
 }  // namespace heapledger

@@ -25,7 +25,9 @@ class Invitation {
   // The defaults, with that variable applied.
   [[nodiscard]] wire::Options option(std::string_view name) const;
 
-  [[nodiscard]] const File& enclosed(wire::Enclosure which) const { return *files_[static_cast<size_t>(which)]; }
+  [[nodiscard]] const File& enclosed(wire::Enclosure which) const {
+    return *files_[static_cast<size_t>(which)];
+  }
   [[nodiscard]] const File& stream() const;
 
   void answer(const wire::Acceptance& acceptance) const;

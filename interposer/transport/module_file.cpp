@@ -35,7 +35,8 @@ bool ModuleFiles::try_to_pass(uint32_t module, bool may_be_overwritten) {
   const File file(modules::get(module).record.path.data(), O_RDONLY | O_NONBLOCK);
   struct stat status {};
   if (kernel(SYS_fstat, file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode)) return true;
-  return (may_be_overwritten && status.st_size <= kLargestCopy && pass_copy(*connection_, file, status)) ||
+  return (may_be_overwritten && status.st_size <= kLargestCopy &&
+          pass_copy(*connection_, file, status)) ||
          connection_->pass(wire::Passed::kBinary, file.descriptor());
 }
 
@@ -69,7 +70,8 @@ void ModuleFiles::postpone_all_at_risk() {
 }
 
 void ModuleFiles::pass_postponed() {
-  while (!postponed_.empty() && connection_->is_being_read() && try_to_pass(postponed_.back(), false)) {
+  while (!postponed_.empty() && connection_->is_being_read() &&
+         try_to_pass(postponed_.back(), false)) {
     postponed_.pop_back();
   }
 }

@@ -74,7 +74,9 @@ HEAPLEDGER_REQUIRES(stream_lock) void start_stream() {
   module_files.start_over();
   compaction::start_over();
   feed.start(stream_number,
-             target == Target::kCollector ? std::optional(environment::variable(wire::kTokenVariable)) : std::nullopt,
+             target == Target::kCollector
+                 ? std::optional(environment::variable(wire::kTokenVariable))
+                 : std::nullopt,
              description, mode_history);
 }
 
@@ -258,7 +260,8 @@ void prepare_late(const File& stat, const File& maps, const File& statm) {
   description.is_joined_late = true;
   std::array<char, 128> scratch;
   const std::string_view pages = read_start(statm.descriptor(), scratch);
-  description.older_resident_bytes = (number_in_field(pages, 1) - number_in_field(pages, 2)) * page_size();
+  description.older_resident_bytes =
+      (number_in_field(pages, 1) - number_in_field(pages, 2)) * page_size();
   hidden::process_status.adopt(stat);
   if (mincore_tells_the_truth()) {
     hidden::memory_map.adopt(maps);
@@ -286,7 +289,8 @@ Leash look_at_leash() {
   const Access access;
   if (!access) return Leash::kHeld;
   char byte = 0;
-  const long got = kernel(SYS_recvfrom, hidden::leash.checked(), &byte, 1, MSG_DONTWAIT | MSG_PEEK, nullptr, nullptr);
+  const long got = kernel(SYS_recvfrom, hidden::leash.checked(), &byte, 1, MSG_DONTWAIT | MSG_PEEK,
+                          nullptr, nullptr);
   if (got > 0) return Leash::kPulled;
   return got == -EAGAIN && guest::feed() != nullptr ? Leash::kHeld : Leash::kDropped;
 }
@@ -315,7 +319,8 @@ size_t send_backlog() {
 }
 
 void mark_peak(uint32_t heap) {
-  if (const Access access; access) for_each_attentive_feed([&](Feed& each) { each.put_peak(heap); });
+  if (const Access access; access)
+    for_each_attentive_feed([&](Feed& each) { each.put_peak(heap); });
 }
 
 uint64_t mark_moment(std::string_view name) {
@@ -336,7 +341,8 @@ uint64_t mark_moment(std::string_view name) {
 }
 
 void record_scan(const ScanResult& scan) {
-  if (const Access access; access) for_each_attentive_feed([&](Feed& each) { each.put_state(scan); });
+  if (const Access access; access)
+    for_each_attentive_feed([&](Feed& each) { each.put_state(scan); });
 }
 
 std::optional<wire::Request> next_request() {

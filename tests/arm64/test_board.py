@@ -172,9 +172,11 @@ def test_command_scans_a_running_program_without_ending_its_waits(board, cross_b
     assert total(sites_in(processes, "lose_block"), "definitely_lost") == LOST
 
 
-@pytest.mark.parametrize("jobs", ["epoll churn sums loader threads signals sleep", "sums", "epoll", "sleep", "signals"])
+@pytest.mark.parametrize("jobs", ["epoll churn sums loader threads signals sleep", "sums", "epoll",
+                                  "sleep", "signals"])
 def test_command_attaches_without_harm(board, cross_compilers, heapledger, tmp_path, jobs):
-    build_busy(tmp_path, cross_compilers, flags=["-march=armv8.2-a+sve"] if "ARM64_SVE" in os.environ else [])
+    build_busy(tmp_path, cross_compilers,
+               flags=["-march=armv8.2-a+sve"] if "ARM64_SVE" in os.environ else [])
     result = board.execute(["sh", "-c", ATTACH_SESSION, "sh", *jobs.split()], tmp_path)
     assert (result.status, result.out) == (0, "ready\nunharmed\n"), result.err
     processes = heapledger.processes(tmp_path / "last.ledger", ["--all-sites"])

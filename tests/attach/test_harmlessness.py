@@ -12,7 +12,8 @@ from harness import finish, kill_group, program_or_skip, wait_until
 ALONE = ("churn", "sums", "loader", "forks", "signals", "epoll", "sleep")
 
 
-@pytest.mark.parametrize("jobs", [ALL_JOBS, ("churn", "sums", "loader"), ("sleep", "forks-and-loads"), *zip(ALONE)], ids="+".join)
+@pytest.mark.parametrize("jobs", [ALL_JOBS, ("churn", "sums", "loader"),
+                                  ("sleep", "forks-and-loads"), *zip(ALONE)], ids="+".join)
 def test_rounds(busy, heapledger, pytestconfig, start, jobs):
     program = Busy(start, busy, *jobs)
     for round in range(pytestconfig.getoption("attach_rounds") or 4):
@@ -29,12 +30,15 @@ def test_a_wait_ends_when_it_would_have(busy, heapledger, start, wait):
     assert finish(program.child).out == "unharmed\n"
 
 
-@pytest.mark.parametrize("jobs", [("sums",), ("sleep",), ("sums", "sums"), ("churn", "loader")], ids="+".join)
+@pytest.mark.parametrize("jobs", [("sums",), ("sleep",), ("sums", "sums"), ("churn", "loader")],
+                         ids="+".join)
 def test_attach_may_be_killed_at_any_moment(busy, heapledger, pytestconfig, start, jobs):
     """strace kills it as it makes its Nth ptrace request."""
     strace = program_or_skip("strace")
     rounds = pytestconfig.getoption("attach_rounds")
-    moments = range(1, rounds + 1) if rounds else [*range(3, 12), *random.Random(19).sample(range(12, 120), 8)]
+    moments = [*range(3, 12), *random.Random(19).sample(range(12, 120), 8)]
+    if rounds:
+        moments = range(1, rounds + 1)
     for moment in moments:
         program = Busy(start, busy, *jobs, env={"WAIT_MS": 300 if jobs == ("sleep",) else 20})
         killed = start([strace, "-o", "/dev/null", "-e", "trace=ptrace", "-e",

@@ -73,7 +73,8 @@ def test_records_new_blocks_and_says_that_older_ones_are_unknown(attach, server)
     assert process["end"]["how"] == "detached" and process["mode"] == "track"
     assert 500_000 < process["attached"]["older_resident_bytes"] < 2_000_000
     assert "Blocks from before the attach are unknown" in recording.text
-    assert "% of resident memory" in recording.text and "corruption was not checked" in recording.text
+    assert "% of resident memory" in recording.text
+    assert "corruption was not checked" in recording.text
     assert "no corruption" not in recording.text and "no leak" not in recording.text
 
 
@@ -142,7 +143,8 @@ def test_every_call_of_each_allocator(attach, stepper, allocator):
           delete[] (char *)kept[5];
           delete (long *)kept[6];
           delete (Wide *)kept[7];
-        }""", "-std=c++17", "-fpermissive", "-Wl,--no-as-needed", *allocator.split(), compiler="c++")
+        }
+        """, "-std=c++17", "-fpermissive", "-Wl,--no-as-needed", *allocator.split(), compiler="c++")
     program.do("make")
     recording = attach(program.pid)
     for step in ("drop", "make", "drop", "make"):
@@ -192,7 +194,10 @@ def test_frees_through_a_pointer_on_the_heap_are_no_growth(attach, stepper):
         void (**table)(void *);
         long turn;
         STEP prepare(void) { *(table = malloc(8)) = free; }
-        STEP cycle(void) { (*table)(sink = malloc(2000 + turn++ * 16)); kept[turn] = malloc(24); }""")
+        STEP cycle(void) {
+          (*table)(sink = malloc(2000 + turn++ * 16));
+          kept[turn] = malloc(24);
+        }""")
     program.do("prepare")
     recording = attach(program.pid, "--leak-scan=on")
     program.do("cycle", 2000)

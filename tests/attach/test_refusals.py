@@ -26,7 +26,8 @@ int main(int argc, char **argv) {
                                                                                  : SYS_memfd_create;
   struct sock_filter rules[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, *argv[2] == 'k' ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K,
+               *argv[2] == 'k' ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ERRNO | EPERM),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
   prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules});
@@ -36,7 +37,8 @@ int main(int argc, char **argv) {
 
 
 def assert_refused(heapledger, pid, *words, prefix=(), doctor_knows=True):
-    result = execute([*prefix, heapledger.command, "attach", "--pid", pid, "--duration", 0], heapledger.folder)
+    result = execute([*prefix, heapledger.command, "attach", "--pid", pid, "--duration", 0],
+                     heapledger.folder)
     assert result.status == 1 and all(word in result.err for word in words), result.err
     assert list(heapledger.folder.glob("*.ledger*")) == []
     if doctor_knows:
@@ -47,7 +49,8 @@ def assert_refused(heapledger, pid, *words, prefix=(), doctor_knows=True):
 
 def assert_works(heapledger, pid, *options, prefix=()):
     for verb in (["doctor"], ["attach", "--duration", 0]):
-        result = execute([*prefix, heapledger.command, *verb, "--pid", pid, *options], heapledger.folder)
+        result = execute([*prefix, heapledger.command, *verb, "--pid", pid, *options],
+                         heapledger.folder)
         assert result.status == 0, result.out + result.err
 
 
@@ -102,7 +105,8 @@ def test_another_user(public, server):
 @needs_root
 def test_a_missing_capability(public, start):
     server = serve(start, *NOBODY, build_server(public.folder))
-    assert_refused(public, server.pid, "CAP_SYS_PTRACE", "--cap-add", prefix=["setpriv", "--bounding-set=-sys_ptrace"])
+    assert_refused(public, server.pid, "CAP_SYS_PTRACE", "--cap-add",
+                   prefix=["setpriv", "--bounding-set=-sys_ptrace"])
     if not os.path.exists("/proc/sys/kernel/yama"):
         assert_works(public, server.pid, prefix=NOBODY)
 
@@ -121,7 +125,8 @@ def under(tmp_path):
 
 
 def test_a_filter_on_the_command(heapledger, server, under):
-    assert_refused(heapledger, server.pid, "seccomp filter on this command", prefix=under("ptrace", "refuse"))
+    assert_refused(heapledger, server.pid, "seccomp filter on this command",
+                   prefix=under("ptrace", "refuse"))
 
 
 @needs_root
@@ -148,5 +153,6 @@ def test_a_filter_like_systemds(heapledger, start, tmp_path, under, reader):
     confine = under("mincore", "kill")
     server = serve(start, *confine, build_server(tmp_path))
     prefix = {"root": [], "sibling": confine, "stranger": WITHOUT_ADMIN}[reader]
-    assert_works(heapledger, server.pid, *["--trust-seccomp"] * (reader == "stranger"), prefix=prefix)
+    assert_works(heapledger, server.pid, *["--trust-seccomp"] * (reader == "stranger"),
+                 prefix=prefix)
     server.do("keep")

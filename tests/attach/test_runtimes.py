@@ -48,7 +48,8 @@ public class Main {
       deflater.finish();
       inflater.setInput(packed, 0, deflater.deflate(packed));
       try {
-        if (!Arrays.equals(text, Arrays.copyOf(unpacked, inflater.inflate(unpacked)))) throw new Error();
+        if (!Arrays.equals(text, Arrays.copyOf(unpacked, inflater.inflate(unpacked))))
+          throw new Error();
         Thread brief = new Thread(() -> new ArrayList<>(List.of(1)).toString());
         brief.start();
         brief.join();
@@ -74,7 +75,8 @@ def rounds(heapledger, pytestconfig):
     """rounds(pid, check) attaches again and again, and checks the program after each time."""
     def attach_often(pid, check):
         for round in range(pytestconfig.getoption("attach_rounds") or 4):
-            attach_briefly(heapledger, pid, "--mode=" + ("track", "sample")[round % 2], duration=0.02)
+            attach_briefly(heapledger, pid, "--mode=" + ("track", "sample")[round % 2],
+                           duration=0.02)
             check()
     return attach_often
 
@@ -95,8 +97,10 @@ def test_python_has_its_lines_and_objects(attach, start, tmp_path, python, threa
         server.do("remember", count)
         process = recording.stop()
         for heap, line in (("pymalloc", 5), ("malloc", 6)):
-            blocks = [site["outstanding"]["blocks"] for site in sites_in([process], "remember", heap)
-                      if any((frame["function"], frame["line"]) == ("remember", line) for frame in site["frames"])]
+            blocks = [site["outstanding"]["blocks"]
+                      for site in sites_in([process], "remember", heap)
+                      if any((frame["function"], frame["line"]) == ("remember", line)
+                             for frame in site["frames"])]
             assert max(blocks) == count
     server.stop()
 
@@ -135,7 +139,10 @@ def test_a_pool(attach, build, start):
         #include <stdio.h>
         void *scalable_malloc(size_t), scalable_free(void *), *kept[100];
         int next;
-        void replace(void) { scalable_free(kept[next % 100]); kept[next++ % 100] = scalable_malloc(72); }
+        void replace(void) {
+          scalable_free(kept[next % 100]);
+          kept[next++ % 100] = scalable_malloc(72);
+        }
         int main(void) {
           for (int count; scanf("%*s %d", &count) == 1; puts("ok"), fflush(stdout))
             while (count--) replace();
@@ -165,21 +172,22 @@ def test_an_old_glibc(attach, start, tmp_path, version, jobs):
 @pytest.mark.real_software
 def test_rounds_on_redis(heapledger, rounds, start, tmp_path):
     (tmp_path / "redis-server").symlink_to(shutil.which("redis-check-rdb"))
-    server = start(["./redis-server", "--port", 0, "--unixsocket", "socket", "--save", "", "--logfile",
-                    "log", "--io-threads", 2])
+    server = start(["./redis-server", "--port", 0, "--unixsocket", "socket", "--save", "",
+                    "--logfile", "log", "--io-threads", 2])
     wait_until((tmp_path / "socket").exists)
 
     def ask(*words):
         return output_of(["redis-cli", "-s", "socket", *words], tmp_path).strip()
 
     def check():
-        assert ask("eval", "redis.call('del', 'n') for i = 1, 500 do redis.call('rpush', 'n', i) end "
+        assert ask("eval",
+                   "redis.call('del', 'n') for i = 1, 500 do redis.call('rpush', 'n', i) end "
                    "return #table.concat(redis.call('lrange', 'n', 0, -1))", 0) == "1392"
         counts.append(int(ask("incr", "rounds")))
 
     counts = []
-    load = start(["redis-benchmark", "-s", "socket", "-l", "-q", "-r", 5000, "-d", 300, "-c", 4, "-t",
-                  "set,get,sadd,spop"])
+    load = start(["redis-benchmark", "-s", "socket", "-l", "-q", "-r", 5000, "-d", 300, "-c", 4,
+                  "-t", "set,get,sadd,spop"])
     threading.Thread(target=load.stdout.read, daemon=True).start()
     rounds(server.pid, check)
     attach_briefly(heapledger, server.pid, duration=1)
@@ -195,5 +203,6 @@ def test_rounds_on_a_jvm(heapledger, rounds, start, tmp_path):
     server = serve(start, "java", "-Xmx200m", "Main.java")
     rounds(server.pid, lambda: server.do("collect"))
     attach_briefly(heapledger, server.pid, duration=1)
-    assert total(sites_in(heapledger.processes(options=["--all-sites"]), "deflateInit"), "allocated")[1] > 100
+    assert total(sites_in(heapledger.processes(options=["--all-sites"]), "deflateInit"),
+                 "allocated")[1] > 100
     server.stop()

@@ -46,7 +46,8 @@ int look(struct dl_phdr_info *object, size_t size, void *function) {
   for (int i = 0; strstr(object->dlpi_name, "libcudart") && i < object->dlpi_phnum; i++) {
     const ElfW(Phdr) *part = object->dlpi_phdr + i;
     void **words = (void **)(object->dlpi_addr + part->p_vaddr & -8);
-    for (size_t k = 0; part->p_type == PT_LOAD && part->p_flags & PF_W && k < part->p_memsz / 8; k++)
+    for (size_t k = 0; part->p_type == PT_LOAD && part->p_flags & PF_W && k < part->p_memsz / 8;
+         k++)
       found |= words[k] == function;
   }
   return 0;
@@ -97,7 +98,8 @@ def test_the_real_runtime_is_given_the_hooks_and_gets_its_pointers_back(attach, 
     runtime, driver = TOOLKIT / "lib64/libcudart.so", RUNTIMES / "cuda-driver-13.2.0/cuda-compat"
     if not runtime.exists() or not driver.exists():
         pytest.skip(f"needs {runtime} and {driver}")
-    server = serve(start, build(RUNTIME_SERVER, "-w", "-fno-builtin", runtime, f"-Wl,-rpath,{runtime.parent}", "-ldl"),
+    server = serve(start, build(RUNTIME_SERVER, "-w", "-fno-builtin", runtime,
+                                f"-Wl,-rpath,{runtime.parent}", "-ldl"),
                    env={"LD_LIBRARY_PATH": driver})
     recording = attach(server.pid)
     server.do("look", 2)

@@ -68,8 +68,10 @@ void watch_release(Call& call, Kind kind, Takes takes) {
   const bool is_nobodys =
       is_checked && !block && !may_have_graph_memory && !queries::has_block_at(key);
   if (attachment::is_late() && !block && kind == Kind::kMemory && key != 0) {
-    const auto memory = takes == Takes::kPinned ? driver_blocks::Location::Memory::kPinned : driver_blocks::Location::Memory::kDevice;
-    heaps::count_older_as_freed(heap_at({memory, queries::current_device()}), queries::size_of_block_at(key));
+    const auto memory = takes == Takes::kPinned ? driver_blocks::Location::Memory::kPinned
+                                                : driver_blocks::Location::Memory::kDevice;
+    heaps::count_older_as_freed(heap_at({memory, queries::current_device()}),
+                                queries::size_of_block_at(key));
   }
   const Status status = call.run();
   // If no free can succeed any more, the program has done what it could.

@@ -48,7 +48,8 @@ void churn() {
     row = std::string(size, static_cast<char>(size));
     void* volatile block = std::realloc(std::calloc(3, size + 1), 2 * size + 1);
     std::free(block);
-    std::free(block = std::aligned_alloc(64, 128));
+    block = std::aligned_alloc(64, 128);
+    std::free(block);
   }
   try {
     const std::vector<char> impossible(SIZE_MAX / 4);
@@ -154,11 +155,18 @@ int in_futex() {
 }
 
 void repeat(const std::string& name) {
-  static const std::map<std::string, void (*)()> jobs = {
-      {"churn", churn},           {"sums", sums},           {"loader", loader},
-      {"forks", forks<false>}, {"forks-and-loads", forks<true>},           {"threads", threads},     {"signals", signals},
-      {"sleep", timed<in_sleep>}, {"poll", timed<in_poll>}, {"select", timed<in_select>},
-      {"epoll", timed<in_epoll>}, {"futex", timed<in_futex>}};
+  static const std::map<std::string, void (*)()> jobs = {{"churn", churn},
+                                                         {"sums", sums},
+                                                         {"loader", loader},
+                                                         {"forks", forks<false>},
+                                                         {"forks-and-loads", forks<true>},
+                                                         {"threads", threads},
+                                                         {"signals", signals},
+                                                         {"sleep", timed<in_sleep>},
+                                                         {"poll", timed<in_poll>},
+                                                         {"select", timed<in_select>},
+                                                         {"epoll", timed<in_epoll>},
+                                                         {"futex", timed<in_futex>}};
   const auto job = jobs.at(name);
   while (!is_ending) job();
   if (wait_ms < 1000) job();
@@ -167,7 +175,8 @@ void repeat(const std::string& name) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (const char* text = std::getenv("WAIT_MS")) wait_ms = static_cast<int>(std::strtol(text, nullptr, 10));
+  if (const char* text = std::getenv("WAIT_MS"))
+    wait_ms = static_cast<int>(std::strtol(text, nullptr, 10));
   sigset_t blocked;
   sigemptyset(&blocked);
   sigaddset(&blocked, SIGALRM);
