@@ -46,7 +46,8 @@ add_library(heapledger_interposer SHARED $<TARGET_OBJECTS:heapledger_unwinding>
   $<TARGET_OBJECTS:heapledger_recording> $<TARGET_OBJECTS:heapledger_wrapping>)
 set_target_properties(heapledger_interposer PROPERTIES OUTPUT_NAME heapledger LINKER_LANGUAGE C)
 target_link_options(heapledger_interposer PRIVATE
-  -static-libgcc -nodefaultlibs LINKER:-z,defs,-z,now,-z,nodelete,-Bsymbolic,--as-needed)
+  -static-libgcc -nodefaultlibs LINKER:-z,defs,-z,now,-z,nodelete,-Bsymbolic,--as-needed
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/unexported.map)
 # One library without these marks turns a process's shadow stacks off, or keeps it from starting.
 # Our calls and returns pair up, but Debian's start files lack the marks, so the linker must set them.
 include(CheckLinkerFlag)

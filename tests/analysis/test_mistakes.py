@@ -5,7 +5,7 @@ import pytest
 
 
 @pytest.mark.parametrize("line, status, words", [
-    ("reprot x", 2, "'reprot' is not a command; the commands are run, report,"),
+    ("reprot x", 2, "'reprot' is not a command; the commands are run, attach,"),
     ("./program", 2, "heapledger run -- PROGRAM"),
     ("-- ./program 1", 2, "'./program' is not a command"),
     ("report --format html -o r.html x.ledger", 2, "the report goes to --out FILE"),
