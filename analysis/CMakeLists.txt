@@ -34,7 +34,7 @@ add_library(heapledger_analysis STATIC
   export/html.cpp
   export/html_diff.cpp
   export/page_data.cpp
-  export/pprof.cpp
+  export/pprof_writer.cpp
   export/weighted_stacks.cpp
   profile/assurance.cpp
   profile/coverage.cpp
@@ -54,6 +54,7 @@ add_library(heapledger_analysis STATIC
   profile/rollup.cpp
   profile/sampling.cpp
   profile/scope_names.cpp
+  profile/selection.cpp
   profile/shortages.cpp
   profile/site_table.cpp
   profile/summary.cpp

@@ -1,6 +1,8 @@
 add_library(heapledger_ledger STATIC
   ledger/chunk_reader.cpp
   ledger/chunk_writer.cpp
+  ledger/drop_list.cpp
+  ledger/identity.cpp
   ledger/ledger_decoder.cpp
   ledger/ledger_file.cpp
   ledger/migration.cpp
@@ -21,6 +23,7 @@ pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 
 add_library(heapledger_server STATIC
+  os/cgroup.cpp
   os/device_meter.cpp
   os/other_process.cpp
   os/sandbox.cpp
@@ -31,6 +34,7 @@ add_library(heapledger_server STATIC
   session/device_rests.cpp
   session/journal.cpp
   session/kept_binaries.cpp
+  session/limit_watch.cpp
   session/recording.cpp
   session/session.cpp)
 target_link_libraries(heapledger_server PUBLIC heapledger_ledger spdlog::spdlog
@@ -53,7 +57,8 @@ target_include_directories(heapledger_daemon SYSTEM PRIVATE ${BOOST_INCLUDE_DIR}
 
 install(FILES deploy/heapledger.service DESTINATION lib/systemd/system)
 install(FILES deploy/heapledger.sysusers DESTINATION lib/sysusers.d RENAME heapledger.conf)
-install(FILES deploy/alerts.yml deploy/config.alloy deploy/preload.conf deploy/prometheus.yml
+install(FILES deploy/alerts.yml deploy/config.alloy deploy/dashboard.json deploy/preload.conf
+  deploy/prometheus.yml
   DESTINATION share/heapledger/deploy)
 
 add_library(heapledger_supervisor STATIC

@@ -9,13 +9,15 @@ add_executable(heapledger_command
   delivery.cpp
   diff_command.cpp
   doctor_command.cpp
+  ledger_input.cpp
   live_commands.cpp
   main.cpp
   recording.cpp
   report_command.cpp
   run.cpp
   run_log.cpp
-  scopes_command.cpp)
+  scopes_command.cpp
+  selection_options.cpp)
 set_target_properties(heapledger_command PROPERTIES OUTPUT_NAME heapledger)
 compile_folders_as_units(heapledger_command)
 target_compile_definitions(heapledger_command PRIVATE HEAPLEDGER_VERSION="${PROJECT_VERSION}")
@@ -23,7 +25,7 @@ target_compile_definitions(heapledger_command PRIVATE HEAPLEDGER_VERSION="${PROJ
 target_compile_options(heapledger_command PRIVATE -O1)
 target_link_libraries(heapledger_command
   PRIVATE heapledger_attach heapledger_doctor heapledger_live heapledger_manual
-    heapledger_supervisor heapledger_top CLI11::CLI11)
+    heapledger_supervisor heapledger_top absl::time CLI11::CLI11)
 add_dependencies(heapledger_command heapledger_interposer)
 
 # The command finds the library at ../lib, so both folders keep these names under any prefix.

@@ -38,12 +38,8 @@ bool parse_moment(std::string_view text, analysis::MomentChoice& moment) {
   moment.mark = text.starts_with(kMarkPrefix) ? text.substr(kMarkPrefix.size()) : "";
   moment.kind = analysis::MomentChoice::Kind::kLastMark;
   if (!moment.mark.empty() || wire::parse_choice(text, {"end", "peak"}, moment.kind)) return true;
-  const std::optional<double> seconds =
-      parse_decimal(text.substr(0, text.size() - (text.ends_with('s') ? 1 : 0)));
-  if (!seconds) return false;
   moment.kind = analysis::MomentChoice::Kind::kTime;
-  moment.time_us = static_cast<uint64_t>(*seconds * 1e6);
-  return true;
+  return wire::parse_duration(text, moment.time_us);
 }
 
 // A later gate of a kind replaces an earlier one.
@@ -168,9 +164,9 @@ void add_analysis_options(CLI::App& command, AnalysisOptions& options) {
   adder.add_path("--out", "FILE", "write the report there; - is stdout", options.out);
   adder.add_flag("-q,--quiet", "write no report, except to --out", options.quiet);
   adder.add(
-      "--at", "end|peak|SECONDS|mark:NAME", "the moment from which outstanding bytes are taken",
+      "--at", "end|peak|TIME|mark:NAME", "the moment from which outstanding bytes are taken",
       [&options](const std::string& value) { return parse_moment(value, options.profile.at); });
-  adder.add("--since", "peak|SECONDS|mark:NAME",
+  adder.add("--since", "peak|TIME|mark:NAME",
             "show what was gained from that moment until --at, as a diff",
             [&options](const std::string& value) {
               using Kind = analysis::MomentChoice::Kind;

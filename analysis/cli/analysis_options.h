@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "analysis/profile/gates.h"
+#include "analysis/profile/selection.h"
 #include "analysis/profile/summary.h"
 #include "analysis/symbols/annotate.h"
 
@@ -30,6 +31,7 @@ struct AnalysisOptions {
   analysis::SymbolOptions symbols;
   analysis::ProfileOptions profile;
   std::optional<analysis::MomentChoice> since;
+  analysis::Selection selection;
   analysis::View view;
   analysis::Gates gates;
   std::optional<std::array<double, 2>> work;  // For a diff: how much each run did.

@@ -9,6 +9,7 @@
 #include "analysis/cli/option_adder.h"
 #include "analysis/cli/report_command.h"
 #include "analysis/cli/scopes_command.h"
+#include "analysis/cli/selection_options.h"
 
 namespace heapledger::cli {
 namespace {
@@ -20,6 +21,7 @@ void add_report_command(CLI::App& app, int& exit_code) {
   command->add_option("LEDGER", *ledgers, "ledger files, or folders of them")
       ->type_name("")
       ->required();
+  add_selection_options(*command, options->selection);
   add_analysis_options(*command, *options);
   command->callback([options, ledgers, &exit_code] { exit_code = report(*ledgers, *options); });
 }
@@ -32,6 +34,7 @@ void add_diff_command(CLI::App& app, int& exit_code) {
       ->type_name("")
       ->required();
   command->add_option("NEW", (*paths)[1], "the same for the other run")->type_name("")->required();
+  add_selection_options(*command, options->selection);
   add_diff_options(*command, *options);
   command->callback([options, paths, &exit_code] { exit_code = diff(*paths, *options); });
 }

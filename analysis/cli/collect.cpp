@@ -3,11 +3,12 @@
 #include <grp.h>
 
 #include <cstdlib>
-#include <fstream>
 
+#include "analysis/base/text_file.h"
 #include "analysis/cli/exit_status.h"
 #include "analysis/cli/logging.h"
 #include "analysis/live/monitor.h"
+#include "collector/os/cgroup.h"
 #include "collector/wire/options.h"
 
 namespace heapledger::cli {
@@ -36,6 +37,10 @@ absl::Status complete(CollectOptions& options) {
     if (result.ok()) place = *result;
   };
   daemon::DaemonOptions& settings = options.daemon;
+  // Finished ledgers may wait in as much again, and names and reports need the rest.
+  if (const auto limit = os::Cgroup(os::cgroup_membership("self")).tightest_limit())
+    settings.limits.max_memory_bytes = std::min(settings.limits.max_memory_bytes, limit->bytes / 4);
+  if (options.max_memory_bytes != 0) settings.limits.max_memory_bytes = options.max_memory_bytes;
   take(read_token(options.token_file), settings.token);
   settings.http_token = settings.token;
   if (!options.http_token_file.empty())
@@ -54,13 +59,12 @@ absl::Status complete(CollectOptions& options) {
 absl::StatusOr<std::string> read_token(const std::string& path) {
   if (path.empty()) {
     const char* inherited = std::getenv(wire::kTokenVariable.data());
-    return inherited != nullptr ? inherited : "";
+    return inherited != nullptr ? std::string(wire::bare(inherited)) : "";
   }
-  std::ifstream file(path);
-  if (!file) return os::system_error("cannot read " + path);
-  std::string token;
-  std::string extra;
-  if (!(file >> token) || file >> extra) {
+  const absl::StatusOr<std::string> text = analysis::read_text_file(path);
+  if (!text.ok()) return text.status();
+  std::string token(wire::bare(*text));
+  if (token.empty() || token.find_first_of(" \t\r\n") != std::string::npos) {
     return absl::InvalidArgumentError(path + " must hold one word, the token");
   }
   return token;

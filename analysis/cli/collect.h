@@ -18,6 +18,7 @@ struct CollectOptions {
   std::string token_file;
   std::string http_token_file;
   bool verbose = false;
+  uint64_t max_memory_bytes = 0;  // Unless it was given.
   daemon::DaemonOptions daemon;  // Only the folder and the limits; the rest follows from the above.
   AnalysisOptions analysis;
 };

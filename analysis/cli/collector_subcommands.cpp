@@ -1,5 +1,7 @@
 #include "analysis/cli/collector_subcommands.h"
 
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -8,6 +10,7 @@
 #include "analysis/cli/collect.h"
 #include "analysis/cli/live_commands.h"
 #include "analysis/cli/option_adder.h"
+#include "analysis/cli/selection_options.h"
 #include "collector/wire/option_values.h"
 
 namespace heapledger::cli {
@@ -20,16 +23,14 @@ TakeValue positive_size(uint64_t& place) {
 // What s, m, h and d stand for.
 constexpr std::array<uint64_t, 4> kSeconds = {1, 60, 3600, 86'400};
 
-bool parse_age(std::string_view text, std::chrono::seconds& age) {
-  constexpr uint64_t kCentury = 36'500 * kSeconds.back();
-  const size_t unit = text.empty() ? SIZE_MAX : std::string_view("smhd").find(text.back());
-  uint64_t count = 0;
-  if (unit >= kSeconds.size() || !wire::parse_number(text.substr(0, text.size() - 1), 10, count) ||
-      count == 0 || count > kCentury / kSeconds[unit]) {
-    return false;
-  }
-  age = std::chrono::seconds(count * kSeconds[unit]);
-  return true;
+TakeValue positive_time(auto& place) {
+  return [&place](const std::string& text) {
+    uint64_t microseconds = 0;
+    if (!wire::parse_duration(text, microseconds) || microseconds == 0) return false;
+    place = std::chrono::ceil<std::remove_reference_t<decltype(place)>>(
+        std::chrono::microseconds(microseconds));
+    return true;
+  };
 }
 
 // These two give what the parsers read, in the largest unit that is exact.
@@ -44,25 +45,27 @@ std::string size_text(uint64_t bytes) {
   return std::to_string(bytes >> (10 * unit)) + std::array{"", "K", "M", "G"}[unit];
 }
 
-void add_limit_options(const OptionAdder& adder, daemon::DaemonOptions& options) {
+void add_limit_options(const OptionAdder& adder, CollectOptions& collect) {
+  daemon::DaemonOptions& options = collect.daemon;
   adder
       .add("--max-disk", "SIZE", "how much room the ledgers may take; the oldest are deleted first",
            positive_size(options.retention.max_bytes))
       ->default_str(size_text(options.retention.max_bytes));
   adder
-      .add("--max-age", "N{s,m,h,d}", "how long a ledger stays after its process has ended",
+      .add("--max-age", "TIME", "how long a ledger stays after its process has ended",
            [&options](const std::string& text) {
-             return parse_age(text, options.retention.max_age);
+             // Nobody would guess that a number alone is of seconds here.
+             return !absl::ascii_isdigit(text.empty() ? '0' : text.back()) && positive_time(options.retention.max_age)(text);
            })
       ->default_str(age_text(options.retention.max_age));
   adder
       .add("--max-memory", "SIZE",
            "how much memory all processes' tables may take; beyond it the largest is refused",
-           positive_size(options.limits.max_memory_bytes))
-      ->default_str(size_text(options.limits.max_memory_bytes));
+           positive_size(collect.max_memory_bytes))
+      ->default_str(size_text(options.limits.max_memory_bytes) + ", or a quarter of its cgroup's limit");
   adder
       .add("--max-processes", "N",
-           "how many processes may be connected; at most a quarter of ulimit -Hn",
+           "how many processes may be connected; at most a fifth of ulimit -Hn",
            positive_number(options.limits.max_processes, 1 << 20))
       ->default_str(std::to_string(options.limits.max_processes));
   adder
@@ -89,7 +92,7 @@ void add_collect_command(CLI::App& app, int& exit_code) {
                  "there; an empty host is 127.0.0.1",
                  options->http);
   adder.add_path("--group", "GROUP",
-                 "let its members use the Unix sockets too, each for their own processes only",
+                 "let its members use the Unix sockets too, each for their own processes only, and read every process's profile over HTTP",
                  options->group);
   adder.add_path(
       "--token-file", "FILE",
@@ -100,7 +103,7 @@ void add_collect_command(CLI::App& app, int& exit_code) {
                  options->http_token_file);
   adder.add_flag("--verbose", "also log each process as it connects", options->verbose);
   add_suppressions_option(adder, options->analysis);
-  add_limit_options(OptionAdder(*command, "Limits"), options->daemon);
+  add_limit_options(OptionAdder(*command, "Limits"), *options);
   add_symbol_options(OptionAdder(*command, "Names"), options->analysis);
   command->footer("SIGTERM or Ctrl-C finishes every open ledger and stops the collector.");
   command->callback([options, &exit_code] { exit_code = collect(*options); });
@@ -117,19 +120,15 @@ struct AskCommand {
     adder.add_path("--token-file", "FILE",
                    "holds the collector's token; defaults to HEAPLEDGER_TOKEN",
                    options->token_file);
+    add_process_options(adder, options->selection);
     command.callback([run, parsed = options, &exit_code] { exit_code = run(*parsed); });
   }
 
-  CLI::Option* add_pid(const std::string& help) const {
-    return adder.add("--pid", "PID", help, positive_number(options->command.pid, INT32_MAX));
-  }
-
   void add_target(const std::string& usual_patience) const {
-    add_pid("the process, as top shows it")->required();
     adder.add_path("--host", "IP", "its host, if processes on several have that ID", options->host);
     adder
-        .add("--timeout", "SECONDS", "how long to wait for the process to answer",
-             positive_number(options->command.patience_ms, 3600, 1000))
+        .add("--timeout", "TIME", "how long to wait for the process to answer",
+             positive_time(options->timeout))
         ->default_str(usual_patience);
   }
 
@@ -142,7 +141,6 @@ void add_top_command(CLI::App& app, int& exit_code) {
   const AskCommand ask(app, "top", "Watch a collector's processes, scopes and sites", top,
                        exit_code);
   AskOptions& options = *ask.options;
-  ask.add_pid("show only this process");
   static const std::initializer_list<std::string_view> orders = {"bytes", "rate", "growth",
                                                                  "findings", "name"};
   ask.adder
@@ -155,7 +153,7 @@ void add_top_command(CLI::App& app, int& exit_code) {
 }
 
 void add_snapshot_command(CLI::App& app, int& exit_code) {
-  const AskCommand ask(app, "snapshot", "Save a running process's state as a ledger", snapshot,
+  const AskCommand ask(app, "snapshot", "Save the state of running processes as a ledger", snapshot,
                        exit_code);
   ask.add_target(analysis::cat(kUsualTimeoutSeconds, ", or ", kScanTimeoutSeconds, " with --scan"));
   ask.adder.add_path("-o,--output", "LEDGER", "the ledger to write", ask.options->output)
@@ -165,7 +163,7 @@ void add_snapshot_command(CLI::App& app, int& exit_code) {
 }
 
 void add_set_command(CLI::App& app, int& exit_code) {
-  const AskCommand ask(app, "set", "Switch a running process to another mode", set_mode, exit_code);
+  const AskCommand ask(app, "set", "Switch running processes to another mode", set_mode, exit_code);
   ask.add_target(std::to_string(kUsualTimeoutSeconds));
   wire::Mode& mode = ask.options->command.mode;
   ask.adder

@@ -13,7 +13,7 @@
 #include "analysis/base/text.h"
 #include "analysis/cli/delivery.h"
 #include "analysis/cli/exit_status.h"
-#include "analysis/cli/report_command.h"
+#include "analysis/cli/ledger_input.h"
 #include "analysis/diff/diff_report.h"
 #include "collector/ledger/ledger_name.h"
 #include "collector/os/descriptor.h"

@@ -10,6 +10,7 @@
 #include "analysis/top/printout.h"
 #include "analysis/top/screen.h"
 #include "collector/ledger/item_bytes.h"
+#include "collector/wire/option_values.h"
 
 namespace heapledger::cli {
 namespace {
@@ -22,12 +23,30 @@ absl::StatusOr<daemon::Collector> collector_of(const AskOptions& options) {
   return daemon::Collector{*address, *token};
 }
 
+std::string zero_ended(const auto& items) {
+  std::string list;
+  for (const auto& item : items) list += analysis::cat(item) + '\0';
+  return list;
+}
+
+void for_each_remark(const daemon::Answer& answer, auto&& say) {
+  for (std::string_view rest = answer.remark; !rest.empty();)
+    say(analysis::printable(wire::take_until(rest, '\n')));
+}
+
 absl::StatusOr<daemon::Answer> ask(const AskOptions& options, daemon::Verb verb) {
+  if (options.selection.pids.empty() && options.selection.services.empty())
+    return absl::InvalidArgumentError("--pid or --service is required");
+  const std::string pids = zero_ended(options.selection.pids);
+  const std::string services = zero_ended(options.selection.services);
   const absl::StatusOr<daemon::Collector> collector = collector_of(options);
   if (!collector.ok()) return collector.status();
   daemon::Command command = options.command;
   command.verb = verb;
+  command.pids = pids;
+  command.services = services;
   command.host = options.host;
+  command.patience_ms = static_cast<uint32_t>(std::min<int64_t>(options.timeout.count(), 3'600'000));
   if (command.patience_ms == 0) {
     command.patience_ms = 1000 * (command.scan ? kScanTimeoutSeconds : kUsualTimeoutSeconds);
   }
@@ -39,7 +58,7 @@ absl::StatusOr<daemon::Answer> ask(const AskOptions& options, daemon::Verb verb)
 int top(const AskOptions& options) {
   const absl::StatusOr<daemon::Collector> collector = collector_of(options);
   if (!collector.ok()) return fail(kExitBadCall, collector.status());
-  const analysis::TopOptions view = {*collector, options.command.pid, options.order};
+  const analysis::TopOptions view = {*collector, zero_ended(options.selection.pids), zero_ended(options.selection.services), options.order};
   const bool is_watched =
       !options.once && analysis::is_terminal(STDOUT_FILENO) && isatty(STDIN_FILENO) != 0;
   absl::Status status = is_watched ? show_top(view) : absl::OkStatus();
@@ -56,20 +75,21 @@ int snapshot(const AskOptions& options) {
   absl::StatusOr<os::ReplacementFile> file = os::ReplacementFile::begin(options.output);
   if (!file.ok()) return fail(kExitBadCall, file.status());
   const absl::StatusOr<daemon::Answer> answer = ask(options, daemon::Verb::kSnapshot);
-  absl::Status status =
-      answer.ok() ? file->append(ledger::as_bytes(answer->body)) : answer.status();
+  if (!answer.ok()) return fail(kExitBadCall, answer.status());
+  for_each_remark(*answer, tell);
+  if (answer->body.empty()) return kExitBadCall;
+  absl::Status status = file->append(ledger::as_bytes(answer->body));
   if (status.ok()) status = file->publish();
   if (!status.ok()) return fail(kExitBadCall, status);
-  if (!answer->remark.empty()) tell(analysis::printable(answer->remark));
   tell("the ledger is " + options.output);
-  return EXIT_SUCCESS;
+  return answer->is_partial ? kExitBadCall : EXIT_SUCCESS;
 }
 
 int set_mode(const AskOptions& options) {
   const absl::StatusOr<daemon::Answer> answer = ask(options, daemon::Verb::kSetMode);
   if (!answer.ok()) return fail(kExitBadCall, answer.status());
-  std::puts(analysis::printable(answer->remark).c_str());
-  return EXIT_SUCCESS;
+  for_each_remark(*answer, [](const std::string& line) { std::puts(line.c_str()); });
+  return answer->is_partial ? kExitBadCall : EXIT_SUCCESS;
 }
 
 }  // namespace heapledger::cli

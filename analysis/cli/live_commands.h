@@ -1,9 +1,11 @@
 // heapledger top, snapshot and set, which ask a collector. Each returns the exit status.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 
+#include "analysis/profile/selection.h"
 #include "analysis/top/live_table.h"
 
 namespace heapledger::cli {
@@ -16,8 +18,10 @@ struct AskOptions {
   std::string address;
   std::string token_file;
   std::string host;
+  analysis::Selection selection;
   daemon::Command command;
   analysis::SortOrder order = analysis::SortOrder::kBytes;
+  std::chrono::milliseconds timeout{0};
   bool once = false;
   std::string output;
 };

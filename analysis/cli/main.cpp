@@ -97,13 +97,11 @@ CLI::App* add_run_command(CLI::App& app, const Arguments& all, int& exit_code) {
                  "name the instruction; the output of further runs is discarded, and they get "
                  "stdin only if it is a file")
       ->group("Recording");
-  command
-      ->add_option("--linger", options->linger_seconds,
-                   "how long to go on recording descendants that outlive the program; Ctrl-C ends "
-                   "the wait")
-      ->type_name("SECONDS")
-      ->capture_default_str()
-      ->group("Recording");
+  OptionAdder(*command, "Recording")
+      .add("--linger", "TIME",
+           "how long to go on recording descendants that outlive the program; Ctrl-C ends the wait",
+           [options](const std::string& text) { return wire::parse_duration(text, options->linger_us); })
+      ->default_str(analysis::cat(options->linger_us / 1'000'000, "s"));
   add_verbose_flag(*command);
   add_analysis_options(*command, options->analysis);
   command->prefix_command();
@@ -112,10 +110,6 @@ CLI::App* add_run_command(CLI::App& app, const Arguments& all, int& exit_code) {
       "cannot be started, 125 if heapledger itself fails, and 23 in place of 0 if a gate fails.\n"
       "A flag overrides the variable in its description, which a bare preload reads too.");
   command->callback([command, options, &all, &exit_code] {
-    constexpr double kLongestLinger = 1e9;
-    if (!(options->linger_seconds >= 0 && options->linger_seconds <= kLongestLinger)) {
-      throw CLI::ValidationError("--linger takes a number of seconds from 0 to 1000000000");
-    }
     take_program(all, find_separator(all), command->remaining(), *options);
     exit_code = run_program(*options);
   });
@@ -144,14 +138,12 @@ void add_attach_command(CLI::App& app, int& exit_code) {
   const OptionAdder adder(*command, "Options");
   adder.add("--pid", "PID", "the process", positive_number(options->pid, INT32_MAX))->required();
   adder.add(
-      "--duration", "SECONDS",
+      "--duration", "TIME",
       "how long to record; without it, until Ctrl-C or the end of the process",
       [options](const std::string& text) {
-        constexpr double kLongest = 1e9;
-        double seconds = -1;
-        if (!CLI::detail::lexical_cast(text, seconds) || !(seconds >= 0 && seconds <= kLongest))
-          return false;
-        options->duration = std::chrono::milliseconds(static_cast<int64_t>(seconds * 1000));
+        uint64_t microseconds = 0;
+        if (!wire::parse_duration(text, microseconds)) return false;
+        options->duration = std::chrono::milliseconds(microseconds / 1000);
         return true;
       });
   adder.add_path(
@@ -239,7 +231,8 @@ int dispatch(const Arguments& all) {
   add_collector_commands(app, exit_code);
   app.footer(
       "Commands other than run exit with 2 for a bad call or unreadable input, and with 23\n"
-      "if a gate fails. Sizes take K, M and G, as powers of 1024.");
+      "if a gate fails. A SIZE is like 64K, 10MB or 1.5 GiB, always in powers of 1024. A TIME is\n"
+"like 40ms, 2s or 1h30m; a number alone is of seconds.");
 
   try {
     app.parse(Arguments(std::make_reverse_iterator(find_separator(all)), all.rend()));

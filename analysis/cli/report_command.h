@@ -17,8 +17,4 @@ int report(const std::vector<std::string>& paths, AnalysisOptions options);
 absl::StatusOr<bool> print_report(ledger::Ledger& ledger, const AnalysisOptions& options,
                                   int default_fd);
 
-// The processes of all the files, and of the ledgers in the folders.
-absl::StatusOr<ledger::Ledger> read_ledgers(const std::vector<std::string>& paths,
-                                            const AnalysisOptions& options);
-
 }  // namespace heapledger::cli

@@ -84,7 +84,7 @@ int run_program(RunOptions& options) {
   request.command = options.command;
   request.settings = options.recording;
   request.mode = recording->mode;
-  request.linger = std::chrono::milliseconds(static_cast<int64_t>(options.linger_seconds * 1000));
+  request.linger = std::chrono::milliseconds(options.linger_us / 1000);
 
   RunRequest first = request;
   first.before_start = [&](pid_t pid) { return output.prepare(pid, options.analysis); };

@@ -13,7 +13,7 @@ struct RunOptions {
   Settings recording;
   AnalysisOptions analysis;
   bool pinpoint = false;
-  double linger_seconds = 2;
+  uint64_t linger_us = 2'000'000;
   // Whether an option names one of this process's descriptors, as /dev/stdout does.
   bool uses_inherited_descriptors = false;
 };

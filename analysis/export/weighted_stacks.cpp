@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "analysis/base/text.h"
+#include "analysis/export/pprof_writer.h"
+#include "analysis/profile/sampling.h"
 
 namespace heapledger::analysis {
 namespace {
@@ -58,6 +60,30 @@ void write_folded(const std::vector<WeightedStack>& stacks, bool is_diff, Output
     if (is_diff) out << " " << weighted.before.bytes;
     out << " " << weighted.outstanding.bytes << "\n";
   }
+}
+
+void write_pprof(const std::vector<WeightedStack>& stacks, const Profile& newest, Output& out) {
+  PprofWriter writer(out, "inuse_space");
+  uint64_t sample_bytes = 0;
+  for (const ledger::Process& process : newest.ledger().processes)
+    sample_bytes = std::max(sample_bytes, sample_bytes_of(process));
+  if (!newest.processes().empty()) {
+    const ledger::Process& first = newest.ledger().processes.front();
+    writer.set_time(first.start_unix_us, first.moments.empty() ? 0 : first.moments.back().time_us);
+    writer.start(newest.frames(), 0);
+  }
+  Stack stack;
+  for (const WeightedStack& weighted : stacks) {
+    PprofLabels labels = {{"scope", weighted.scope()}};
+    if (const std::optional<uint32_t> device = weighted.site->heap->device)
+      labels.emplace_back("device", cat(*device));
+    if (!weighted.process->service.empty()) labels.emplace_back("service", weighted.process->service);
+    const Amount change = {weighted.outstanding.bytes - weighted.before.bytes,
+                           weighted.outstanding.blocks - weighted.before.blocks};
+    weighted.expand(stack);
+    writer.add(stack, {weighted.allocated, change}, labels);
+  }
+  writer.finish(sample_bytes);
 }
 
 }  // namespace heapledger::analysis

@@ -1,7 +1,6 @@
 // A report or a diff as a list of stacks with numbers, which is what flame graphs are made of.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -33,18 +32,5 @@ void write_folded(const std::vector<WeightedStack>& stacks, bool is_diff, Output
 
 // A gzipped profile.proto. A diff's samples are the new run's amounts less the old one's.
 void write_pprof(const std::vector<WeightedStack>& stacks, const Profile& newest, Output& out);
-
-// The same for a scraper, which subtracts one profile from the next, so samples also name their
-// process. Its record is not read, since it keeps changing.
-struct LiveSamples {
-  const ProcessProfile& process;
-  std::string program;
-  uint32_t pid = 0;
-  uint64_t sample_bytes = 0;
-};
-// `produce` passes on one process after another, and only one need exist at a time.
-using TakeSamples = std::function<void(const LiveSamples&)>;
-void write_live_pprof(const std::function<void(const TakeSamples&)>& produce,
-                      std::string_view default_type, Output& out);
 
 }  // namespace heapledger::analysis

@@ -1,5 +1,7 @@
 add_library(heapledger_live STATIC
   control_answers.cpp
+  label_sets.cpp
+  live_pprof.cpp
   live_process.cpp
   metrics.cpp
   monitor.cpp

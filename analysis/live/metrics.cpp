@@ -10,9 +10,9 @@ namespace heapledger::analysis {
 namespace {
 
 // Clients choose the label values. Those beyond these numbers share one.
-constexpr size_t kMostPrograms = 1000;
+constexpr size_t kMostGroups = 1000;
+constexpr ptrdiff_t kMostOfOneService = 50;
 constexpr size_t kMostScopeSeries = 10'000;
-constexpr const char* kOtherLabel = "(other)";
 
 std::string label_value(std::string_view text) {
   constexpr size_t kLongestLabel = 100;
@@ -46,23 +46,39 @@ std::string further_label(std::string_view key, std::string_view value) {
   return cat(",", key, "=\"", label_value(value), "\"");
 }
 
-std::string labels_of(const std::string& program, std::string_view further = {}) {
-  return cat("program=\"", program, "\"", further);
+std::string label_text(std::span<const LabelSet::value_type> labels) {
+  std::string text;
+  for (const auto& [key, value] : labels) text += further_label(key, value);
+  return text.substr(1);
+}
+
+bool fills_more(const ledger::MemoryLimit& left, const ledger::MemoryLimit& right) {
+  return left.bytes != 0 &&
+         static_cast<double>(left.used_bytes) * static_cast<double>(right.bytes) >=
+             static_cast<double>(right.used_bytes) * static_cast<double>(left.bytes);
 }
 
 }  // namespace
 
-Metrics::Program& Metrics::program_named(const std::string& name) {
-  const std::string label = label_value(name.empty() ? "unknown program" : name);
-  const bool has_room = programs_.size() < kMostPrograms || programs_.contains(label);
-  Program& program = programs_[has_room ? label : kOtherLabel];
-  program.forget_at = os::Clock::now() + std::chrono::hours(1);
-  return program;
+// Beyond a bound it loses the user's labels, and beyond the next its names too.
+Metrics::Group& Metrics::group_of(const ledger::Process& process) {
+  const LabelSet labels = label_set_of(process);
+  const std::string& service = labels[1].second;
+  std::string text = label_text(labels);
+  const auto of_service = [&](const auto& item) { return item.second.service == service; };
+  if (!groups_.contains(text) && std::ranges::count_if(groups_, of_service) >= kMostOfOneService)
+    text = label_text(std::span(labels).first(2));
+  if (!groups_.contains(text) && groups_.size() >= kMostGroups)
+    text = label_text(LabelSet{{"program", kOtherLabel}, {"service", kOtherLabel}});
+  Group& group = groups_[text];
+  group.service = service;
+  group.forget_at = os::Clock::now() + std::chrono::hours(1);
+  return group;
 }
 
-Metrics::ScopeSeries& Metrics::series_of(Program& program, const std::string& scope,
+Metrics::ScopeSeries& Metrics::series_of(Group& group, const std::string& scope,
                                          const Heap& heap) {
-  SeriesByLabels& known = heap.is_standard() ? program.standard_heaps : program.further_heaps;
+  SeriesByLabels& known = heap.is_standard() ? group.standard_heaps : group.further_heaps;
   std::string labels = further_label("scope", scope);
   if (!heap.is_standard()) {
     labels += further_label("heap", heap.name);
@@ -86,21 +102,21 @@ void Metrics::count(const server::Client& client, const LiveView& view) {
     if (!earlier) earlier = std::make_shared<CountedSoFar>();
     counted = earlier;
   }
-  Program& program = program_named(program_name(process));
-  ++program.gauges.processes[static_cast<size_t>(last_mode(process))];
-  program.gauges.resident_bytes += view.state.decoder.now().resident_bytes;
+  Group& group = group_of(process);
+  ++group.gauges.processes[static_cast<size_t>(last_mode(process))];
+  group.gauges.resident_bytes += view.state.decoder.now().resident_bytes;
   const auto parts = parts_of(view.state.decoder.now().memory, 0);
-  for (size_t part = 0; part < kPartCount; ++part) program.gauges.parts[part] += parts[part];
+  for (size_t part = 0; part < kPartCount; ++part) group.gauges.parts[part] += parts[part];
 
   for (const Total& row : view.process.scopes) {
     const Heap& heap = *row.heap;
     if (row.scope == kUnreadScope) {
-      if (heap.is_main()) program.gauges.unattributed_bytes += row.outstanding.bytes;
+      if (heap.is_main()) group.gauges.unattributed_bytes += row.outstanding.bytes;
       continue;
     }
     if (row.site_count == 0) continue;
     const std::string& scope = view.scopes[row.scope].name;
-    ScopeSeries& series = series_of(program, scope, heap);
+    ScopeSeries& series = series_of(group, scope, heap);
     if (heap.role == Heap::Role::kMappings) {
       series.mapped_bytes += row.outstanding.bytes;
       continue;
@@ -119,25 +135,29 @@ void Metrics::count(const server::Client& client, const LiveView& view) {
       findings[static_cast<size_t>(facts.kind)] += finding.count;
   }
   for (size_t kind = 0; kind < findings.size(); ++kind) {
-    program.findings[kind] += advance(counted->findings[kind], findings[kind]);
+    group.findings[kind] += advance(counted->findings[kind], findings[kind]);
   }
   uint64_t failed_requests = 0;
   for (const wire::Shortage& shortage : process.shortages) failed_requests += shortage.count;
-  program.failed_requests += advance(counted->failed_requests, failed_requests);
+  group.failed_requests += advance(counted->failed_requests, failed_requests);
+  group.memory_kills += advance(counted->memory_kills, was_killed_for_memory(process) ? 1 : 0);
+  if (fills_more(process.outside.limit, group.gauges.limit)) group.gauges.limit = process.outside.limit;
+  if (const std::optional<uint64_t> left = view.state.limit_watch.seconds_left())
+    group.gauges.seconds_left = std::min(*left, group.gauges.seconds_left.value_or(UINT64_MAX));
 }
 
 // Apart from count, where a site of the system stays the system's even while it grows: a counter
 // cannot move to another scope.
 void Metrics::count_growth(const LiveView& view) {
-  Program& program = program_named(program_name(*view.process.record));
+  Group& group = group_of(*view.process.record);
   for (const PartGrowth& part : view.process.growing_parts) {
     if (part.is_counted)
-      program.gauges.growth_of_parts[static_cast<size_t>(part.part)] +=
+      group.gauges.growth_of_parts[static_cast<size_t>(part.part)] +=
           part.growth.bytes_per_second;
   }
   for (const Total& row : view.process.scopes) {
     if (row.scope == kUnreadScope || row.bytes_per_second == 0) continue;
-    ScopeSeries& series = series_of(program, view.scopes[row.scope].name, *row.heap);
+    ScopeSeries& series = series_of(group, view.scopes[row.scope].name, *row.heap);
     const bool is_mapped = row.heap->role == Heap::Role::kMappings;
     (is_mapped ? series.mapped_growth_per_second : series.growth_per_second) +=
         row.bytes_per_second;
@@ -161,18 +181,25 @@ void Metrics::forget_old() {
     std::erase_if(counted_, [](const auto& item) { return item.second.use_count() == 1; });
   }
   const auto now = os::Clock::now();
-  std::erase_if(programs_, [&](const auto& item) {
-    if (now < item.second.forget_at) return false;
-    series_count_ -= item.second.standard_heaps.size() + item.second.further_heaps.size();
-    return true;
-  });
+  for (auto item = groups_.begin(); item != groups_.end();) {
+    Group& group = item->second;
+    const bool is_old = now >= group.forget_at;
+    if (is_old) {
+      series_count_ -= std::exchange(group.standard_heaps, {}).size() +
+                       std::exchange(group.further_heaps, {}).size();
+    }
+    // A counter that came back with the value that it left with would raise no alert.
+    const bool has_alerted = group.findings != FindingCounts{} || group.memory_kills != 0;
+    const bool goes = is_old && (!has_alerted || groups_.size() > kMostGroups / 2);
+    item = goes ? groups_.erase(item) : std::next(item);
+  }
 }
 
 std::string Metrics::page(const daemon::Roster& roster, LiveProcesses& processes) {
   const std::lock_guard lock(mutex_);
-  for (auto& [name, program] : programs_) {
-    program.gauges = {};
-    for (SeriesByLabels* known : {&program.standard_heaps, &program.further_heaps}) {
+  for (auto& [name, group] : groups_) {
+    group.gauges = {};
+    for (SeriesByLabels* known : {&group.standard_heaps, &group.further_heaps}) {
       for (auto& [labels, series] : *known) series = {series.allocated, {}, 0};
     }
   }
@@ -188,6 +215,8 @@ std::string Metrics::page(const daemon::Roster& roster, LiveProcesses& processes
       .add("version=\"" HEAPLEDGER_VERSION "\"", 1);
   Family(page, "collector_refused_clients_total", "Connections that the collector refused.")
       .add("", roster.refused_clients);
+  Family(page, "collector_dropped_processes_total", "Processes whose ledgers could not be saved.")
+      .add("", roster.dropped_processes);
   Family(page, "collector_table_bytes",
          "Memory of the processes' tables, which --max-memory limits.")
       .add("", roster.table_bytes);
@@ -195,24 +224,26 @@ std::string Metrics::page(const daemon::Roster& roster, LiveProcesses& processes
       .add("", roster.ledger_bytes);
   Family(page, "collector_unsaved_ledgers", "Ledgers that could not be written.")
       .add("", roster.unsaved_ledgers);
-  write_programs(page);
+  write_scopes(page);
+  write_groups(page);
+  write_limits(page);
   return page;
 }
 
-void Metrics::write_programs(std::string& page) const {
+void Metrics::write_scopes(std::string& page) const {
   using Figure = uint64_t (*)(const ScopeSeries&);
-  const auto by_scope = [&](SeriesByLabels Program::*heaps, std::string_view name,
+  const auto by_scope = [&](SeriesByLabels Group::*heaps, std::string_view name,
                             std::string_view help, Figure figure_of) {
     const Family family(page, name, help);
-    for (const auto& [label, program] : programs_) {
-      for (const auto& [labels, series] : program.*heaps)
-        family.add(labels_of(label, labels), figure_of(series));
+    for (const auto& [label, group] : groups_) {
+      for (const auto& [labels, series] : group.*heaps)
+        family.add(cat(label, labels), figure_of(series));
     }
   };
   const auto by_scope_and_heap = [&](std::string_view name, std::string_view help,
                                      Figure figure_of) {
-    by_scope(&Program::standard_heaps, name, cat(help, " Of malloc and new."), figure_of);
-    by_scope(&Program::further_heaps, cat("heap_", name), cat(help, " Of each further heap."),
+    by_scope(&Group::standard_heaps, name, cat(help, " Of malloc and new."), figure_of);
+    by_scope(&Group::further_heaps, cat("heap_", name), cat(help, " Of each further heap."),
              figure_of);
   };
   by_scope_and_heap("outstanding_bytes", "Bytes allocated and not freed.",
@@ -230,32 +261,34 @@ void Metrics::write_programs(std::string& page) const {
                     [](const ScopeSeries& series) { return series.allocated.bytes; });
   by_scope_and_heap("allocated_blocks_total", "Blocks allocated.",
                     [](const ScopeSeries& series) { return series.allocated.blocks; });
-  by_scope(&Program::standard_heaps, "mapped_bytes",
+  by_scope(&Group::standard_heaps, "mapped_bytes",
            "Bytes of anonymous mappings that the program made itself.",
            [](const ScopeSeries& series) { return series.mapped_bytes; });
   by_scope_and_heap("growth_bytes_per_second", "How fast it grows; 0 unless it is judged to.",
                     [](const ScopeSeries& series) { return series.growth_per_second; });
-  by_scope(&Program::standard_heaps, "mapped_growth_bytes_per_second",
+  by_scope(&Group::standard_heaps, "mapped_growth_bytes_per_second",
            "How fast the mapped bytes grow; 0 unless they are judged to.",
            [](const ScopeSeries& series) { return series.mapped_growth_per_second; });
+}
 
-  const auto by_program = [&](std::string_view name, std::string_view help,
+void Metrics::write_groups(std::string& page) const {
+  const auto by_group = [&](std::string_view name, std::string_view help,
                               uint64_t Gauges::*gauge) {
     const Family family(page, name, help);
-    for (const auto& [label, program] : programs_)
-      family.add(labels_of(label), program.gauges.*gauge);
+    for (const auto& [label, group] : groups_)
+      family.add(label, group.gauges.*gauge);
   };
-  by_program("resident_bytes", "Resident memory of the processes.", &Gauges::resident_bytes);
-  by_program("unattributed_bytes", "Outstanding bytes that are in no scope until names are read.",
+  by_group("resident_bytes", "Resident memory of the processes.", &Gauges::resident_bytes);
+  by_group("unattributed_bytes", "Outstanding bytes that are in no scope until names are read.",
              &Gauges::unattributed_bytes);
 
   const auto by_part = [&](std::string_view name, std::string_view help,
                            std::array<uint64_t, kPartCount> Gauges::*gauges) {
     const Family family(page, name, help);
-    for (const auto& [label, program] : programs_) {
+    for (const auto& [label, group] : groups_) {
       for (size_t part = 0; part < kPartCount; ++part) {
-        family.add(labels_of(label, further_label("part", words_for(static_cast<Part>(part)).key)),
-                   (program.gauges.*gauges)[part]);
+        family.add(cat(label, further_label("part", words_for(static_cast<Part>(part)).key)),
+                   (group.gauges.*gauges)[part]);
       }
     }
   };
@@ -265,31 +298,47 @@ void Metrics::write_programs(std::string& page) const {
           &Gauges::growth_of_parts);
 
   const Family processes(page, "processes", "Processes that are connected.");
-  for (const auto& [label, program] : programs_) {
-    for (size_t mode = 0; mode < program.gauges.processes.size(); ++mode) {
+  for (const auto& [label, group] : groups_) {
+    for (size_t mode = 0; mode < group.gauges.processes.size(); ++mode) {
       if (static_cast<wire::Mode>(mode) == wire::Mode::kOther &&
-          program.gauges.processes[mode] == 0)
+          group.gauges.processes[mode] == 0)
         continue;
       processes.add(
-          labels_of(label, further_label("mode", mode_name(static_cast<wire::Mode>(mode)))),
-          program.gauges.processes[mode]);
+          cat(label, further_label("mode", mode_name(static_cast<wire::Mode>(mode)))),
+          group.gauges.processes[mode]);
     }
   }
   const Family failures(page, "out_of_memory_total", "Requests that failed for want of memory.");
-  for (const auto& [label, program] : programs_)
-    failures.add(labels_of(label), program.failed_requests);
+  for (const auto& [label, group] : groups_)
+    failures.add(label, group.failed_requests);
   const Family findings(page, "findings_total", "Heap corruptions, bad frees and crashes.");
-  for (const auto& [label, program] : programs_) {
-    for (size_t kind = 0; kind < program.findings.size(); ++kind) {
+  for (const auto& [label, group] : groups_) {
+    for (size_t kind = 0; kind < group.findings.size(); ++kind) {
       if (static_cast<wire::FindingKind>(kind) == wire::FindingKind::kOther &&
-          program.findings[kind] == 0)
+          group.findings[kind] == 0)
         continue;
       findings.add(
-          labels_of(label,
-                    further_label("kind", finding_name(static_cast<wire::FindingKind>(kind)))),
-          program.findings[kind]);
+          cat(label, further_label("kind", finding_name(static_cast<wire::FindingKind>(kind)))),
+          group.findings[kind]);
     }
   }
+}
+
+void Metrics::write_limits(std::string& page) const {
+  const Family limits(page, "memory_limit_bytes", "The limit of the fullest cgroup of the processes.");
+  for (const auto& [label, group] : groups_) {
+    if (group.gauges.limit.bytes != 0) limits.add(label, group.gauges.limit.bytes);
+  }
+  const Family used(page, "memory_used_bytes", "What that cgroup uses, without cached files.");
+  for (const auto& [label, group] : groups_) {
+    if (group.gauges.limit.bytes != 0) used.add(label, group.gauges.limit.used_bytes);
+  }
+  const Family left(page, "memory_left_seconds", "Until a limit is reached; absent unless use is rising.");
+  for (const auto& [label, group] : groups_) {
+    if (group.gauges.seconds_left) left.add(label, *group.gauges.seconds_left);
+  }
+  const Family kills(page, "memory_kills_total", "Processes that the kernel killed for memory.");
+  for (const auto& [label, group] : groups_) kills.add(label, group.memory_kills);
 }
 
 }  // namespace heapledger::analysis

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <string>
 
+#include "analysis/live/label_sets.h"
 #include "analysis/live/live_process.h"
 #include "collector/daemon/roster.h"
 
@@ -19,9 +20,10 @@ struct CountedSoFar {
   std::map<std::pair<std::string, Heap>, Amount> allocated;  // By scope and heap.
   FindingCounts findings{};
   uint64_t failed_requests = 0;
+  uint64_t memory_kills = 0;
 };
 
-// Series are by program, not by process, so counters include the processes that have ended. Any
+// Series are by label set, not by process, so counters include the processes that have ended. Any
 // thread may call it.
 class Metrics {
  public:
@@ -40,7 +42,7 @@ class Metrics {
     uint64_t growth_per_second = 0;
     uint64_t mapped_growth_per_second = 0;
   };
-  // By the labels that follow the program's.
+  // By the labels that follow the group's.
   using SeriesByLabels = std::map<std::string, ScopeSeries>;
 
   struct Gauges {
@@ -49,13 +51,18 @@ class Metrics {
     uint64_t unattributed_bytes = 0;
     std::array<uint64_t, kPartCount> parts{};
     std::array<uint64_t, kPartCount> growth_of_parts{};
+    ledger::MemoryLimit limit;  // The fullest of their cgroups.
+    std::optional<uint64_t> seconds_left;
   };
 
-  struct Program {
+  // The processes with one label set.
+  struct Group {
+    std::string service;
     SeriesByLabels standard_heaps;
     SeriesByLabels further_heaps;
     FindingCounts findings{};
     uint64_t failed_requests = 0;
+    uint64_t memory_kills = 0;
     Gauges gauges;
     os::Deadline forget_at;
   };
@@ -64,14 +71,16 @@ class Metrics {
 
   void count(const server::Client& client, const LiveView& view);
   void count_growth(const LiveView& view);
-  Program& program_named(const std::string& name);
-  ScopeSeries& series_of(Program& program, const std::string& scope, const Heap& heap);
+  Group& group_of(const ledger::Process& process);
+  ScopeSeries& series_of(Group& group, const std::string& scope, const Heap& heap);
   void forget_old();
-  void write_programs(std::string& page) const;
+  void write_scopes(std::string& page) const;
+  void write_groups(std::string& page) const;
+  void write_limits(std::string& page) const;
 
   const bool has_suppressions_;
   std::mutex mutex_;
-  std::map<std::string, Program> programs_;
+  std::map<std::string, Group> groups_;  // By their labels, as on the page.
   size_t series_count_ = 0;
   // A process that lost its connection comes back with the same totals.
   std::map<StreamOfOwner, std::shared_ptr<CountedSoFar>> counted_;

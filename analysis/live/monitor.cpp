@@ -7,8 +7,9 @@ namespace heapledger::analysis {
 
 daemon::Services Monitor::services() {
   return {.annotate =
-              [this](session::Session& process, ledger::Ledger& ledger) {
+              [this](session::Session& process, ledger::Ledger& ledger, bool has_left) {
                 store_names(names.names_for(process, ledger.processes.front()), ledger);
+                if (!has_left) return;
                 const LiveProcess departed = processes.take_departed(process);
                 departed.catch_up();
                 metrics.count_last(departed);

@@ -56,6 +56,7 @@ struct TableRow {
     kSite,
     kFinding,
     kText,
+    kHeap,
     kCount
   };
 
@@ -68,10 +69,13 @@ struct TableRow {
   SentTotal total{};
   bool is_incomplete = false;  // A total that lacks some allocations.
   uint64_t findings = 0;
+  // These are of a process.
+  uint64_t resident_bytes = 0;
+  uint64_t other_heaps_bytes = 0;  // Of all but the main one and those within another.
 
   static bool fields(auto& self, auto&& visit) {
     return visit(self.kind, self.id, self.label, self.scope, self.heap, self.process, self.total,
-                 self.is_incomplete, self.findings);
+                 self.is_incomplete, self.findings, self.resident_bytes, self.other_heaps_bytes);
   }
 };
 

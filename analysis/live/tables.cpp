@@ -125,8 +125,14 @@ std::string process_table(std::span<const LiveProcess> processes) {
       TableRow row = process_row(view, Kind::kProcess);
       row.id = process.session().serial();
       const ledger::Process& record = *view.process.record;
+      const std::string service = service_name(record);
+      row.resident_bytes = view.state.decoder.now().resident_bytes;
+      for (const HeapTotal& total : view.process.heaps) {
+        if (!total.heap->is_main() && total.heap->within.empty())
+          row.other_heaps_bytes += total.outstanding.bytes;
+      }
       const std::string& host = process.session().client().host;
-      std::string label = cat(host, host.empty() ? "" : ": ", program_name(record));
+      std::string label = cat(host, host.empty() ? "" : ": ", service == program_name(record) ? "" : service + ": ", program_name(record));
       for (size_t index = 1; index < record.command.size() && label.size() < kLongestRowLabel;
            ++index) {
         label += cat(" ", record.command[index].substr(0, kLongestRowLabel));
@@ -142,6 +148,13 @@ std::string scope_table(const LiveProcess& process) {
   process.with_profile(Figures::kTrends, [&](const LiveView& view) {
     append_findings(table, view, "");
     append_row(table, process_row(view, Kind::kAllScopes), "(all scopes)");
+    for (const HeapTotal& total : view.process.heaps) {
+      if (total.heap->is_main() || total.allocated.blocks == 0) continue;
+      TableRow row = row_of(view, Kind::kHeap, total);
+      row.id = stable_hash(total.heap->title());
+      append_row(table, row, cat("(the ", total.heap->title(),
+                                 total.heap->within.empty() ? "" : ", within ", total.heap->within, ")"));
+    }
     for (const Total& total : view.process.scopes) {
       if (total.site == nullptr) continue;
       const bool is_unread = total.scope == kUnreadScope;

@@ -4,9 +4,8 @@
 
 #include "analysis/base/text.h"
 #include "analysis/export/html.h"
-#include "analysis/export/weighted_stacks.h"
-#include "analysis/profile/process_words.h"
-#include "analysis/profile/sampling.h"
+#include "analysis/live/live_pprof.h"
+#include "collector/ledger/identity.h"
 
 namespace heapledger::analysis {
 namespace {
@@ -20,60 +19,23 @@ std::vector<LiveProcess> chosen_by(Monitor& monitor, const HttpRequest& request)
     const auto wanted = request.query.find(parameter);
     return wanted != request.query.end() && wanted->second != value;
   };
-  std::erase_if(processes, [&](const auto& process) {
-    return rules_out("pid", cat(process.session().shown_pid())) ||
-           rules_out("program", process.session().with_state([](const SessionState& state) {
-             return program_name(state.decoder.process());
-           }));
+  std::erase_if(processes, [&](const LiveProcess& process) {
+    return process.session().with_state([&](const SessionState& state) {
+      const ledger::Process& record = state.decoder.process();
+      return rules_out("pid", cat(state.shown_pid())) ||
+             rules_out("program", program_name(record)) ||
+             rules_out("service", service_name(record));
+    });
   });
   return processes;
 }
 
-void take_samples(const LiveProcess& process, const View& view, const TakeSamples& take) {
-  process.catch_up();
-  ProcessProfile copy;
-  LiveSamples samples = {copy, ""};
-  std::vector<uint32_t> stacks;
-  process.with_profile(Figures::kAmounts, [&](const LiveView& live) {
-    copy.sites = std::move(live.process.sites);
-    samples.program = program_name(*live.process.record);
-    samples.pid = live.state.shown_pid();
-    samples.sample_bytes = sample_bytes_of(*live.process.record);
-  });
-  // Profiles are cumulative, so a site that came just now is in the next one.
-  std::erase_if(copy.sites, [&](const Site& site) {
-    return site.scope == kUnreadScope || !site.heap->is_chosen_by(view.heap);
-  });
-  stacks.reserve(copy.sites.size());
-  for (const Site& site : copy.sites) stacks.push_back(site.where.stack);
-  process.with_frames(stacks, [&](const FrameTable& frames) {
-    copy.frames = &frames;
-    take(samples);
-  });
-}
-
-HttpResponse live_pprof(std::span<const LiveProcess> processes, std::string_view default_type,
-                        const View& view) {
-  const auto produce = [&](const TakeSamples& take) {
-    for (const LiveProcess& process : processes) take_samples(process, view, take);
-  };
-  Output out;
-  write_live_pprof(produce, default_type, out);
-  return {200, out.text(), "application/octet-stream"};
-}
-
-HttpResponse live_html(std::vector<LiveProcess> processes, std::optional<uid_t> user,
-                       const View& view, Monitor& monitor) {
+HttpResponse live_html(std::span<const LiveProcess> processes, bool hides_some, const View& view,
+                       Monitor& monitor) {
   ledger::Ledger all;
-  // Unlike a profile, it shows command lines and damaged bytes.
-  server::Client asker;
-  asker.uid = user;
-  const auto is_hidden = [&](const auto& process) {
-    return !asker.may_control(process.session().client());
-  };
-  if (user && std::erase_if(processes, is_hidden) != 0) {
+  all.is_of_several_files = true;
+  if (hides_some)
     all.warnings.emplace_back("Other users' processes are left out; root, or a token, sees them.");
-  }
   Names names;
   for (const LiveProcess& process : processes) {
     ledger::Process& copy = all.processes.emplace_back(process.session().snapshot());
@@ -95,14 +57,26 @@ HttpResponse live_report(Monitor& monitor, const HttpRequest& request,
   const std::unique_lock turn(monitor.one_report,
                               std::chrono::system_clock::now() + std::chrono::seconds(20));
   if (!turn) return {503, "Other reports are being made.\n"};
-  const std::vector<LiveProcess> processes = chosen_by(monitor, request);
+  std::vector<LiveProcess> processes = chosen_by(monitor, request);
   if (processes.empty() && request.query.contains("pid"))
     return {404, "No such process is connected.\n"};
+  // Unlike a profile, the page shows command lines and damaged bytes.
+  const bool sees_all = !request.asker || (request.is_from_group && !default_type.empty());
+  const size_t hidden = std::erase_if(processes, [&](const LiveProcess& process) {
+    return !sees_all && !request.asker->may_control(process.session().client());
+  });
+  if (hidden != 0 && processes.empty() && !default_type.empty()) {
+    return {403, "These processes are other users'. Root, a member of the collector's --group or a token may read their profiles.\n"};
+  }
   View view;
   if (const auto heap = request.query.find("heap"); heap != request.query.end())
     view.heap = heap->second;
-  HttpResponse response = default_type.empty() ? live_html(processes, request.user, view, monitor)
-                                               : live_pprof(processes, default_type, view);
+  const bool is_whole = request.query.contains("whole") || request.query.contains("pid");
+  HttpResponse response =
+      default_type.empty()
+          ? live_html(processes, hidden != 0, view, monitor)
+          : HttpResponse{200, live_pprof(processes, default_type, view.heap, is_whole),
+                         "application/octet-stream"};
   malloc_trim(0);  // The copies may have been as large as all the tables.
   return response;
 }
@@ -110,7 +84,11 @@ HttpResponse live_report(Monitor& monitor, const HttpRequest& request,
 }  // namespace
 
 HttpResponse web_page(Monitor& monitor, const HttpRequest& request) {
-  if (request.path == "/healthz") return {200, "ok\n"};
+  if (request.path == "/healthz") {
+    return monitor.roster.is_reachable
+               ? HttpResponse{200, "ok\n"}
+               : HttpResponse{503, "A socket's file is gone, so programs cannot connect.\n"};
+  }
   if (request.path == "/metrics") {
     // Half of what Prometheus waits by default.
     monitor.name_workers.catch_up(monitor.processes.connected(), std::chrono::seconds(5));

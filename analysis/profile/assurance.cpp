@@ -22,10 +22,9 @@ std::string few_of(const std::set<std::string>& names) {
 // "the program", "worker (pid 7)" or "3 processes (cc and ld)"
 std::string subject(const Profile& profile, const Processes& processes) {
   if (profile.processes().size() == 1) return "the program";
-  const ledger::Process& first = *processes.front()->record;
-  if (processes.size() == 1) return cat(program_name(first), " (pid ", first.pid, ")");
+  if (processes.size() == 1) return processes.front()->label();
   std::set<std::string> names;
-  for (const ProcessProfile* process : processes) names.insert(program_name(*process->record));
+  for (const ProcessProfile* process : processes) names.insert(process->name());
   return cat(counted(processes.size(), "process"), " (", few_of(names), ")");
 }
 
@@ -98,7 +97,7 @@ std::string too_short_clause(const Profile& profile, const Processes& processes)
 
 std::string obstacle_to(Question question, const Profile& profile) {
   if (!is_anything_recorded(profile)) return "nothing was recorded";
-  if (profile.ledger().is_cut_short) return "the ledger is cut short";
+  if (!profile.ledger().losses.empty()) return join_words(profile.ledger().losses);
   ByGap of_program;
   for (const ProcessProfile& process : profile.processes()) {
     const Coverage& coverage = process.coverage;
@@ -180,7 +179,7 @@ std::vector<std::string> gaps_in(const Profile& profile) {
     if (makes_incomplete(gap)) gaps[gap].push_back(&process);
   }
   std::vector<std::string> clauses = gap_clauses(profile, gaps);
-  if (clauses.empty() && profile.ledger().is_cut_short) return {"the ledger is cut short"};
+  clauses.insert(clauses.end(), profile.ledger().losses.begin(), profile.ledger().losses.end());
   return clauses;
 }
 

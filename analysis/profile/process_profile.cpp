@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <tuple>
 
+#include "analysis/base/text.h"
+#include "collector/ledger/identity.h"
+
 namespace heapledger::analysis {
 
 Usage& Usage::operator+=(const Usage& other) {
@@ -61,6 +64,15 @@ Total& Total::operator+=(const Total& other) {
   doubtful_bytes += other.doubtful_bytes;
   has_unknown_trend |= other.has_unknown_trend;
   return *this;
+}
+
+std::string ProcessProfile::name() const { return service.empty() ? program_name(*record) : service; }
+
+std::string ProcessProfile::label() const {
+  const std::string container = service.empty() ? "" : container_name(*record);
+  if (container.empty()) return cat(name(), " (pid ", record->pid, ")");
+  return cat(name(), " (pid ", outer_pid(*record),
+             service.ends_with(container) ? "" : ", container " + container, ")");
 }
 
 bool holds_more(const Usage& left, const Usage& right) {

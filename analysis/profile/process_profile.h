@@ -121,6 +121,7 @@ struct Total : Usage {
   const Site* site = nullptr;  // The first of them, and its scope.
   ScopeId scope = kUnknownScope;
   bool inferred = false;  // Whether the scope of any was.
+  std::string_view service;  // Of a row of a summary that keeps them apart.
   size_t site_count = 0;
   Amount inclusive;  // Of a scope: what is outstanding at all sites that have it in their chain.
   Amount peak;       // The most that they held at one moment, in any one process.
@@ -179,6 +180,7 @@ struct ProcessProfile {
   const FrameTable* frames = nullptr;
   size_t index = 0;      // In the ledger, and in `frames`.
   bool is_alone = true;  // No other process is shown with it.
+  std::string service;   // Empty unless those of other services are.
   Coverage coverage;
   std::optional<size_t> moment;  // Which `outstanding` is taken from, unless that is the end.
   std::vector<HeapTotal> heaps;  // As they were declared.
@@ -196,6 +198,9 @@ struct ProcessProfile {
   // Of the sites that were recorded as several.
   std::vector<std::unique_ptr<std::vector<ledger::Sample>>> joined_timelines;
 
+  // Its service or else its program, and that with "(pid 7)".
+  [[nodiscard]] std::string name() const;
+  [[nodiscard]] std::string label() const;
   [[nodiscard]] const HeapTotal& main_heap() const { return heaps.front(); }
   [[nodiscard]] const Scopes& scope_table() const { return frames->scopes(); }
   // Replaces the content of `stack`.

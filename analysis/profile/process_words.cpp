@@ -1,6 +1,5 @@
 #include "analysis/profile/process_words.h"
 
-#include <algorithm>
 #include <array>
 
 #include "analysis/base/text.h"
@@ -16,7 +15,15 @@ std::string signal_name(uint32_t signal) {
   return signal - 1 < kNames.size() ? cat("SIG", kNames[signal - 1]) : cat("signal ", signal);
 }
 
+bool was_killed_for_memory(const ledger::Process& process) {
+  return process.outside.memory_kill != ledger::MemoryKill::kNo;
+}
+
 std::string ending_phrase(const ledger::Process& process) {
+  if (was_killed_for_memory(process)) {
+    return cat("was ", process.outside.memory_kill == ledger::MemoryKill::kYes ? "" : "probably ",
+               "killed for lack of memory");
+  }
   switch (process.ending) {
     case wire::Ending::kExit:
       return cat("exited with ", process.status);
@@ -32,14 +39,6 @@ std::string ending_phrase(const ledger::Process& process) {
     default:
       return "was last heard from";
   }
-}
-
-std::string program_name(const ledger::Process& process) {
-  const auto executable =
-      std::ranges::find(process.modules, wire::ModuleRole::kExecutable, &ledger::Module::role);
-  if (!process.command.empty()) return std::string(base_name(process.command[0]));
-  return executable == process.modules.end() ? "unknown program"
-                                             : std::string(base_name(executable->path));
 }
 
 }  // namespace heapledger::analysis

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "collector/ledger/ledger.h"
+#include "collector/ledger/identity.h"
 
 namespace heapledger::analysis {
 
@@ -13,7 +13,7 @@ std::string ending_phrase(const ledger::Process& process);
 
 std::string signal_name(uint32_t signal);
 
-// The file name of what the process ran.
-std::string program_name(const ledger::Process& process);
+// Whether the kernel ended it for want of memory, or probably did.
+bool was_killed_for_memory(const ledger::Process& process);
 
 }  // namespace heapledger::analysis

@@ -9,6 +9,7 @@
 #include "analysis/base/text.h"
 #include "analysis/profile/group_growth.h"
 #include "analysis/profile/rollup.h"
+#include "collector/ledger/identity.h"
 
 namespace heapledger::analysis {
 namespace {
@@ -94,6 +95,7 @@ Profile::Profile(const ledger::Ledger& ledger, Names names, const ScopeRules& ru
       frames_(stacks_in(ledger), std::move(names), scopes_),
       processes_(ledger.processes.size()) {
   const std::vector<Standing> standings = find_roots();
+  name_services();
   find_time_of_mark();
   Suppressor suppressor(options.suppressions, frames_);
   for (size_t index = 0; index < processes_.size(); ++index) {
@@ -122,28 +124,39 @@ Profile::Profile(const ledger::Ledger& ledger, Names names, const ScopeRules& ru
 std::vector<Standing> Profile::find_roots() {
   const std::vector<ledger::Process>& processes = ledger_.processes;
   std::vector<Standing> standings(processes.size());
-  absl::flat_hash_map<uint32_t, size_t> latest;  // By pid.
+  absl::flat_hash_map<std::pair<std::string, uint32_t>, size_t> latest;  // By place and pid.
   absl::flat_hash_map<uint64_t, size_t> by_stream;
   std::vector<size_t> roots;
   for (const ledger::Process& process : processes) {
     const size_t index = roots.size();
     size_t root = index;
-    const auto same_pid = latest.find(process.pid);
+    // Within one run, a child that enters a container is still its parent's.
+    const std::string place = ledger_.is_of_several_files ? process.origin.host + " " + container_name(process) : "";
+    const auto same_pid = latest.find({place, process.pid});
     if (same_pid != latest.end() && processes[same_pid->second].ending == wire::Ending::kExec) {
       standings[same_pid->second].has_next_image = true;
       root = roots[same_pid->second];
     } else if (process.forked_from != 0 && by_stream.contains(process.forked_from)) {
       root = roots[by_stream[process.forked_from]];  // Its parent may have ended first.
-    } else if (latest.contains(process.parent_pid)) {
-      root = roots[latest[process.parent_pid]];
+    } else if (latest.contains({place, process.parent_pid})) {
+      root = roots[latest[{place, process.parent_pid}]];
     }
     roots.push_back(root);
     processes_[index].record = &process;
     processes_[index].root = &processes[root];
     standings[index].is_program = process.pid == processes[root].pid;
-    latest[process.pid] = by_stream[process.stream] = index;
+    latest[{place, process.pid}] = by_stream[process.stream] = index;
   }
   return standings;
+}
+
+// The programs of one run work together, unless the user has named them.
+void Profile::name_services() {
+  std::set<std::string> names;
+  for (const ledger::Process& process : ledger_.processes)
+    names.insert(ledger_.is_of_several_files ? service_name(process) : process.origin.service);
+  for (ProcessProfile& process : processes_)
+    process.service = names.size() > 1 ? service_name(*process.record) : "";
 }
 
 // The processes that lack the mark are taken at its time in the first that has it.

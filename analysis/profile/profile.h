@@ -52,6 +52,7 @@ class Profile {
 
  private:
   std::vector<Standing> find_roots();
+  void name_services();
   void find_time_of_mark();
   [[nodiscard]] std::optional<size_t> choose_moment(const ProcessProfile& process) const;
 

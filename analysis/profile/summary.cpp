@@ -99,7 +99,7 @@ class CauseFinder {
   size_t add_part(const ProcessProfile& process, const Site& site, Concern concern, Amount amount) {
     const auto [ground, is_start_up] = common_ground(process, site, concern);
     const auto [position, is_new] = positions_.try_emplace(
-        {concern, site.heap, site.scope, site.pool, ground}, entries_.size());
+        {concern, site.heap, site.scope, site.pool, wire::mix_id(stable_hash(process.service), ground)}, entries_.size());
     Entry& entry = is_new ? entries_.emplace_back() : entries_[position->second];
     Cause& cause = entry.cause;
     // A block that was lost directly says more than the blocks that hung from it.
@@ -136,6 +136,17 @@ std::vector<Total> over_processes(const Profile& profile, auto rows_of, auto&& k
   std::vector<Total> rows;
   rows.reserve(sums.size());
   for (const auto& [key, sum] : sums) rows.push_back(sum.total());
+  return rows;
+}
+
+std::vector<Total> scopes_by_service(const Profile& profile) {
+  std::map<std::tuple<std::string_view, ScopeId, Heap>, TotalOverProcesses> sums;
+  for (const ProcessProfile& process : profile.processes()) {
+    for (const Total& row : process.scopes)
+      sums[{process.service, row.scope, *row.heap}].add(process, row);
+  }
+  std::vector<Total> rows;
+  for (const auto& [key, sum] : sums) rows.emplace_back(sum.total()).service = std::get<0>(key);
   return rows;
 }
 
@@ -203,9 +214,7 @@ Summary summarize(const Profile& profile, const View& view) {
                                   Concern::kKept, Concern::kFreed})
       finder.add(process, concern);
   }
-  std::vector<Total> scopes =
-      over_processes(profile, &ProcessProfile::scopes,
-                     [](const Total& row) { return std::pair(row.scope, *row.heap); });
+  std::vector<Total> scopes = scopes_by_service(profile);
   std::ranges::stable_sort(scopes, std::greater(), [](const Total& row) {
     return std::pair(row.outstanding.bytes, row.allocated.bytes);
   });
@@ -232,6 +241,10 @@ std::string owner_label(const Scopes& scopes, ScopeId scope, bool inferred) {
 
 std::string owner_label(const Scopes& scopes, ScopeId scope, const Heap* heap, bool inferred) {
   return heap->label(owner_label(scopes, scope, inferred));
+}
+
+std::string row_label(const Scopes& scopes, const Total& row) {
+  return cat(row.service, row.service.empty() ? "" : ": ", row.heap->label(scopes[row.scope].name));
 }
 
 std::string pool_switch(const PoolRule& pool) { return absl::StrJoin(pool.switches, ", or "); }

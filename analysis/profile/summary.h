@@ -103,6 +103,9 @@ std::string owner_label(const Scopes& scopes, ScopeId scope, bool inferred);
 // The same, or "TBB (mmap heap)".
 std::string owner_label(const Scopes& scopes, ScopeId scope, const Heap* heap, bool inferred);
 
+// Of a row of Summary::scopes: "TBB (mmap heap)", or "search: app".
+std::string row_label(const Scopes& scopes, const Total& row);
+
 // "set X=1"; may be empty.
 std::string pool_switch(const PoolRule& pool);
 

@@ -27,7 +27,8 @@ std::string by_scope(const Profile& profile, const Summary& summary, auto&& byte
   parts.reserve(rows.size());
   for (const Total& row : rows) {
     parts.push_back(cat(format_bytes(bytes_of(row)), unit, " in ",
-                        owner_label(profile.scopes(), row.scope, row.heap, false)));
+                        owner_label(profile.scopes(), row.scope, row.heap, false),
+ row.service.empty() ? "" : " of ", row.service));
   }
   return first_few(parts, 2);
 }
@@ -60,8 +61,8 @@ std::string missing_scan_note(const ProcessProfile& process) {
       return "There is no final check or leak scan, because the end of the process is not "
              "recorded.";
     case Gap::kUnseenExit:
-      return "There is no final check or leak scan, because the process left by a system call that "
-             "did not go through libc's exit. Its last tenth of a second may be missing.";
+      return "There is no final check or leak scan, because the process did not tell of its exit: it "
+             "made the system call itself, or gave up on a collector that did not read. Its last figures may be missing.";
     case Gap::kKilled:
     case Gap::kStillRunning:
       return cat("There is no final check or leak scan, because the process ",
@@ -84,6 +85,37 @@ std::string older_blocks_note(const ledger::Process& process) {
   return cat(note, freed >= (1 << 20)
                        ? cat("; ", format_bytes(freed), " of them were freed meanwhile.")
                        : ".");
+}
+
+std::string limit_note(const ledger::Process& process) {
+  const ledger::MemoryLimit& limit = process.outside.limit;
+  if (limit.bytes == 0 || limit.used_bytes < limit.bytes / 10 * 7 || was_killed_for_memory(process))
+    return "";
+  return cat("The cgroup uses ", format_bytes(limit.used_bytes), " of its limit of ",
+             format_bytes(limit.bytes), ".");
+}
+
+// Of the last such process. Empty if there is none.
+std::string memory_kill_sentence(const Profile& profile) {
+  const ProcessProfile* last = nullptr;
+  size_t count = 0;
+  for (const ProcessProfile& process : profile.processes()) {
+    if (!was_killed_for_memory(*process.record)) continue;
+    last = &process;
+    ++count;
+  }
+  if (last == nullptr) return "";
+  std::vector<std::string> owners;
+  for (const Total& row : last->scopes) {
+    const uint64_t bytes = row.resident().value_or(row.outstanding.bytes);
+    if (bytes != 0 && !row.heap->device && bytes >= last->main_heap().outstanding.bytes / 50)
+      owners.push_back(cat(format_bytes(bytes), " in ", row_label(profile.scopes(), row)));
+  }
+  const uint64_t limit = last->record->outside.limit.bytes;
+  return cat(last->is_alone ? "The program" : last->label(), " ", ending_phrase(*last->record),
+             limit == 0 ? "" : ", at a limit of " + format_bytes(limit),
+             count == 1 ? "" : cat(", after ", counted(count - 1, "other process")),
+             owners.empty() || last->moment ? "" : "; it last held " + first_few(owners, 3), ".");
 }
 
 // Only where it may hide an owner, or keep a suppression from matching.
@@ -130,7 +162,7 @@ void add_process_notes(const Profile& profile, std::vector<std::string>& notes) 
   struct Source {
     size_t order;
     size_t count;
-    const ledger::Process* first;
+    const ProcessProfile* first;
   };
   std::map<std::string, Source> sources;
   std::vector<std::string> texts;
@@ -138,10 +170,11 @@ void add_process_notes(const Profile& profile, std::vector<std::string>& notes) 
     const auto add = [&](const std::string& text) {
       if (text.empty()) return;
       const auto [source, is_new] =
-          sources.try_emplace(text, Source{texts.size(), 0, process.record});
+          sources.try_emplace(text, Source{texts.size(), 0, &process});
       if (is_new) texts.push_back(text);
       ++source->second.count;
     };
+    add(limit_note(*process.record));
     add(older_blocks_note(*process.record));
     add(sampling_note(*process.record));
     for (const ledger::Note& note : process.record->notes) add(note.text);
@@ -159,7 +192,7 @@ void add_process_notes(const Profile& profile, std::vector<std::string>& notes) 
   for (const auto& [text, source] : sources) {
     if (profile.processes().size() == 1) break;
     texts[source.order] +=
-        cat(" (", program_name(*source.first), ", pid ", source.first->pid,
+        cat(" (", source.first->name(), ", pid ", source.first->record->pid,
             source.count == 1 ? "" : cat(", and ", source.count - 1, " more"), ")");
   }
   notes.insert(notes.end(), texts.begin(), texts.end());
@@ -196,7 +229,8 @@ class VerdictWriter {
     const bool is_bad = !sentences_.empty();
     const std::vector<std::string> gaps = gaps_in(profile_);
     if (!is_anything_recorded(profile_)) {
-      doubt("Nothing was recorded.");
+      const std::vector<std::string>& losses = profile_.ledger().losses;
+      doubt(cat("Nothing was recorded", losses.empty() ? "" : "; " + join_words(losses), "."));
     } else if (!gaps.empty()) {
       doubt(cat("Incomplete: ", join_words(gaps), "."));
     } else {
@@ -229,6 +263,8 @@ class VerdictWriter {
   }
 
   void say_what_is_wrong() {
+    if (std::string kill = memory_kill_sentence(profile_); !kill.empty())
+      sentences_.push_back(std::move(kill));
     if (!summary_.shortages.empty())
       sentences_.push_back(shortage_headline(summary_.shortages.front()) + ".");
     if (!summary_.findings.empty()) sentences_.push_back(findings_sentence(summary_));

@@ -4,6 +4,7 @@
 #include "analysis/base/text.h"
 #include "analysis/profile/holders.h"
 #include "analysis/profile/peaks.h"
+#include "analysis/profile/process_words.h"
 #include "analysis/profile/sampling.h"
 #include "analysis/profile/shortages.h"
 #include "analysis/report/finding_words.h"
@@ -128,6 +129,7 @@ class JsonReport {
       json_.field("pid", record.pid);
       json_.field("parent_pid", record.parent_pid);
       json_.field("command", record.command);
+      write_identity(record);
       write_modes(record);
       json_.optional_field("allocator", record.allocator);
       json_.field("start_unix_us", record.start_unix_us);
@@ -136,6 +138,9 @@ class JsonReport {
         json_.field("how", name_of(record.ending,
                                    {"running", "exit", "signal", "exec", "lost", "detached"}));
         json_.field("status", record.status);
+        if (was_killed_for_memory(record)) {
+          json_.field("out_of_memory", name_of(record.outside.memory_kill, {"", "probably", "certainly"}));
+        }
         if (record.ending == wire::Ending::kExec)
           json_.optional_field("program", record.next_program);
       });
@@ -174,6 +179,22 @@ class JsonReport {
       json_.key("findings").array(process.findings, [&](const Finding& finding) {
         json_.object([&] { parts_.finding_fields(process, finding); });
       });
+    });
+  }
+
+  void write_identity(const ledger::Process& record) {
+    json_.field("service", service_name(record));
+    json_.key("labels").object([&] {
+      for (const auto& [key, value] : labels_of(record)) json_.escaped_key(key).value(value);
+    });
+    json_.optional_field("host", record.origin.host);
+    json_.optional_field("container", container_name(record));
+    if (outer_pid(record) != record.pid) json_.field("host_pid", outer_pid(record));
+    const ledger::MemoryLimit& limit = record.outside.limit;
+    if (limit.bytes == 0) return;
+    json_.key("memory_limit").object([&] {
+      json_.field("bytes", limit.bytes);
+      json_.field("used_bytes", limit.used_bytes);
     });
   }
 

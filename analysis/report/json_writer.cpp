@@ -44,6 +44,11 @@ JsonWriter& JsonWriter::key(std::string_view name) {
   return *this;
 }
 
+JsonWriter& JsonWriter::escaped_key(std::string_view name) {
+  open(json_string(name) + ":");
+  return *this;
+}
+
 void JsonWriter::open(std::string_view bracket) {
   raw(bracket);
   needs_comma_ = false;

@@ -24,6 +24,8 @@ class JsonWriter {
   explicit JsonWriter(Output& out) : out_(out) {}
 
   JsonWriter& key(std::string_view name);
+  // For a name that is not ours.
+  JsonWriter& escaped_key(std::string_view name);
   // `text` is valid JSON.
   void raw(std::string_view text);
 

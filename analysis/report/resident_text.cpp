@@ -60,7 +60,7 @@ void write_resident_memory(Page& page, const Report& report) {
         part == Part::kRest && !record.memory->is_itemised ? "besides" : label_of(part, record)));
   }
   const std::string whose =
-      processes.size() == 1 ? "" : cat(" of ", program_name(record), " (pid ", record.pid, ")");
+      processes.size() == 1 ? "" : " of " + process.label();
   page.line();
   page.paragraph("", {cat("Resident memory", whose, " at the end was ",
                           format_bytes(resident(process)), ": ", join_words(phrases), "."),

@@ -1,6 +1,7 @@
 #include "analysis/report/text_parts.h"
 
 #include <algorithm>
+#include <set>
 
 #include "analysis/base/text.h"
 #include "analysis/profile/holders.h"
@@ -19,10 +20,10 @@ constexpr const char* kMeasuredHeapWords =
 std::string whereabouts(const ProcessProfile& process, size_t process_count) {
   if (process.is_alone) return "";
   if (process_count > 1) {
-    return cat(", in ", program_name(*process.record), " and ",
+    return cat(", in ", process.name(), " and ",
                counted(process_count - 1, "other process"));
   }
-  return cat(", in ", program_name(*process.record), " (pid ", process.record->pid, ")");
+  return ", in " + process.label();
 }
 
 std::string dump(const std::string& bytes) {
@@ -240,6 +241,12 @@ std::string_view growth_remark(const Profile& profile) {
 
 std::string run_description(const Profile& profile) {
   if (profile.processes().empty()) return "";
+  if (profile.ledger().is_of_several_files && !profile.processes().front().service.empty()) {
+    std::set<std::string_view> services;
+    for (const ProcessProfile& process : profile.processes()) services.insert(process.service);
+    return cat(counted(profile.processes().size(), "process"), " of ",
+               counted(services.size(), "service"), "; --service NAME chooses one");
+  }
   const ledger::Process& first = profile.ledger().processes.front();
   const ledger::Process* last_image = &first;
   uint64_t duration_us = 0;

@@ -178,7 +178,7 @@ class TextReport {
       }
       has_inferred |= row.inferred;
       rows.push_back(
-          scope_row(truncated(owner_label(profile_.scopes(), row.scope, row.heap, false), 40) +
+          scope_row(truncated(row_label(profile_.scopes(), row), 40) +
                         (row.inferred ? " *" : ""),
                     row));
     }
@@ -222,16 +222,22 @@ class TextReport {
     struct Program {
       std::string name;
       size_t processes = 0;
+      size_t running = 0;
+      uint64_t resident_bytes = 0;  // Of those.
       uint64_t peak = 0;
       Amount outstanding;
       Amount lost;
     };
     std::map<std::string, Program> by_name;
     for (const ProcessProfile& process : profile_.processes()) {
-      const std::string name = program_name(*process.record);
+      const std::string name = process.name();
       Program& program = by_name[name];
       program.name = name;
       ++program.processes;
+      if (process.record->is_snapshot && !process.record->moments.empty()) {
+        ++program.running;
+        program.resident_bytes += process.record->moments.back().resident_bytes;
+      }
       program.peak = std::max(program.peak, process.main_heap().record->peak.bytes);
       program.outstanding += process.main_heap().outstanding;
       program.lost +=
@@ -246,9 +252,11 @@ class TextReport {
       return std::pair(program.lost.bytes, program.peak);
     });
     const size_t shown = std::min(programs.size(), view_.limit(6));
-    std::vector<Row> rows = {{"Program", "Processes", "Outstanding", "Lost", "Highest peak"}};
+    const char* kind = profile_.processes().front().service.empty() ? "Program" : "Service";
+    std::vector<Row> rows = {{kind, "Processes", "Running", "Resident", "Outstanding", "Lost", "Highest peak"}};
     for (const Program& program : std::span(programs).first(shown)) {
       rows.push_back({truncated(program.name, 40), format_count(program.processes),
+ program.running == 0 ? "" : format_count(program.running), program.running == 0 ? "" : format_bytes(program.resident_bytes),
                       format_bytes(program.outstanding.bytes), bytes_or_nothing(program.lost),
                       format_bytes(program.peak)});
     }
@@ -304,7 +312,7 @@ class TextReport {
           "  ",
           cat(peak.title(), ": ", format_bytes(peak.bytes), " at ", format_seconds(peak.time_us),
               peak.process->is_alone ? ""
-                                     : cat(" in ", program_name(record), " (pid ", record.pid, ")"),
+                                     : " in " + peak.process->label(),
               peak.scopes.empty()    ? ""
               : peak.heap != nullptr ? "; "
                                      : "; the heaps held ",

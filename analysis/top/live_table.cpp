@@ -21,7 +21,7 @@ bool is_silent(const TableRow& row) { return row.process.silent_us > 2'000'000; 
 uint64_t sort_figure(const LiveRow& row, SortOrder order) {
   switch (order) {
     case SortOrder::kBytes:
-      return row.total.outstanding.bytes;
+      return row.total.outstanding.bytes + row.other_heaps_bytes;
     case SortOrder::kRate:
       return row.bytes_per_second.value_or(0);
     case SortOrder::kGrowth:
@@ -48,6 +48,14 @@ std::string columns(const std::array<std::string, 5>& cells) {
                          cells[4]);
 }
 
+// After the five come other heaps and resident memory.
+std::string process_columns(const std::array<std::string, 5>& cells, const std::string& other_heaps,
+                            const std::string& resident, bool is_narrow, SortOrder order) {
+  if (!is_narrow) return columns(cells) + absl::StrFormat("%11s %10s  ", other_heaps, resident);
+  return absl::StrFormat("%11s %13s %8s %10s  ", cells[0], cells[order == SortOrder::kRate ? 2 : 3],
+                         cells[4], resident);
+}
+
 }  // namespace
 
 // One site may have findings of several kinds.
@@ -55,19 +63,22 @@ std::pair<Kind, uint64_t> LiveRow::key() const {
   return {kind, kind == Kind::kFinding ? stable_hash(label, id) : id};
 }
 
-LiveTable LiveTable::of_processes(uint32_t pid) {
+LiveTable LiveTable::of_processes(const TopOptions& options) {
   LiveTable table;
-  table.command_.pid = pid;
+  table.pids_ = options.pids;
+  table.services_ = options.services;
   return table;
 }
 
 std::optional<LiveTable> LiveTable::behind(const LiveRow& row) const {
-  if (row.kind == Kind::kText || row.kind == Kind::kUnattributed) return std::nullopt;
+  if (row.kind == Kind::kText || row.kind == Kind::kUnattributed || row.kind == Kind::kHeap) return std::nullopt;
   LiveTable table;
   // A collector that was started again gives the same serial numbers to other processes.
-  table.command_ = {.pid = command_.pid, .serial = command_.serial};
+  table.command_ = {.serial = command_.serial};
+  table.pids_ = pids_;
   if (row.kind == Kind::kProcess) {
-    table.command_ = {.verb = Verb::kListScopes, .pid = row.process.pid, .serial = row.id};
+    table.command_ = {.verb = Verb::kListScopes, .serial = row.id};
+    table.pids_ = cat(row.process.pid);
     table.title_ = cat(row.process.pid, " ", truncated(printable(row.label), 30));
   } else if (row.kind == Kind::kScope || row.kind == Kind::kAllScopes) {
     table.command_.verb = Verb::kListSites;
@@ -85,6 +96,8 @@ absl::Status LiveTable::refresh(const daemon::Collector& collector,
                                 std::chrono::milliseconds patience) {
   rows_.clear();
   daemon::Command command = command_;
+  command.pids = pids_;
+  command.services = services_;
   command.scope = scope_;
   command.patience_ms = static_cast<uint32_t>(patience.count());
   absl::StatusOr<daemon::Answer> answer = send_command(collector, command);
@@ -124,37 +137,38 @@ void LiveTable::add_rates() {
 }
 
 void LiveTable::sort(SortOrder order) {
+  order_ = order;
   if (command_.verb == Verb::kShowSite) return;
   std::ranges::sort(rows_, {}, [&](const LiveRow& row) {
     const uint64_t bytes = order == SortOrder::kName ? 0 : row.total.outstanding.bytes;
-    return std::tuple(row.kind != Kind::kFinding, row.kind != Kind::kAllScopes,
+    return std::tuple(row.kind != Kind::kFinding, row.kind != Kind::kAllScopes, row.kind != Kind::kHeap,
                       ~sort_figure(row, order), ~bytes, row.label, row.id);
   });
 }
 
-std::string LiveTable::heading() const {
+std::string LiveTable::heading(bool is_narrow) const {
   if (command_.verb == Verb::kShowSite) return "";
-  const std::string figures = columns({"OUTSTANDING", "ERROR", "ALLOCATING", "TREND", "FINDINGS"});
-  if (command_.verb == Verb::kListProcesses) return cat("    PID MODE   ", figures, "COMMAND");
-  return cat(figures, command_.verb == Verb::kListScopes ? "SCOPE" : "SITE");
+  const std::array<std::string, 5> titles = {"OUTSTANDING", "ERROR", "ALLOCATING", "TREND", "FINDINGS"};
+  if (command_.verb == Verb::kListProcesses) return cat("    PID MODE   ", process_columns(titles, "OTHER HEAPS", "RESIDENT", is_narrow, order_), "SERVICE: COMMAND");
+  return cat(columns(titles), command_.verb == Verb::kListScopes ? "SCOPE" : "SITE");
 }
 
-std::string LiveTable::line(const LiveRow& row) const {
+std::string LiveTable::line(const LiveRow& row, bool is_narrow) const {
   std::string label = printable(row.label);
   if (row.kind == Kind::kText) return label;
   const std::string findings = row.findings == 0 ? "-" : format_count(row.findings);
   if (row.kind == Kind::kFinding) return columns({"", "", "", "", findings}) + label;
   const double share = static_cast<double>(row.total.error_bytes) /
                        std::max(1.0, static_cast<double>(row.total.outstanding.bytes));
-  const std::string figures = columns(
+  const std::array<std::string, 5> cells =
       {format_bytes(row.total.outstanding.bytes),
        row.total.error_bytes == 0 ? "-"
                                   : absl::StrFormat("%.*f%%", share < 0.095 ? 1 : 0, 100 * share),
        row.bytes_per_second ? format_bytes(*row.bytes_per_second) + "/s" : "-", trend_cell(row),
-       findings});
-  if (command_.verb != Verb::kListProcesses) return figures + label;
+       findings};
+  if (command_.verb != Verb::kListProcesses) return columns(cells) + label;
   return absl::StrFormat("%7d %-6s %s%s", row.process.pid, std::string(mode_name(row.process.mode)),
-                         figures, label);
+process_columns(cells, row.other_heaps_bytes == 0 ? "-" : format_bytes(row.other_heaps_bytes), format_bytes(row.resident_bytes), is_narrow, order_), label);
 }
 
 }  // namespace heapledger::analysis

@@ -16,7 +16,8 @@ enum class SortOrder : uint8_t { kBytes, kRate, kGrowth, kFindings, kName };
 
 struct TopOptions {
   daemon::Collector collector;
-  uint32_t pid = 0;  // 0 for all.
+  std::string pids;  // These two as in daemon::Command.
+  std::string services;
   SortOrder order = SortOrder::kBytes;
 };
 
@@ -29,7 +30,7 @@ struct LiveRow : TableRow {
 
 class LiveTable {
  public:
-  static LiveTable of_processes(uint32_t pid);
+  static LiveTable of_processes(const TopOptions& options);
   // What lies behind a row of this table, if anything does.
   [[nodiscard]] std::optional<LiveTable> behind(const LiveRow& row) const;
 
@@ -40,9 +41,9 @@ class LiveTable {
   [[nodiscard]] const std::vector<LiveRow>& rows() const { return rows_; }
   [[nodiscard]] const std::string& title() const { return title_; }
   [[nodiscard]] const std::string& remark() const { return answer_->remark; }
-  // These are printable.
-  [[nodiscard]] std::string heading() const;
-  [[nodiscard]] std::string line(const LiveRow& row) const;
+  // These are printable. On a narrow screen, processes have fewer columns.
+  [[nodiscard]] std::string heading(bool is_narrow = false) const;
+  [[nodiscard]] std::string line(const LiveRow& row, bool is_narrow = false) const;
 
  private:
   struct Mark {
@@ -55,6 +56,9 @@ class LiveTable {
   void add_rates();
 
   daemon::Command command_;
+  SortOrder order_ = SortOrder::kBytes;
+  std::string pids_;
+  std::string services_;
   std::string scope_;
   std::string title_;
   std::unique_ptr<daemon::Answer> answer_ =

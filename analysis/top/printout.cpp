@@ -35,7 +35,7 @@ absl::Status print_top(const TopOptions& options, Output& out) {
   // A rate takes two updates, and an idle process sends two a second.
   const auto wait_for_updates = [] { std::this_thread::sleep_for(std::chrono::milliseconds(700)); };
 
-  LiveTable processes = LiveTable::of_processes(options.pid);
+  LiveTable processes = LiveTable::of_processes(options);
   if (absl::Status status = refresh(processes); !status.ok()) return status;
   if (options.order == SortOrder::kRate) {
     wait_for_updates();
@@ -56,9 +56,9 @@ absl::Status print_top(const TopOptions& options, Output& out) {
   if (!processes.rows().empty()) wait_for_updates();
 
   if (absl::Status status = refresh(processes); !status.ok()) return status;
-  if (processes.rows().empty() && options.pid != 0) {
+  if (processes.rows().empty() && options.pids.size() + options.services.size() != 0) {
     return absl::NotFoundError(
-        cat("no process ", options.pid, " that you may control is connected"));
+        "no such process that you may control is connected");
   }
   print_table(processes, SIZE_MAX, out);
   if (processes.rows().empty()) out << "No process is connected.\n";

@@ -172,17 +172,18 @@ class Screen {
     const auto count = static_cast<int>(table.rows().size());
     level.first_shown = std::clamp(std::min(level.first_shown, count - page_rows()),
                                    std::max(level.cursor - page_rows() + 1, 0), level.cursor);
+    const bool is_narrow = COLS < 120;
     werase(stdscr);
     const std::string place =
         levels_.size() > 1 ? table.title() : server::address_text(options_.collector.address);
     const char* order =
         std::array{"bytes", "rate", "growth", "findings", "name"}[static_cast<size_t>(order_)];
     put_line(0, cat("heapledger top, by ", order, ": ", place), A_BOLD);
-    put_line(1, table.heading(), A_UNDERLINE);
+    put_line(1, table.heading(is_narrow), A_UNDERLINE);
     for (int index = level.first_shown; index < std::min(count, level.first_shown + page_rows());
          ++index) {
       const LiveRow& row = table.rows()[index];
-      put_line(2 + index - level.first_shown, table.line(row),
+      put_line(2 + index - level.first_shown, table.line(row, is_narrow),
                look_of(row) | (index == level.cursor ? A_REVERSE : A_NORMAL));
     }
     put_line(LINES - 2, printable(message()), A_BOLD);
@@ -203,7 +204,7 @@ class Screen {
 }  // namespace
 
 absl::Status show_top(const TopOptions& options) {
-  LiveTable processes = LiveTable::of_processes(options.pid);
+  LiveTable processes = LiveTable::of_processes(options);
   if (absl::Status status = processes.refresh(options.collector, {}); !status.ok()) return status;
   std::setlocale(LC_CTYPE, "");
   SCREEN* terminal = newterm(nullptr, stdout, stdin);

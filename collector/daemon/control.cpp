@@ -11,9 +11,10 @@ struct EncodedAnswer {
   bool is_error = false;
   std::string_view message;
   std::string_view body;
+  bool is_partial = false;
 
   static bool fields(auto& self, auto&& visit) {
-    return visit(self.is_error, self.message, self.body);
+    return visit(self.is_error, self.message, self.body, self.is_partial);
   }
 };
 
@@ -54,13 +55,13 @@ absl::StatusOr<Answer> send_command(const Collector& collector, const Command& c
   if (!wire::decode(rest, answer))
     return absl::DataLossError(name + " did not give a whole answer");
   if (answer.is_error) return absl::FailedPreconditionError(std::string(answer.message));
-  return Answer{std::string(answer.message), std::string(answer.body)};
+  return Answer{std::string(answer.message), std::string(answer.body), answer.is_partial};
 }
 
 void send_answer(int socket, const absl::StatusOr<Answer>& answer) {
   const std::string error(answer.status().message());
   std::string bytes;
-  ledger::append_item(bytes, answer.ok() ? EncodedAnswer{false, answer->remark, answer->body}
+  ledger::append_item(bytes, answer.ok() ? EncodedAnswer{false, answer->remark, answer->body, answer->is_partial}
                                          : EncodedAnswer{true, error, {}});
   os::send_all(socket, bytes, os::Clock::now() + std::chrono::seconds(60));
 }

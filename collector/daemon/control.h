@@ -27,7 +27,9 @@ struct Command {
   static constexpr wire::RecordType kType = ledger::kCommandType;
   Verb verb = Verb::kListProcesses;
   uint32_t patience_ms = 0;  // How long the collector may wait for the process, or for names.
-  uint32_t pid = 0;          // 0 lists every process.
+  // Each of these ends with a zero byte. Without any, every process is listed.
+  std::string_view pids{};
+  std::string_view services{};
   std::string_view host{};   // Tells apart processes with one pid; may be empty.
   bool scan = false;
   wire::Mode mode = wire::Mode::kFull;
@@ -38,7 +40,7 @@ struct Command {
   uint64_t site = 0;
 
   static bool fields(auto& self, auto&& visit) {
-    return visit(self.verb, self.patience_ms, self.pid, self.host, self.scan, self.mode,
+    return visit(self.verb, self.patience_ms, self.pids, self.services, self.host, self.scan, self.mode,
                  self.serial, self.scope, self.site);
   }
 };
@@ -46,6 +48,7 @@ struct Command {
 struct Answer {
   std::string remark;  // For the user.
   std::string body;
+  bool is_partial = false;  // It failed for some of the processes, as the remark says.
 };
 
 struct Collector {

@@ -30,9 +30,9 @@ void tell_systemd(std::string_view news) {
          offsetof(sockaddr_un, sun_path) + length);
 }
 
-// A process takes a socket, a journal and a handle. What is left is for binaries and for questions.
+// A process takes a socket, a journal, a handle and perhaps its cgroups. What is left is for binaries and for questions.
 Limits within_descriptors(Limits limits, size_t descriptors) {
-  limits.max_processes = std::min(limits.max_processes, descriptors / 4);
+  limits.max_processes = std::min(limits.max_processes, descriptors / 5);
   limits.max_binaries = std::min(limits.max_binaries, descriptors / 16);
   return limits;
 }
@@ -91,6 +91,7 @@ class Daemon {
       if (os::Clock::now() < next_tending) continue;
       next_tending = os::Clock::now() + kTendingInterval;
       intake_.tend_journals();
+      restore_sockets();
       askers_.join_finished();
       scrapers_.join_finished();
     }
@@ -102,6 +103,13 @@ class Daemon {
   }
 
  private:
+  void restore_sockets() {
+    const absl::Status status = server_->restore_sockets();
+    roster_.is_reachable = status.ok();
+    if (!status.ok())
+      log_rarely(spdlog::level::err, "its socket's file is gone: " + std::string(status.message()));
+  }
+
   absl::Status listen(const server::Address& address) {
     absl::StatusOr<server::Listener> listener =
         server::Listener::open(address, 0600, !options_.token.empty());
@@ -114,7 +122,7 @@ class Daemon {
   }
 
   absl::Status listen_for_http(const server::Address& address) {
-    http_.emplace(options_.http_token, services_.serve_http);
+    http_.emplace(options_.http_token, options_.group, services_.serve_http);
     absl::StatusOr<server::Listener> listener =
         server::Listener::open(address, 0600, !options_.http_token.empty());
     if (!listener.ok()) return listener.status();
@@ -122,7 +130,7 @@ class Daemon {
     return server_->listen(*std::move(listener), [this](os::Descriptor socket) {
       const server::Client client = server::identify(socket.get());
       hand_over(scrapers_, client, std::move(socket),
-                [this, user = client.uid](int fd) { http_->serve(fd, user); });
+                [this, client](int fd) { http_->serve(fd, client); });
     });
   }
 

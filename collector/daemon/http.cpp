@@ -3,6 +3,12 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
+#include <grp.h>
+#include <pwd.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
 
 #include "collector/os/timed_socket.h"
 #include "collector/server/server.h"
@@ -28,9 +34,22 @@ bool is_name_of_loopback(std::string_view host) {
   return name == "localhost" || name.find_first_not_of("0123456789.") == std::string_view::npos;
 }
 
+// By the user database. A recorded service that has the group only from its unit is not.
+bool is_listed_in(gid_t group, uid_t user) {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> strings{};
+  if (getpwuid_r(user, &entry, strings.data(), strings.size(), &found) != 0 || found == nullptr)
+    return false;
+  std::vector<gid_t> groups(NGROUPS_MAX);
+  int count = NGROUPS_MAX;
+  return getgrouplist(entry.pw_name, entry.pw_gid, groups.data(), &count) >= 0 &&
+         std::count(groups.begin(), groups.begin() + count, group) != 0;
+}
+
 }  // namespace
 
-void HttpService::serve(int socket, std::optional<uid_t> user) const {
+void HttpService::serve(int socket, const server::Client& client) const {
   constexpr size_t kLargestHead = 16 << 10;
   std::string head;
   if (!os::receive_until(socket, "\r\n\r\n", kLargestHead,
@@ -38,7 +57,10 @@ void HttpService::serve(int socket, std::optional<uid_t> user) const {
     return;
   }
   absl::StatusOr<HttpRequest> request = parse_request(head);
-  if (request.ok() && token_.empty()) request->user = user;
+  if (request.ok() && token_.empty()) {
+    request->asker = client;
+    request->is_from_group = client.uid && group_ && is_listed_in(*group_, *client.uid);
+  }
   const std::string response =
       request.ok()
           ? response_bytes(admit_and_answer(*request), *request)

@@ -11,16 +11,17 @@ namespace heapledger::daemon {
 class HttpService {
  public:
   // An empty token admits everyone who can connect.
-  HttpService(std::string token, HttpHandler handler)
-      : token_(std::move(token)), handler_(std::move(handler)) {}
+  HttpService(std::string token, std::optional<gid_t> group, HttpHandler handler)
+      : token_(std::move(token)), group_(group), handler_(std::move(handler)) {}
 
   // Blocks for a bounded time. Any thread may call this.
-  void serve(int socket, std::optional<uid_t> user) const;
+  void serve(int socket, const server::Client& client) const;
 
  private:
   [[nodiscard]] HttpResponse admit_and_answer(const HttpRequest& request) const;
 
   std::string token_;
+  std::optional<gid_t> group_;
   HttpHandler handler_;
 };
 

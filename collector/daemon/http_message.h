@@ -3,13 +3,14 @@
 #pragma once
 
 #include <absl/status/statusor.h>
-#include <sys/types.h>
 
 #include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+
+#include "collector/server/client.h"
 
 namespace heapledger::daemon {
 
@@ -20,7 +21,8 @@ struct HttpRequest {
   std::string host;
   std::string authorization;
   bool takes_gzip = false;
-  std::optional<uid_t> user{};  // The local user who asks, if no token says that they may see all.
+  std::optional<server::Client> asker{};  // Unless a token says that they may see all.
+  bool is_from_group = false;  // Whose members may read every process's profile.
 };
 
 struct HttpResponse {

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "collector/daemon/log.h"
+#include "collector/ledger/identity.h"
 
 namespace heapledger::daemon {
 namespace {
@@ -48,6 +49,7 @@ absl::Status Intake::on_chunk(const server::Client& client, const ledger::Chunk&
   }
   if (!status.ok()) return status;
   record(entry, chunk);
+  snapshot_if_near_limit(entry);
   while (roster_.table_bytes > limits_.max_memory_bytes) refuse_largest();
   return entry.refusal;
 }
@@ -91,6 +93,21 @@ void Intake::record(Entry& entry, const ledger::Chunk& chunk) {
   if (has_figures || access(entry.path.c_str(), F_OK) != 0) rewrite(journal, *entry.process);
 }
 
+void Intake::snapshot_if_near_limit(Entry& entry) {
+  constexpr uint64_t kSoonSeconds = 10;
+  // It takes a good fall to leave, so that a process at the threshold is saved once.
+  const bool is_near = entry.process->with_state([&](const State& state) {
+    const ledger::MemoryLimit& limit = state.decoder.process().outside.limit;
+    const uint64_t percent = limit.bytes < 100 ? 0 : limit.used_bytes / (limit.bytes / 100);
+    const bool is_soon = state.limit_watch.seconds_left().value_or(UINT64_MAX) < kSoonSeconds;
+    return state.decoder.has_ticked() && percent >= (entry.is_near_limit || is_soon ? 70 : 90);
+  });
+  if (std::exchange(entry.is_near_limit, is_near) || !is_near) return;
+  const std::string path = LedgerFolder::near_limit_path(entry.path);
+  spdlog::warn(entry.process->client().description() + " is near its memory limit; saving " + path);
+  finisher_.submit({path, folder_.hold(path), entry.process, entry.footprint, /*is_snapshot=*/true});
+}
+
 void Intake::set_footprint(Entry& entry, size_t bytes) {
   const size_t change = bytes - std::exchange(entry.footprint, bytes);  // Modulo 2^64.
   entry.owner->footprint += change;
@@ -105,13 +122,14 @@ void Intake::refuse_largest() {
       absl::StrCat("the collector's tables passed their limit of ", limits_.max_memory_bytes,
                    " bytes (--max-memory), and this process had the largest"));
   set_footprint(largest, 0);
+  send_verdict(largest.process->client(), largest.refusal);
   // The event loop then finds the connection at its end.
   shutdown(largest.process->client().socket, SHUT_RDWR);
 }
 
-void Intake::on_binary(const server::Client& client, os::Descriptor file) {
+void Intake::on_file(const server::Client& client, wire::Passed what, os::Descriptor file) {
   Entry& entry = entries_.at(client.stream);
-  entry.process->keep_binary(std::move(file), entry.owner->pool);
+  entry.process->take_file(what, std::move(file), entry.owner->pool);
 }
 
 void Intake::on_close(const server::Client& client, const absl::Status& why) {
@@ -157,7 +175,17 @@ void Intake::finish(Entry& entry, const absl::Status& why, bool collector_is_sto
     rewrite(*entry.journal, process);
   // It counts again once it can be deleted; meanwhile it would only push out others' ledgers.
   folder_.set_size(entry.path, 0);
-  finisher_.submit({entry.path, entry.hold, entry.process, process.footprint()});
+  LedgerFinisher::Job job = {entry.path, entry.hold, entry.process, process.footprint()};
+  process.with_state([&](const State& state) {
+    const ledger::Process& record = state.decoder.process();
+    if (record.outside.memory_kill == ledger::MemoryKill::kYes)
+      spdlog::warn(process.client().description() + " was killed for lack of memory; see " + entry.path);
+    if (entry.journal->status().ok()) return;
+    job.at_stake = {service_name(record), 1, record.start_unix_us / 1'000'000,
+                    static_cast<uint64_t>(time(nullptr))};
+  });
+  entry.journal.reset();
+  finisher_.submit(std::move(job));
 }
 
 void Intake::tend_journals() {
@@ -186,6 +214,7 @@ void Intake::tend_journals() {
                "journal");
   }
   roster_.unsaved_ledgers = failing + finisher_.unsaved();
+  roster_.dropped_processes = folder_.drop_count();
   roster_.ledger_bytes = folder_.bytes();
 }
 

@@ -32,7 +32,7 @@ class Intake : public server::Sink {
       : limits_(limits), folder_(folder), finisher_(finisher), roster_(roster) {}
 
   absl::Status on_chunk(const server::Client& client, const ledger::Chunk& chunk) override;
-  void on_binary(const server::Client& client, os::Descriptor file) override;
+  void on_file(const server::Client& client, wire::Passed what, os::Descriptor file) override;
   void on_close(const server::Client& client, const absl::Status& why) override;
 
   // To be called about twice a second: keeps the journals within the disk limit, and writes those
@@ -57,10 +57,12 @@ class Intake : public server::Sink {
     std::optional<session::Journal> journal{};
     uint64_t room_needed = 0;  // For a journal that the disk limit has removed.
     absl::Status refusal{};
+    bool is_near_limit = false;
   };
 
   absl::StatusOr<Entry*> admit(const server::Client& client);
   void record(Entry& entry, const ledger::Chunk& chunk);
+  void snapshot_if_near_limit(Entry& entry);
   void set_footprint(Entry& entry, size_t bytes);
   void refuse_largest();
   void remember_refusal(const server::Client& client, const absl::Status& why);

@@ -22,14 +22,9 @@ LedgerFinisher::~LedgerFinisher() {
 }
 
 void LedgerFinisher::submit(Job job) {
-  if (waiting_bytes_ > max_waiting_bytes_) {
-    folder_.release(job.path);
-    return log_rarely(spdlog::level::warn,
-                      "ledgers stay as they were recorded, without names: too many are waiting");
-  }
-  waiting_bytes_ += job.footprint;
+  if (waiting_bytes_.fetch_add(job.footprint) > max_waiting_bytes_) return give_up(job);
   const std::lock_guard lock(mutex_);
-  jobs_.push_back(std::move(job));
+  jobs_.insert(job.is_snapshot ? jobs_.begin() : jobs_.end(), std::move(job));
   changed_.notify_one();
 }
 
@@ -57,17 +52,14 @@ void LedgerFinisher::work() {
     }
     unsaved_count_ = unsaved.size();
   }
-  for (const Job& job : unsaved) {
-    spdlog::error("gave up on " + job.path);
-    drop(job);
-  }
+  for (const Job& job : unsaved) give_up(job);
   folder_.tidy();
 }
 
 void LedgerFinisher::encode(Job& job) {
   ledger::Ledger ledger;
-  ledger.processes.push_back(job.process->final_record());
-  annotate_(*job.process, ledger);
+  ledger.processes.push_back(job.is_snapshot ? job.process->snapshot() : job.process->final_record());
+  annotate_(*job.process, ledger, !job.is_snapshot);
   job.encoded = ledger::ledger_to_bytes(ledger);
   job.process.reset();
   waiting_bytes_ += job.encoded.size() - std::exchange(job.footprint, job.encoded.size());
@@ -83,11 +75,23 @@ bool LedgerFinisher::save(const Job& job) {
     return false;
   }
   spdlog::debug("wrote " + job.path);
-  drop(job);
+  release(job);
   return true;
 }
 
-void LedgerFinisher::drop(const Job& job) {
+void LedgerFinisher::give_up(const Job& job) {
+  if (job.at_stake) {
+    folder_.note_drop(*job.at_stake);
+    spdlog::error("dropped " + job.path + ": it could not be written, nor wait in memory");
+  } else if (job.is_snapshot) {
+    spdlog::warn("gave up on " + job.path);
+  } else {
+    log_rarely(spdlog::level::warn, "ledgers stay as they were recorded, without names: they could not be written again, or too many are waiting");
+  }
+  release(job);
+}
+
+void LedgerFinisher::release(const Job& job) {
   waiting_bytes_ -= job.footprint;
   folder_.release(job.path);
 }

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
 
@@ -14,8 +15,8 @@
 
 namespace heapledger::daemon {
 
-// Stores function names in the ledger of a process that has left. It is the analysis's to provide.
-using Annotate = std::function<void(session::Session&, ledger::Ledger&)>;
+// Stores function names in a process's ledger. It is the analysis's to provide.
+using Annotate = std::function<void(session::Session&, ledger::Ledger&, bool has_left)>;
 
 // Replaces journals with finished ledgers and tidies the folder, on a thread of its own:
 // symbolising can take seconds, and clients must not wait for it. What the disk has no room for is
@@ -27,6 +28,9 @@ class LedgerFinisher {
     uint64_t hold = 0;
     std::shared_ptr<session::Session> process;
     size_t footprint = 0;
+    bool is_snapshot = false;
+    // What is lost if the job is, because the journal is behind.
+    std::optional<ledger::Drops> at_stake{};
     std::string encoded{};  // The ledger, once the process is done with.
   };
 
@@ -35,7 +39,7 @@ class LedgerFinisher {
   // Does the jobs that are left.
   ~LedgerFinisher();
 
-  // If too much waits, the journal stays as the ledger, without names.
+  // If too much waits, the journal stays as the ledger, without names. Snapshots go first.
   void submit(Job job);
 
   // How many finished ledgers could not be written so far.
@@ -45,7 +49,8 @@ class LedgerFinisher {
   void work();
   void encode(Job& job);
   bool save(const Job& job);
-  void drop(const Job& job);
+  void release(const Job& job);
+  void give_up(const Job& job);
 
   LedgerFolder& folder_;
   Annotate annotate_;

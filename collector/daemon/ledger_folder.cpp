@@ -54,7 +54,11 @@ void delete_if_abandoned(const std::filesystem::path& path) {
 
 }  // namespace
 
-absl::Status LedgerFolder::prepare() const {
+LedgerFolder::~LedgerFolder() {
+  if (ledger::read_drop_list(path_).empty()) unlink(ledger::drop_list_path(path_).c_str());
+}
+
+absl::Status LedgerFolder::prepare() {
   for (size_t end = 0; end != std::string::npos;) {
     end = path_.find('/', end + 1);
     const std::string part = path_.substr(0, end);
@@ -63,7 +67,35 @@ absl::Status LedgerFolder::prepare() const {
     }
   }
   if (access((path_ + "/.").c_str(), W_OK) != 0) return os::system_error("cannot write " + path_);
+  update_drop_list();
   return absl::OkStatus();
+}
+
+std::string LedgerFolder::near_limit_path(const std::string& path) {
+  return std::string(path).insert(path.rfind('/') + 1, "near-limit.");
+}
+
+void LedgerFolder::note_drop(ledger::Drops drop) {
+  drop_count_ += drop.processes;
+  {
+    const std::lock_guard lock(mutex_);
+    unwritten_drops_.push_back(std::move(drop));
+  }
+  update_drop_list();
+}
+
+void LedgerFolder::update_drop_list() {
+  const std::lock_guard lock(mutex_);
+  std::vector<ledger::Drops> list = ledger::read_drop_list(path_);
+  const size_t expired = std::erase_if(list, [this](const ledger::Drops& drops) {
+    return drops.last_end + retention_.max_age.count() < static_cast<uint64_t>(time(nullptr));
+  });
+  if (expired == 0 && unwritten_drops_.empty() &&
+      access(ledger::drop_list_path(path_).c_str(), F_OK) == 0) {
+    return;
+  }
+  list.insert(list.end(), unwritten_drops_.begin(), unwritten_drops_.end());
+  if (write_drop_list(path_, list)) unwritten_drops_.clear();
 }
 
 std::string LedgerFolder::path_for(const ledger::Process& process,
@@ -147,6 +179,7 @@ void LedgerFolder::tidy() {
     rescan();
   }
   delete_surplus();
+  update_drop_list();
 }
 
 bool LedgerFolder::delete_unless_held(const std::string& path) {

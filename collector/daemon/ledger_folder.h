@@ -3,12 +3,15 @@
 
 #include <absl/status/status.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <map>
 #include <mutex>
 #include <string>
+#include <vector>
 
+#include "collector/ledger/drop_list.h"
 #include "collector/ledger/ledger.h"
 #include "collector/os/replacement_file.h"
 #include "collector/server/client.h"
@@ -25,13 +28,21 @@ class LedgerFolder {
  public:
   LedgerFolder(std::string path, Retention retention)
       : path_(std::move(path)), retention_(retention) {}
+  ~LedgerFolder();
 
   // Creates it, private, if it is missing.
-  [[nodiscard]] absl::Status prepare() const;
+  absl::Status prepare();
   // PROGRAM.PID.KEY.ledger, with the owner before the ending unless that is the collector's user.
   // So nobody can claim the name of another's ledger.
   [[nodiscard]] std::string path_for(const ledger::Process& process,
                                      const server::Client& client) const;
+
+  // For the snapshot that goes with that ledger.
+  static std::string near_limit_path(const std::string& path);
+
+  // Adds to the folder's list, now or as soon as that can be written.
+  void note_drop(ledger::Drops drop);
+  [[nodiscard]] uint64_t drop_count() const { return drop_count_; }
 
   // A ledger that is held is never deleted. A process that comes back holds its path a second time.
   // Returns the number of this hold.
@@ -57,6 +68,7 @@ class LedgerFolder {
     uint64_t last_hold = 0;
   };
 
+  void update_drop_list();
   void rescan();
   void refresh(const std::string& path);
   bool delete_unless_held(const std::string& path);
@@ -66,6 +78,8 @@ class LedgerFolder {
   const Retention retention_;
   mutable std::mutex mutex_;
   std::map<std::string, File> files_;
+  std::vector<ledger::Drops> unwritten_drops_;
+  std::atomic<uint64_t> drop_count_ = 0;
   uint64_t bytes_ = 0;
   Time oldest_ = Time::max();  // No file that may be deleted is older.
   std::chrono::steady_clock::time_point next_scan_;

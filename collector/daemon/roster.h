@@ -35,6 +35,8 @@ class Roster {
   }
 
   std::atomic<uint64_t> refused_clients = 0;
+  std::atomic<uint64_t> dropped_processes = 0;  // Whose ledgers are lost, in whole or part.
+  std::atomic<bool> is_reachable = true;  // At every socket.
   std::atomic<uint64_t> table_bytes = 0;      // What --max-memory limits.
   std::atomic<uint64_t> ledger_bytes = 0;     // What --max-disk limits.
   std::atomic<uint64_t> unsaved_ledgers = 0;  // Those that are behind on disk, or missing there.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <memory>
 
 #include "collector/ledger/chunk_writer.h"
@@ -115,6 +116,18 @@ bool ChunkReader::last_header_is_wrong() const {
   const Bytes stored = unread().subspan(sizeof(wire::ChunkHeader));
   return load<wire::ChunkHeader>(unread()).codec == wire::Codec::kZstd &&
          ZSTD_isError(ZSTD_findFrameCompressedSize(stored.data(), stored.size())) == 0;
+}
+
+bool ChunkReader::bad_chunk_ends_in_zeros() const {
+  constexpr size_t kLeastZeros = 8;  // A few may be the chunk's own.
+  const Bytes bytes = unread();
+  if (!has_preamble_ || bytes.size() < sizeof(wire::ChunkHeader) || (older_ && !older_->fault.ok()))
+    return false;
+  const auto header = load<wire::ChunkHeader>(bytes);
+  const size_t length = sizeof header + (check_header(header).ok() ? header.stored_bytes : 0);
+  const auto last = std::find_if(bytes.rbegin(), bytes.rend(), std::identity());
+  const auto zeros = static_cast<size_t>(last - bytes.rbegin());
+  return zeros >= kLeastZeros && bytes.size() - zeros < length;
 }
 
 absl::Status ChunkReader::read_preamble() {

@@ -51,6 +51,8 @@ class ChunkReader {
   // At the end of the input: whether the unread chunk is all there, though its header asks for
   // more.
   [[nodiscard]] bool last_header_is_wrong() const;
+  // After an error: whether zeros begin within the bad chunk, and go on for all that was fed.
+  [[nodiscard]] bool bad_chunk_ends_in_zeros() const;
 
  private:
   absl::StatusOr<std::optional<Chunk>> next_as_written();

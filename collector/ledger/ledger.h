@@ -140,6 +140,35 @@ struct Stacks {
   std::vector<wire::Holder> holders{};  // Of the last scan, by site.
 };
 
+// wire::Origin, with its own strings.
+struct Origin {
+  std::string service;
+  std::string labels;
+  std::string host;
+  std::string folder;
+  std::string cgroups;
+  std::string mounts;
+};
+
+// Whether the kernel ended a process for want of memory. Probably, if only the host's count tells.
+enum class MemoryKill : uint8_t { kNo, kProbably, kYes, kCount, kOther = kNo };
+
+// The cgroup that left the process the least room, as last read.
+struct MemoryLimit {
+  uint64_t bytes = 0;       // 0 if there is none.
+  uint64_t used_bytes = 0;  // By all of its processes, less what files can give back.
+
+  static bool fields(auto& self, auto&& visit) { return visit(self.bytes, self.used_bytes); }
+};
+
+// What a collector on the process's host has learnt from the kernel.
+struct SeenOutside {
+  uint32_t pid = 0;  // In the collector's namespace.
+  std::string cgroups;
+  MemoryLimit limit;
+  MemoryKill memory_kill = MemoryKill::kNo;
+};
+
 struct Process : Stacks {
   uint64_t stream = 0;
   uint32_t pid = 0;
@@ -153,6 +182,8 @@ struct Process : Stacks {
   std::vector<std::string> command;
   bool is_joined_late = false;
   uint64_t older_resident_bytes = 0;
+  Origin origin;
+  SeenOutside outside;
 
   std::vector<Heap> heaps{
       {}, declared_heap(wire::kStandardHeaps[0]), declared_heap(wire::kStandardHeaps[1])};
@@ -184,10 +215,11 @@ struct Attachment {
 
 struct Ledger {
   std::vector<Process> processes;  // In the order in which they started.
-  std::vector<Attachment> attachments;
+  std::vector<Attachment> attachments{};
   // These come from reading it, and are never stored.
-  std::vector<std::string> warnings;
-  bool is_cut_short = false;  // Whole processes may be missing.
+  std::vector<std::string> warnings{};
+  std::vector<std::string> losses{};  // Why whole processes may be missing, as clauses.
+  bool is_of_several_files = false;
 };
 
 }  // namespace heapledger::ledger

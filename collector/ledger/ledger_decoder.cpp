@@ -11,9 +11,15 @@
 namespace heapledger::ledger {
 
 absl::Status LedgerDecoder::feed(Bytes bytes) {
+  const auto is_zero = [](uint8_t byte) { return byte == 0; };
+  if (!zeroed_tail_.ok()) return std::ranges::all_of(bytes, is_zero) ? absl::OkStatus() : zeroed_tail_;
   reader_.feed(bytes);
   while (true) {
     const absl::StatusOr<std::optional<Chunk>> next = reader_.next();
+    if (!next.ok() && reader_.bad_chunk_ends_in_zeros()) {
+      zeroed_tail_ = located(next.status());
+      return absl::OkStatus();
+    }
     if (!next.ok()) return located(next.status());
     const std::optional<Chunk>& chunk = *next;
     if (!chunk) return absl::OkStatus();
@@ -21,15 +27,20 @@ absl::Status LedgerDecoder::feed(Bytes bytes) {
   }
 }
 
-absl::StatusOr<Ledger> LedgerDecoder::finish() && {
-  if (reader_.last_header_is_wrong()) {
+absl::StatusOr<Ledger> LedgerDecoder::finish(bool is_being_written) && {
+  if (zeroed_tail_.ok() && reader_.last_header_is_wrong()) {
     return located(absl::DataLossError("a chunk's length does not match its content"));
   }
   for (ProcessDecoder& decoder : processes_) {
     if (decoder.starts() != 0) ledger_.processes.push_back(std::move(decoder.settled_process()));
   }
   sort_by_start(ledger_.processes);
-  warn_if_unfinished();
+  for (Process& process : ledger_.processes) {
+    if (is_being_written && process.ending == wire::Ending::kLost)
+      process.ending = wire::Ending::kRunning;
+    process.is_snapshot |= is_being_written && process.ending == wire::Ending::kRunning;
+  }
+  if (!is_being_written || !zeroed_tail_.ok()) warn_if_unfinished();
   return std::move(ledger_);
 }
 
@@ -40,9 +51,10 @@ void LedgerDecoder::warn_if_unfinished() {
   const std::vector<Process>& processes = ledger_.processes;
   if (!reader_.unread().empty() || sealing_ == Sealing::kOpened ||
       (sealing_ == Sealing::kNone && processes.empty())) {
-    ledger_.is_cut_short = true;
+    ledger_.losses.emplace_back("the ledger is cut short");
     ledger_.warnings.push_back(
-        absl::StrCat("The ledger is cut short after ", reader_.chunk_offset(), " readable bytes; ",
+        absl::StrCat("The ledger is cut short after ", reader_.chunk_offset(), " readable bytes",
+ zeroed_tail_.ok() ? "; " : ", and ends in zeros; ",
                      processes.empty() ? "no process is in them." : "what came later is missing."));
   } else if (sealing_ == Sealing::kNone &&
              std::any_of(processes.begin(), processes.end(), has_no_end)) {

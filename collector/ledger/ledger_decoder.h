@@ -19,8 +19,9 @@ class LedgerDecoder {
  public:
   // An error names the cause and the place, and is final.
   absl::Status feed(Bytes bytes);
-  // A ledger that was cut holds its whole chunks, and a warning.
-  absl::StatusOr<Ledger> finish() &&;
+  // A ledger that was cut, or whose end a crash has left as zeros, holds its whole chunks and a
+  // warning. One that a collector is still writing has running processes instead.
+  absl::StatusOr<Ledger> finish(bool is_being_written = false) &&;
 
  private:
   enum class Sealing : uint8_t { kNone, kOpened, kClosed };
@@ -37,6 +38,7 @@ class LedgerDecoder {
   std::unordered_map<uint64_t, ProcessDecoder*> process_of_stream_;
   Ledger ledger_;
   std::string attachment_bytes_;
+  absl::Status zeroed_tail_;  // The error, should anything but zeros follow.
   Sealing sealing_ = Sealing::kNone;
 };
 

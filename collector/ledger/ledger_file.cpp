@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <vector>
@@ -18,6 +19,14 @@ absl::Status about(const std::string& path, const absl::Status& status) {
   return {status.code(), absl::StrCat(path, ": ", status.message())};
 }
 
+// A collector that is stopped, or has no room on the disk, keeps the lock but writes nothing.
+bool is_kept_up_to_date(int file) {
+  constexpr time_t kLongestSilence = 10;
+  struct stat status {};
+  return os::is_locked_by_writer(file) && fstat(file, &status) == 0 &&
+         time(nullptr) - status.st_mtime < kLongestSilence;
+}
+
 void encode_attachment(const Attachment& attachment, ChunkWriter& writer) {
   std::string_view rest = attachment.bytes;
   do {
@@ -32,6 +41,7 @@ void encode_attachment(const Attachment& attachment, ChunkWriter& writer) {
 absl::StatusOr<Ledger> read_ledger(const std::string& path) {
   const os::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return os::system_error(path);
+  const bool is_being_written = is_kept_up_to_date(file.get());
   LedgerDecoder decoder;
   std::vector<uint8_t> buffer(size_t{128} << 10);
   while (const ssize_t count = read(file.get(), buffer.data(), buffer.size())) {
@@ -40,7 +50,7 @@ absl::StatusOr<Ledger> read_ledger(const std::string& path) {
     const absl::Status status = decoder.feed(Bytes(buffer).first(count));
     if (!status.ok()) return about(path, status);
   }
-  absl::StatusOr<Ledger> ledger = std::move(decoder).finish();
+  absl::StatusOr<Ledger> ledger = std::move(decoder).finish(is_being_written);
   if (!ledger.ok()) return about(path, ledger.status());
   return ledger;
 }

@@ -108,7 +108,9 @@ void ProcessDecoder::encode(ChunkWriter& writer) {
 
 absl::Status ProcessDecoder::apply(const Record& record) {
   using enum wire::RecordType;
+  if (record.type >= kLocation && record.type <= kTick) is_mid_update_ = record.type != kTick;
   if (record.type == Snapshot::kType) return take_all<Snapshot>(record.body, "Snapshot");
+  if (record.type == Outside::kType) return take_all<Outside>(record.body, "Outside");
   if (record.type == PastMoment::kType) return take_all<PastMoment>(record.body, "PastMoment");
   if (record.type == PastTotals::kType) return take_all<PastTotals>(record.body, "PastTotals");
   if (record.type == PastSample::kType) return take_all<PastSample>(record.body, "PastSample");
@@ -210,7 +212,8 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Process& item) {
   if (item.max_frames == 0 || item.max_frames > wire::kMostFrames) {
     return "has a stack depth outside the limit";
   }
-  if (!fits({item.allocator})) return kTextTooLong;
+  const auto& [service, labels, host, folder, cgroups, mounts] = item.origin;
+  if (!fits({item.allocator, service, labels, host, folder, cgroups, mounts})) return kTextTooLong;
   if (starts_ != 0 && !options_.may_start_over) return "comes twice on one connection";
   const uint32_t starts = starts_ + 1;
   *this = ProcessDecoder(process_.stream, options_);
@@ -225,6 +228,7 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Process& item) {
   process_.allocator = item.allocator;
   process_.is_joined_late = item.is_joined_late;
   process_.older_resident_bytes = item.older_resident_bytes;
+  process_.origin = {std::string(service), std::string(labels), std::string(host), std::string(folder), std::string(cgroups), std::string(mounts)};
   for (std::string_view rest = item.command; !rest.empty();) {
     process_.command.emplace_back(wire::take_until(rest, '\0'));
   }
@@ -598,6 +602,12 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::ModeSet& item) {
 ProcessDecoder::Fault ProcessDecoder::take(const wire::Reply& item) {
   if (!fits({item.refusal})) return kTextTooLong;
   if (options_.on_reply) options_.on_reply(item);
+  return nullptr;
+}
+
+ProcessDecoder::Fault ProcessDecoder::take(const Outside& item) {
+  if (!fits({item.cgroups})) return kTextTooLong;
+  process_.outside = {item.pid, std::string(item.cgroups), item.limit, item.memory_kill};
   return nullptr;
 }
 

@@ -40,11 +40,17 @@ class ProcessDecoder {
   // For a heap with a device_uuid: it holds that much from the next Tick on.
   void set_measured_bytes(uint32_t heap, uint64_t bytes);
 
+  // For what only the collector knows.
+  SeenOutside& outside() { return process_.outside; }
+  Origin& origin() { return process_.origin; }
+
   // How many Process records there were. Each starts the tables anew.
   [[nodiscard]] uint32_t starts() const { return starts_; }
   // About how much memory the process takes here.
   [[nodiscard]] size_t footprint() const;
   [[nodiscard]] bool has_ticked() const { return has_ticked_; }
+  // Whether sites or counters have come that no Tick has closed.
+  [[nodiscard]] bool is_mid_update() const { return is_mid_update_; }
   // The last tick; all zero before the first.
   [[nodiscard]] const Moment& now() const { return now_; }
 
@@ -101,6 +107,7 @@ class ProcessDecoder {
   Fault take(const wire::Holder& item);
   Fault take(const wire::Shortage& item);
   Fault take(const Snapshot& item);
+  Fault take(const Outside& item);
   Fault take(const PastMoment& item);
   Fault take(const PastTotals& item);
   Fault take(const PastSample& item);
@@ -136,6 +143,7 @@ class ProcessDecoder {
   size_t unknown_bytes_ = 0;
   uint32_t starts_ = 0;
   bool has_ticked_ = false;
+  bool is_mid_update_ = false;
 };
 
 }  // namespace heapledger::ledger

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "collector/wire/records.h"
+#include "collector/ledger/ledger.h"
 
 namespace heapledger::ledger {
 
@@ -76,6 +76,19 @@ struct PastSample {
 
   static bool fields(auto& self, auto&& visit) {
     return visit(self.site, self.moment, self.outstanding, self.error_bytes, self.is_resident);
+  }
+};
+
+// In a process's stream: SeenOutside.
+struct Outside {
+  static constexpr auto kType = static_cast<wire::RecordType>(kFirstStoredType + 7);
+  uint32_t pid = 0;
+  std::string_view cgroups;
+  MemoryLimit limit;
+  MemoryKill memory_kill = MemoryKill::kNo;
+
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.pid, self.cgroups, self.limit, self.memory_kill);
   }
 };
 

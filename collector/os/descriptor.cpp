@@ -74,7 +74,10 @@ void open_only_within(const std::vector<std::string>& folders) {
 }
 
 std::string read_start(const std::string& path, size_t limit) {
-  const Descriptor file = open_regular_file(path);
+  return read_start(open_regular_file(path), limit);
+}
+
+std::string read_start(const Descriptor& file, size_t limit) {
   std::string text;
   std::array<char, 8192> buffer{};
   while (file && text.size() < limit) {

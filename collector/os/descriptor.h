@@ -49,6 +49,7 @@ void open_only_within(const std::vector<std::string>& folders);
 
 // Up to `limit` bytes of a file's start; empty if it cannot be read.
 std::string read_start(const std::string& path, size_t limit);
+std::string read_start(const Descriptor& file, size_t limit);
 
 // The path of a readable file of this installation, such as "lib/libheapledger.so".
 absl::StatusOr<std::string> installed_file(const std::string& name);

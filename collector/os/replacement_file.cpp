@@ -12,6 +12,16 @@
 namespace heapledger::os {
 namespace {
 
+// F_OFD_GETLK and F_OFD_SETLK, which older headers lack.
+constexpr int kGetOwnLock = 36;
+constexpr int kSetOwnLock = 37;
+
+struct flock lock_on_whole_file() {
+  struct flock whole {};
+  whole.l_type = F_WRLCK;
+  return whole;
+}
+
 std::string folder_prefix(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
 
 bool can_rename_over(const std::string& path, const struct statx& file) {
@@ -75,6 +85,16 @@ absl::Status ReplacementFile::publish() {
   if (std::rename(temporary_path_.c_str(), path_.c_str()) != 0) return error();
   temporary_path_.clear();
   return absl::OkStatus();
+}
+
+void ReplacementFile::lock() const {
+  const struct flock whole = lock_on_whole_file();
+  fcntl(file_.get(), kSetOwnLock, &whole);
+}
+
+bool is_locked_by_writer(int fd) {
+  struct flock whole = lock_on_whole_file();
+  return fcntl(fd, kGetOwnLock, &whole) == 0 && whole.l_type == F_WRLCK;
 }
 
 void ReplacementFile::discard() {

@@ -27,6 +27,9 @@ class ReplacementFile {
   // Puts the file at its path. Appending may go on afterwards.
   absl::Status publish();
 
+  // Until this goes, is_locked_by_writer says so. It keeps nobody out.
+  void lock() const;
+
   [[nodiscard]] bool is_in_place() const { return temporary_path_.empty(); }
   // Whether what was appended can never be taken back, as with a pipe.
   [[nodiscard]] bool is_stream() const { return is_stream_; }
@@ -42,5 +45,7 @@ class ReplacementFile {
   bool holds_old_content_ = false;
   bool is_stream_ = false;
 };
+
+bool is_locked_by_writer(int fd);
 
 }  // namespace heapledger::os

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -37,6 +38,12 @@ struct UnixName {
   sockaddr_un name{AF_UNIX, {}};
   socklen_t size;
 };
+
+// A bound socket keeps its file's number in use, even after that is deleted.
+ino_t inode_at(const std::string& path) {
+  struct stat file {};
+  return lstat(path.c_str(), &file) == 0 ? file.st_ino : 0;
+}
 
 bool is_abandoned_socket(const std::string& path) {
   struct stat file {};
@@ -200,6 +207,8 @@ absl::StatusOr<Listener> Listener::open_unix(const std::string& path, mode_t mod
   const UnixName name(path, /*is_abstract=*/false);
   if (!listener.socket_ || bind(listener.fd(), name.get(), name.size) != 0) return listener.error();
   listener.file_ = path;
+  listener.inode_ = inode_at(path);
+  listener.mode_ = mode;
   // Nobody can connect before listen(), so the mode that bind() gave does no harm.
   if (chmod(path.c_str(), mode) != 0 || listen(listener.fd(), kBacklog) != 0) {
     return listener.error();
@@ -238,15 +247,28 @@ absl::StatusOr<Listener> Listener::open_tcp(const Address& address, bool has_tok
   return listener;
 }
 
-absl::Status Listener::share_with(gid_t group) const {
+absl::Status Listener::share_with(gid_t group) {
+  group_ = group;
   if (file_.empty() || (lchown(file_.c_str(), -1, group) == 0 && chmod(file_.c_str(), 0660) == 0)) {
     return absl::OkStatus();
   }
   return os::system_error(absl::StrCat("cannot give ", file_, " to group ", group));
 }
 
+bool Listener::has_its_file() const { return file_.empty() || inode_at(file_) == inode_; }
+
+absl::Status Listener::make_file_again() {
+  absl::StatusOr<Listener> fresh = open_unix(file_, mode_);
+  absl::Status status = fresh.ok() && group_ ? fresh->share_with(*group_) : fresh.status();
+  if (!status.ok()) return status;
+  if (dup3(fresh->fd(), fd(), O_CLOEXEC) < 0) return error();
+  inode_ = fresh->inode_;
+  fresh->file_.clear();
+  return status;
+}
+
 Listener::~Listener() {
-  if (socket_ && !file_.empty()) unlink(file_.c_str());
+  if (socket_ && !file_.empty() && has_its_file()) unlink(file_.c_str());
 }
 
 absl::Status Listener::error() const { return os::system_error("cannot listen on " + address_); }

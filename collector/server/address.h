@@ -4,6 +4,7 @@
 #include <absl/status/statusor.h>
 #include <sys/types.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -46,7 +47,13 @@ class Listener {
   ~Listener();
 
   // Lets the members of a group connect to a Unix socket.
-  [[nodiscard]] absl::Status share_with(gid_t group) const;
+  absl::Status share_with(gid_t group);
+
+  [[nodiscard]] bool is_unix() const { return address_.starts_with("unix:"); }
+  // False if the file was deleted or replaced, so that nobody can connect.
+  [[nodiscard]] bool has_its_file() const;
+  // Makes a new socket with the same descriptor.
+  absl::Status make_file_again();
 
   [[nodiscard]] int fd() const { return socket_.get(); }
   // In the form that parse_address takes, with the real port where 0 was asked for.
@@ -61,6 +68,9 @@ class Listener {
   os::Descriptor socket_;
   std::string address_;
   std::string file_;
+  ino_t inode_ = 0;
+  mode_t mode_ = 0;
+  std::optional<gid_t> group_;
 };
 
 }  // namespace heapledger::server

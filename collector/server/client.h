@@ -16,6 +16,7 @@ struct Client {
   std::optional<uid_t> uid;  // Unknown for a client on another host.
   std::string host;          // Its numeric address, if the user is unknown.
   uint64_t tcp_inode = 0;    // Of its own end of a TCP connection within this host.
+  bool wants_verdict = false;
 
   // "uid1000" or "10.0.0.7": whom its files and its share of the limits belong to.
   [[nodiscard]] std::string owner() const;

@@ -1,8 +1,12 @@
 #include "collector/server/server.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -12,13 +16,23 @@
 #include "collector/ledger/item_bytes.h"
 #include "collector/ledger/stored_records.h"
 #include "collector/wire/codec.h"
+#include "collector/wire/option_values.h"
+#include "collector/wire/request.h"
 
 namespace heapledger::server {
+
+// Bytes of a stream that came as a file.
+struct Rest {
+  os::Descriptor file;
+  off_t offset = 0;
+  off_t end = 0;  // As it was passed, since the client may go on writing.
+};
+
 namespace {
 
 constexpr size_t kReadBytes = 256 << 10;
 constexpr int kEventsInRound = 64;
-constexpr size_t kMaxEarlyBinaries = 16;
+constexpr size_t kMaxEarlyFiles = 16;
 
 struct Message {
   ssize_t size = 0;  // Of the stream's own bytes; negative with errno set.
@@ -52,6 +66,28 @@ Message receive_message(int socket, std::span<uint8_t> buffer) {
   return message;
 }
 
+// Only a file in memory will do, as reading another may block. Only those can have seals.
+std::optional<Rest> rest_in(os::Descriptor file) {
+  constexpr int kGetSeals = 1034;  // F_GET_SEALS, which older headers lack.
+  struct stat status {};
+  if (fcntl(file.get(), kGetSeals) < 0 || fstat(file.get(), &status) != 0) return std::nullopt;
+  return Rest{std::move(file), 0, status.st_size};
+}
+
+Message read_piece(Rest& rest, std::span<uint8_t> buffer) {
+  Message message;
+  message.size = pread(rest.file.get(), buffer.data(),
+                       std::min<size_t>(buffer.size(), rest.end - rest.offset), rest.offset);
+  message.is_end = message.size <= 0;
+  rest.offset += message.size;
+  return message;
+}
+
+bool has_hung_up(int socket) {
+  pollfd events = {socket, POLLRDHUP, 0};
+  return ::poll(&events, 1, 0) > 0;
+}
+
 int socket_option(int socket, int name) {
   int value = -1;
   socklen_t size = sizeof value;
@@ -61,6 +97,7 @@ int socket_option(int socket, int name) {
 }  // namespace
 
 bool is_token(std::string_view given, std::string_view token) {
+  given = wire::bare(given);
   size_t difference = given.size() ^ token.size();
   for (size_t i = 0; i < given.size(); ++i) {
     difference |= static_cast<uint8_t>(given[i] ^ token[i % token.size()]);
@@ -68,12 +105,25 @@ bool is_token(std::string_view given, std::string_view token) {
   return difference == 0;
 }
 
+void send_verdict(const Client& client, const absl::Status& verdict) {
+  wire::Request message = {.action = wire::Action::kVerdict};
+  if (!verdict.ok()) {
+    message.refusal = absl::IsUnauthenticated(verdict)     ? wire::Refusal::kToken
+                      : absl::IsResourceExhausted(verdict) ? wire::Refusal::kLimit
+                                                           : wire::Refusal::kOther;
+  }
+  if (client.wants_verdict)
+    send(client.socket, &message, sizeof message, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 struct Server::Connection {
   uint64_t id = 0;
   os::Descriptor socket;
   Client client;
   ledger::ChunkReader reader;
-  std::vector<os::Descriptor> early_binaries;  // Passed before the stream was known.
+  // Passed before the stream was known.
+  std::vector<std::pair<wire::Passed, os::Descriptor>> early_files;
+  std::optional<Rest> rest{};
   std::optional<std::string> command{};
   bool has_greeted = false;
   size_t buffer_bytes = 0;
@@ -100,6 +150,19 @@ absl::Status Server::listen(Listener listener, std::function<void(os::Descriptor
   return watch(fd, [this, fd, take = std::move(take)] { accept_from(fd, take); });
 }
 
+absl::Status Server::restore_sockets() {
+  absl::Status status;
+  for (Listener& listener : listeners_) {
+    if (listener.has_its_file()) continue;
+    accept_from(listener.fd(), {});
+    status.Update(listener.make_file_again());
+    // The descriptor has its old number, and epoll has forgotten the socket that had it.
+    if (listener.has_its_file())
+      status.Update(watch(listener.fd(), [this, fd = listener.fd()] { accept_from(fd, {}); }));
+  }
+  return status;
+}
+
 absl::Status Server::watch(int fd, std::function<void()> on_readable) {
   watches_[++next_id_] = std::move(on_readable);
   return add_to_epoll(fd, next_id_);
@@ -114,6 +177,9 @@ absl::Status Server::add_to_epoll(int fd, uint64_t id) {
 }
 
 bool Server::poll(std::chrono::milliseconds timeout) {
+  const std::set<uint64_t> waiting = with_rest_;
+  for (const uint64_t id : waiting) receive(id);
+  if (!waiting.empty()) timeout = {};
   std::array<epoll_event, kEventsInRound> events{};
   const int count =
       epoll_wait(epoll_.get(), events.data(), events.size(), static_cast<int>(timeout.count()));
@@ -125,12 +191,24 @@ bool Server::poll(std::chrono::milliseconds timeout) {
       receive(id);
     }
   }
-  return count != 0;
+  return count != 0 || !waiting.empty();
 }
 
 void Server::drain(std::chrono::seconds patience) {
   const auto deadline = std::chrono::steady_clock::now() + patience;
   while (poll({}) && std::chrono::steady_clock::now() < deadline) {
+  }
+  for (const Listener& listener : listeners_) {
+    // A full backlog's worth.
+    for (int round = 0; round < SOMAXCONN / kEventsInRound && listener.is_unix(); ++round)
+      accept_from(listener.fd(), {});
+  }
+  std::vector<uint64_t> gone;
+  for (const auto& [id, connection] : connections_) {
+    if (has_hung_up(connection->socket.get())) gone.push_back(id);
+  }
+  for (const uint64_t id : gone) {
+    while (connections_.contains(id)) receive(id);
   }
 }
 
@@ -181,7 +259,14 @@ void Server::receive(uint64_t id) {
   const auto found = connections_.find(id);
   if (found == connections_.end()) return;
   Connection& connection = *found->second;
-  Message message = receive_message(connection.socket.get(), {buffer_.get(), kReadBytes});
+  const std::span buffer(buffer_.get(), kReadBytes);
+  std::optional<Rest>& rest = connection.rest;
+  Message message =
+      rest ? read_piece(*rest, buffer) : receive_message(connection.socket.get(), buffer);
+  if (rest && rest->offset == rest->end) {
+    rest.reset();
+    with_rest_.erase(id);
+  }
   if (message.is_end) return close(id, absl::OkStatus());
   if (message.size < 0) return;
 
@@ -193,13 +278,25 @@ void Server::receive(uint64_t id) {
     return options_.on_command(asker->client, std::move(asker->socket), *std::move(asker->command));
   }
   bound_buffers(connection);
-  if (!message.descriptor || !connections_.contains(id)) return;
-  if (message.passed == wire::Passed::kBinary) {
-    take_binary(connection, std::move(message.descriptor));
-  } else if (message.passed == wire::Passed::kConnection &&
-             socket_option(message.descriptor.get(), SO_DOMAIN) == AF_UNIX &&
-             socket_option(message.descriptor.get(), SO_TYPE) == SOCK_STREAM) {
-    admit(std::move(message.descriptor));
+  if (message.passed && connections_.contains(id))
+    take_descriptor(connection, *message.passed, std::move(message.descriptor));
+}
+
+void Server::take_descriptor(Connection& connection, wire::Passed what, os::Descriptor file) {
+  if (what == wire::Passed::kRest) {
+    connection.rest = rest_in(std::move(file));
+    if (!connection.rest)
+      return close(connection.id, absl::DataLossError("its last figures could not be read"));
+    with_rest_.insert(connection.id);
+  } else if (what == wire::Passed::kConnection) {
+    if (socket_option(file.get(), SO_DOMAIN) == AF_UNIX &&
+        socket_option(file.get(), SO_TYPE) == SOCK_STREAM) {
+      admit(std::move(file));
+    }
+  } else if (file && connection.client.stream != 0) {
+    sink_.on_file(connection.client, what, std::move(file));
+  } else if (file && connection.has_greeted && connection.early_files.size() < kMaxEarlyFiles) {
+    connection.early_files.emplace_back(what, std::move(file));
   }
 }
 
@@ -236,6 +333,7 @@ absl::Status Server::take_hello(Connection& connection, const ledger::Chunk& chu
       !wire::decode(record.body, hello)) {
     return absl::UnauthenticatedError("it did not start with Hello");
   }
+  connection.client.wants_verdict = hello.wants_verdict;
   if (!options_.token.empty() && !is_token(hello.token, options_.token)) {
     return absl::UnauthenticatedError("its token is wrong");
   }
@@ -252,15 +350,17 @@ absl::Status Server::take_hello(Connection& connection, const ledger::Chunk& chu
 }
 
 absl::Status Server::take_chunk(Connection& connection, const ledger::Chunk& chunk) {
-  if (connection.client.stream == 0) {
+  const bool is_first = connection.client.stream == 0;
+  if (is_first) {
     if (absl::Status status = claim_stream(connection, chunk.stream); !status.ok()) return status;
   } else if (chunk.stream != connection.client.stream) {
     return absl::InvalidArgumentError("it changed its stream");
   }
   absl::Status status = sink_.on_chunk(connection.client, chunk);
-  for (os::Descriptor& file : std::exchange(connection.early_binaries, {})) {
-    if (status.ok()) sink_.on_binary(connection.client, std::move(file));
-  }
+  if (!is_first || !status.ok()) return status;
+  send_verdict(connection.client, status);
+  for (auto& [what, file] : std::exchange(connection.early_files, {}))
+    sink_.on_file(connection.client, what, std::move(file));
   return status;
 }
 
@@ -280,26 +380,21 @@ absl::Status Server::claim_stream(Connection& connection, uint64_t stream) {
   return absl::OkStatus();
 }
 
-void Server::take_binary(Connection& connection, os::Descriptor file) {
-  if (connection.client.stream != 0) {
-    sink_.on_binary(connection.client, std::move(file));
-  } else if (connection.has_greeted && connection.early_binaries.size() < kMaxEarlyBinaries) {
-    connection.early_binaries.push_back(std::move(file));
-  }
-}
-
 std::unique_ptr<Server::Connection> Server::detach(uint64_t id) {
   std::unique_ptr<Connection> connection = std::move(connections_.extract(id).mapped());
   // Closing is not enough: a client may hold a copy of a socket that it passed.
   epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, connection->socket.get(), nullptr);
   strangers_.erase(id);
+  with_rest_.erase(id);
   buffer_bytes_ -= connection->buffer_bytes;
   connection_of_stream_.erase(connection->client.stream);
   return connection;
 }
 
 void Server::close(uint64_t id, const absl::Status& why) {
-  sink_.on_close(detach(id)->client, why);
+  const std::unique_ptr<Connection> connection = detach(id);
+  if (!why.ok()) send_verdict(connection->client, why);
+  sink_.on_close(connection->client, why);
 }
 
 }  // namespace heapledger::server

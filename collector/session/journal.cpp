@@ -27,6 +27,7 @@ void Journal::rewrite(const std::function<void(ledger::ChunkWriter&)>& encode) {
     if (!file_ || !status_.ok()) status_ = why;
   };
   if (!file.ok()) return fail(file.status());
+  if (is_locked_) file->lock();
   absl::Status status;
   rewritten_bytes_ = 0;
   ledger::ChunkWriter writer(wire::Codec::kZstd, [&](ledger::Bytes bytes) {

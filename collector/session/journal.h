@@ -22,9 +22,10 @@ class Journal {
 
   // Publishes `file`, which is empty so far and belongs at `path`.
   Journal(std::string path, os::ReplacementFile file, uint64_t slack_bytes = kDefaultSlackBytes);
-  // Leaves `path` alone until the first rewrite.
+  // For one process, for as long as it is connected, which a lock on the file tells readers. Leaves
+  // `path` alone until the first rewrite.
   Journal(std::string path, uint64_t slack_bytes)
-      : path_(std::move(path)), slack_bytes_(slack_bytes) {}
+      : path_(std::move(path)), slack_bytes_(slack_bytes), is_locked_(true) {}
 
   [[nodiscard]] bool has_started() const { return file_ || !status_.ok(); }
   [[nodiscard]] uint64_t file_bytes() const { return file_bytes_; }
@@ -49,6 +50,7 @@ class Journal {
   std::string path_;
   std::optional<os::ReplacementFile> file_;
   uint64_t slack_bytes_;
+  bool is_locked_ = false;
   uint64_t file_bytes_ = 0;
   uint64_t bytes_ = 0;
   uint64_t rewritten_bytes_ = 0;

@@ -34,8 +34,8 @@ void Recording::add(std::shared_ptr<Session> session) {
   sessions_[place->second] = std::move(session);
 }
 
-void Recording::on_binary(const server::Client& client, os::Descriptor file) {
-  find(client.stream)->keep_binary(std::move(file), pool_);
+void Recording::on_file(const server::Client& client, wire::Passed what, os::Descriptor file) {
+  find(client.stream)->take_file(what, std::move(file), pool_);
 }
 
 void Recording::on_close(const server::Client& client, const absl::Status& why) {

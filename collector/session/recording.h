@@ -33,7 +33,7 @@ class Recording : public server::Sink {
   void start_journal(Journal journal);
 
   absl::Status on_chunk(const server::Client& client, const ledger::Chunk& chunk) override;
-  void on_binary(const server::Client& client, os::Descriptor file) override;
+  void on_file(const server::Client& client, wire::Passed what, os::Descriptor file) override;
   void on_close(const server::Client& client, const absl::Status& why) override;
 
   // Null until the stream's Process record has come. A process that connects again gets a new one.

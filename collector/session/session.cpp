@@ -2,9 +2,11 @@
 
 #include <absl/strings/str_cat.h>
 #include <sys/socket.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <filesystem>
 
 namespace heapledger::session {
 
@@ -12,6 +14,8 @@ void set_ending(ledger::Process& process, int wait_status) {
   const bool was_signalled = WIFSIGNALED(wait_status);
   process.ending = was_signalled ? wire::Ending::kSignal : wire::Ending::kExit;
   process.status = was_signalled ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+  if (!was_signalled || process.status != SIGKILL)
+    process.outside.memory_kill = ledger::MemoryKill::kNo;
 }
 
 Session::Session(server::Client client, uint64_t serial, Terms terms,
@@ -122,7 +126,9 @@ absl::Status Session::apply(const ledger::Chunk& chunk, BinaryPool& pool) {
     const bool is_proven = client_.tcp_inode != 0 && os::holds_socket(claimed, client_.tcp_inode);
     state_.pid = is_proven ? claimed : client_.pid;
     if (state_.pid != 0 && !is_descendant_) kernel_view_ = os::OtherProcess(state_.pid);
+    look_from_outside();
   }
+  state_.limit_watch.update(state_.decoder.outside().limit);
   // The paths of a process on another host mean nothing here.
   if (state_.pid != 0 && process.modules.size() > known_modules) {
     keep_binaries(std::span(process.modules).subspan(known_modules), pool);
@@ -131,9 +137,28 @@ absl::Status Session::apply(const ledger::Chunk& chunk, BinaryPool& pool) {
   return status;
 }
 
-void Session::keep_binary(os::Descriptor file, BinaryPool& pool) {
+void Session::look_from_outside() {
+  ledger::SeenOutside& seen = state_.decoder.outside();
+  seen = {.pid = static_cast<uint32_t>(state_.pid), .cgroups = {}, .limit = {}};
+  if (state_.pid == 0) return;
+  const std::string pid = std::to_string(state_.pid);
+  seen.cgroups = os::cgroup_membership(pid);
+  state_.limit_watch.follow(os::Cgroup(seen.cgroups));
+  // A process that was joined late makes no system calls to find these.
+  ledger::Origin& origin = state_.decoder.origin();
+  if (utsname system{}; origin.host.empty() && uname(&system) == 0) {
+    std::error_code error;
+    origin.folder = std::filesystem::read_symlink("/proc/" + pid + "/cwd", error).filename();
+    origin.host = system.nodename;
+  }
+}
+
+void Session::take_file(wire::Passed what, os::Descriptor file, BinaryPool& pool) {
   const std::lock_guard lock(mutex_);
-  binaries_->keep_passed(std::move(file), pool);
+  if (what == wire::Passed::kBinary) binaries_->keep_passed(std::move(file), pool);
+  // Our own view is the better, as it has the limits above a container's too.
+  if (what == wire::Passed::kCgroups && !state_.limit_watch.has_cgroup())
+    state_.limit_watch.follow(os::Cgroup(state_.decoder.origin().cgroups, std::move(file)));
 }
 
 void Session::keep_binaries(std::span<const ledger::Module> modules, BinaryPool& pool) {
@@ -163,12 +188,23 @@ void Session::disconnect(const absl::Status& why, bool collector_is_stopping) {
          absl::StrCat("The rest of this process is missing, because the collector refused its "
                       "stream: ",
                       why.message(), ".")});
-  } else if (process.ending == wire::Ending::kLost && !is_descendant_) {
+  } else if (process.ending == wire::Ending::kLost) {
+    process.outside.memory_kill = state_.limit_watch.was_killed();
+    if (is_descendant_) return;
     // Older kernels forget once the parent has looked, so this cannot be left for later.
     const std::optional<int> status = kernel_view_.wait_status({});
-    if (status) set_ending(process, *status);
+    if (status) take_wait_status(*status);
     may_have_died_ = !status;
   }
+}
+
+void Session::take_wait_status(int status) {
+  ledger::Process& process = state_.decoder.settled_process();
+  set_ending(process, status);
+  if (process.ending != wire::Ending::kExit || !state_.decoder.is_mid_update()) return;
+  process.ending = wire::Ending::kLost;
+  process.notes.push_back({wire::NoteKind::kOther,
+                           "The process exited before the collector had its last figures."});
 }
 
 void Session::settle_ending() {
@@ -176,7 +212,8 @@ void Session::settle_ending() {
   const std::optional<int> status = kernel_view_.wait_status(std::chrono::milliseconds(200));
   const std::lock_guard lock(mutex_);
   ledger::Process& process = state_.decoder.settled_process();
-  if (status) return set_ending(process, *status);
+  if (status) return take_wait_status(*status);
+  if (process.outside.memory_kill == ledger::MemoryKill::kYes) return set_ending(process, SIGKILL);
   process.notes.push_back({wire::NoteKind::kOther, std::string(kSilentEndNote)});
 }
 

@@ -16,6 +16,7 @@
 #include "collector/server/client.h"
 #include "collector/session/device_rests.h"
 #include "collector/session/kept_binaries.h"
+#include "collector/session/limit_watch.h"
 #include "collector/wire/request.h"
 
 namespace heapledger::session {
@@ -40,6 +41,7 @@ class Session {
     ledger::ProcessDecoder decoder;  // Its tables only ever grow.
     pid_t pid = 0;                   // In the collector's namespace; 0 if the kernel does not tell.
     os::Clock::time_point last_heard{};
+    LimitWatch limit_watch{};
 
     // The pid by which users of this host know it.
     [[nodiscard]] uint32_t shown_pid() const { return pid != 0 ? pid : decoder.process().pid; }
@@ -85,7 +87,7 @@ class Session {
 
   // These are for the event loop.
   absl::Status apply(const ledger::Chunk& chunk, BinaryPool& pool);
-  void keep_binary(os::Descriptor file, BinaryPool& pool);
+  void take_file(wire::Passed what, os::Descriptor file, BinaryPool& pool);
   // `why` is OK unless the process was refused.
   void disconnect(const absl::Status& why, bool collector_is_stopping);
 
@@ -100,6 +102,8 @@ class Session {
     std::optional<absl::StatusOr<Outcome>> answer;
   };
 
+  void look_from_outside();
+  void take_wait_status(int status);
   void take_reply(const wire::Reply& reply);
   void keep_binaries(std::span<const ledger::Module> modules, BinaryPool& pool);
   ledger::Process copy_as_snapshot();

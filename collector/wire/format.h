@@ -62,6 +62,10 @@ enum class Passed : uint8_t {
   // A module's file, or a private copy with its modification time, in case the program deletes or
   // replaces it. It belongs to the modules with its build ID, or failing that its size and time.
   kBinary = 'B',
+  // A file in memory with the stream's next bytes, from a process that ends and will not wait.
+  kRest = 'R',
+  // /sys/fs/cgroup as the process sees it, for a collector that may see another.
+  kCgroups = 'G',
 };
 
 }  // namespace heapledger::wire

@@ -42,6 +42,8 @@ struct OptionValues {
   bool leak_scan{};
   bool timer_thread{};
   bool python{};
+  std::string_view service;
+  std::string_view labels;  // A list that for_each_label accepts.
 };
 
 struct OptionSpec {
@@ -61,7 +63,7 @@ struct OptionSpec {
   }
 };
 
-inline constexpr std::array<OptionSpec, 13> kOptionSpecs = {{
+inline constexpr std::array<OptionSpec, 15> kOptionSpecs = {{
     {"mode", "HEAPLEDGER_MODE", "full|track|sample", "full",
      "track records every allocation with its stack and canaries; full also poisons and "
      "quarantines freed blocks and keeps the stack that freed them; sample records a few and "
@@ -143,6 +145,21 @@ inline constexpr std::array<OptionSpec, 13> kOptionSpecs = {{
      "whether stacks have Python's frames, and its small objects are the heap pymalloc",
      [](std::string_view text, OptionValues& options) {
        return parse_choice(text, {"off", "on"}, options.python);
+     }},
+    {"service", "HEAPLEDGER_SERVICE", "NAME", "",
+     "what reports and metrics call the process, in at most 100 bytes; otherwise a name comes from "
+     "its systemd unit, pod, script or program",
+     [](std::string_view text, OptionValues& options) {
+       if (bare(text).size() > kLongestLabel) return false;
+       options.service = bare(text);
+       return true;
+     }},
+    {"labels", "HEAPLEDGER_LABELS", "KEY=VALUE,...", "",
+     "up to 16 labels for reports and metrics, such as release=7",
+     [](std::string_view text, OptionValues& options) {
+       if (!for_each_label(text, [](std::string_view, std::string_view) {})) return false;
+       options.labels = text;
+       return true;
      }},
 }};
 

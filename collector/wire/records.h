@@ -88,8 +88,25 @@ struct Amount {
 struct Hello {
   static constexpr RecordType kType = RecordType::kHello;
   std::string_view token;
+  // Of request.h. Whoever asks must read it: closing a TCP socket with unread bytes loses unsent ones.
+  bool wants_verdict = false;
 
-  static bool fields(auto& self, auto&& visit) { return visit(self.token); }
+  static bool fields(auto& self, auto&& visit) { return visit(self.token, self.wants_verdict); }
+};
+
+// What tells one service from another. Each is empty if it is unknown.
+struct Origin {
+  std::string_view service{};  // These two as the user gave them.
+  std::string_view labels{};
+  std::string_view host{};
+  std::string_view folder{};   // The last part of the working folder's path.
+  std::string_view cgroups{};  // The lines of /proc/self/cgroup for version 2, systemd and memory.
+  // A line for each file that a container's runtime has mounted: its path outside.
+  std::string_view mounts{};
+
+  static bool fields(auto& self, auto&& visit) {
+    return visit(self.service, self.labels, self.host, self.folder, self.cgroups, self.mounts);
+  }
 };
 
 struct Process {
@@ -108,11 +125,12 @@ struct Process {
   // its older blocks are unknown, and no block has canaries.
   bool is_joined_late = false;
   uint64_t older_resident_bytes = 0;  // At that moment, without files.
+  Origin origin{};
 
   static bool fields(auto& self, auto&& visit) {
     return visit(self.pid, self.parent_pid, self.forked_from, self.start_unix_us, self.mode,
                  self.max_frames, self.elf_machine, self.allocator, self.command,
-                 self.is_joined_late, self.older_resident_bytes);
+                 self.is_joined_late, self.older_resident_bytes, self.origin);
   }
 };
 

@@ -13,14 +13,18 @@ enum class Action : uint8_t {
   kUpdate,   // Send the counters and a Tick now.
   kScan,     // The same, with a leak scan: Classes and Scan follow the Tick.
   kSetMode,  // Answered after a ModeSet, unless the mode stays as it is.
+  kVerdict,  // No request: the stream is accepted, or it is refused and the connection ends.
   kCount,
 };
+
+enum class Refusal : uint8_t { kNone, kToken, kLimit, kOther };
 
 struct Request {
   uint32_t number = 0;
   Action action = Action::kUpdate;
   Mode mode = Mode::kFull;
-  std::array<uint8_t, 10> reserved{};
+  Refusal refusal = Refusal::kNone;
+  std::array<uint8_t, 9> reserved{};
 };
 static_assert(sizeof(Request) == 16);
 

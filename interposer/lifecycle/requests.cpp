@@ -93,7 +93,7 @@ void scan_before_driver_ends(const ThreadState& self) {
 void serve(Caller caller) {
   while (const auto request = stream::next_request()) {
     const uint32_t number = request->number;
-    if (request->action >= wire::Action::kCount || request->mode >= wire::Mode::kOther) {
+    if (request->action >= wire::Action::kVerdict || request->mode >= wire::Mode::kOther) {
       stream::answer({number, 0, "its libheapledger.so is older than this request"});
     } else if (request->action == wire::Action::kSetMode && request->mode == wire::Mode::kFull &&
                attachment::is_late()) {

@@ -11,6 +11,7 @@
 #include "interposer/process/environment.h"
 #include "interposer/process/process.h"
 #include "interposer/process/thread_local.h"
+#include "interposer/transport/memory_file.h"
 
 namespace heapledger {
 namespace {
@@ -48,6 +49,7 @@ long Connection::connect_to_collector(int socket) const {
 // A new socket takes the lowest free number for a moment, which the program may be counting on. So
 // one that failed to connect is kept for the next attempt.
 long Connection::open() {
+  has_own_verdict_ = false;
   if (socket_->checked() < 0) {
     const long error =
         socket_->adopt(File(kernel(SYS_socket, collector_.family(), kSocketType, 0)));
@@ -60,6 +62,7 @@ long Connection::open() {
 
 long Connection::open_in_child() {
   all_read_us_ = 0;
+  has_own_verdict_ = false;
   const File fresh(kernel(SYS_socket, collector_.family(), kSocketType, 0));
   long error = fresh ? connect_to_collector(fresh.descriptor()) : fresh.descriptor();
   std::array<int, 2> ends{};
@@ -104,19 +107,56 @@ long Connection::send(std::span<const uint8_t> bytes) {
   if (sent >= 0 || sent == -EAGAIN || sent == -ENOBUFS || sent == -ENOMEM) {
     return std::max(sent, 0L);
   }
+  while (receive()) {  // The collector may have said why.
+  }
+  if (is_connected_) break_off();
+  return sent;
+}
+
+void Connection::break_off() {
   is_connected_ = false;
   const SocketAddress disconnect = {.storage = {}, .length = sizeof(sockaddr)};
-  if (collector_.family() == AF_UNIX || connect_to(socket, disconnect) != 0) socket_->close();
-  return sent;
+  if (collector_.family() == AF_UNIX || connect_to(socket_->checked(), disconnect) != 0)
+    socket_->close();
+}
+
+void Connection::wait_for(short event, uint64_t longest_us) const {
+  pollfd socket = {socket_->number(), event, 0};
+  timespec slice = to_timespec(longest_us);
+  if (kernel(SYS_ppoll, &socket, 1, &slice, nullptr, 0) < 0) sleep_us(kMillisecond);
+}
+
+bool Connection::hand_over(std::span<const uint8_t> bytes) {
+  if (!can_pass_descriptors()) return false;
+  const File rest = memory_file_for(bytes.size());
+  while (!bytes.empty()) {
+    const long written = kernel(SYS_write, rest.descriptor(), bytes.data(), bytes.size());
+    if (written <= 0) return false;
+    bytes = bytes.subspan(written);
+  }
+  enlarge_buffer();  // For the message that carries it.
+  return send_descriptor_within(2, wire::Passed::kRest, rest.descriptor());
+}
+
+bool Connection::is_accepted(uint64_t patience_us) {
+  // A Unix socket keeps what was sent for a collector that is only busy or stopped.
+  const bool may_assume = collector_.family() == AF_UNIX && refusal() == wire::Refusal::kNone;
+  if (may_assume) patience_us = verdict_ ? 0 : 20 * kMillisecond;
+  for (const uint64_t deadline = clock_us() + patience_us;;) {
+    while (receive()) {
+    }
+    const uint64_t now = clock_us();
+    if (!is_connected_ || has_own_verdict_ || now >= deadline)
+      return is_connected_ && (has_own_verdict_ || may_assume);
+    wait_for(POLLIN, deadline - now);
+  }
 }
 
 bool Connection::send_all(size_t (*send_more)(), uint64_t patience_us) {
   uint64_t last_progress = clock_us();
   for (size_t left = send_more(); left != 0;) {
     if (clock_us() - last_progress > patience_us) return false;
-    pollfd socket = {socket_->number(), POLLOUT, 0};
-    timespec slice = to_timespec(20 * kMillisecond);
-    if (kernel(SYS_ppoll, &socket, 1, &slice, nullptr, 0) < 0) sleep_us(kMillisecond);
+    wait_for(POLLOUT, 20 * kMillisecond);
     const size_t before = std::exchange(left, send_more());
     if (left == before) continue;
     last_progress = clock_us();
@@ -127,16 +167,22 @@ bool Connection::send_all(size_t (*send_more)(), uint64_t patience_us) {
 }
 
 std::optional<wire::Request> Connection::receive() {
-  if (!is_connected_) return std::nullopt;
-  wire::Request request;
-  const int socket = socket_->checked();
-  for (const int flags : {MSG_DONTWAIT | MSG_PEEK, int{MSG_DONTWAIT}}) {
-    if (kernel(SYS_recvfrom, socket, &request, sizeof request, flags, nullptr, nullptr) !=
-        sizeof request) {
-      return std::nullopt;
-    }
+  while (is_connected_) {
+    wire::Request request;
+    const auto take = [&, socket = socket_->checked()](int flags) {
+      return kernel(SYS_recvfrom, socket, &request, sizeof request, MSG_DONTWAIT | flags, nullptr,
+                    nullptr);
+    };
+    long got = take(MSG_PEEK);
+    if (got == -ECONNRESET) got = take(MSG_PEEK);  // The error is told once, and may come first.
+    if (got == 0) break_off();
+    if (got != sizeof request || take(0) != sizeof request) break;
+    if (request.action != wire::Action::kVerdict) return request;
+    verdict_ = request.refusal;
+    has_own_verdict_ = true;
+    if (request.refusal != wire::Refusal::kNone) break_off();
   }
-  return request;
+  return std::nullopt;
 }
 
 bool Connection::can_pass_descriptors() const {
@@ -168,7 +214,7 @@ bool Connection::is_being_read() {
   return clock_us() - all_read_us_ < kSecond / 2 && passed_since_ < kMostUnread;
 }
 
-bool Connection::pass(wire::Passed what, int descriptor) {
+bool Connection::send_descriptor(wire::Passed what, int descriptor) {
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof descriptor)> control{};
   iovec byte = {&what, sizeof what};
   msghdr message{};
@@ -181,18 +227,23 @@ bool Connection::pass(wire::Passed what, int descriptor) {
   header->cmsg_level = SOL_SOCKET;
   header->cmsg_type = SCM_RIGHTS;
   std::memcpy(CMSG_DATA(header), &descriptor, sizeof descriptor);
-  const auto send = [&] {
-    ++passed_since_;
-    return kernel(SYS_sendmsg, socket_->checked(), &message, kSendFlags) == 1;
-  };
-  if (!is_the_only_thread()) return is_being_read() && send();
-  // With a lower limit for this one call, the kernel does the counting.
+  ++passed_since_;
+  return kernel(SYS_sendmsg, socket_->checked(), &message, kSendFlags) == 1;
+}
+
+// With a lower limit for this one call, the kernel does the counting.
+bool Connection::send_descriptor_within(rlim_t divisor, wire::Passed what, int descriptor) {
   const rlimit limit = resource_limit(RLIMIT_NOFILE);
-  const rlimit lowered = {std::min(limit.rlim_cur, kUsualDescriptorLimit) / 4, limit.rlim_max};
+  const rlimit lowered = {std::min(limit.rlim_cur, kUsualDescriptorLimit) / divisor, limit.rlim_max};
   if (kernel(SYS_prlimit64, 0, RLIMIT_NOFILE, &lowered, nullptr) != 0) return false;
-  const bool was_sent = send();
+  const bool was_sent = send_descriptor(what, descriptor);
   kernel(SYS_prlimit64, 0, RLIMIT_NOFILE, &limit, nullptr);
   return was_sent;
+}
+
+bool Connection::pass(wire::Passed what, int descriptor) {
+  return is_the_only_thread() ? send_descriptor_within(4, what, descriptor)
+                              : is_being_read() && send_descriptor(what, descriptor);
 }
 
 }  // namespace heapledger

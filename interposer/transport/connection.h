@@ -1,4 +1,4 @@
-// A socket to a collector. Only send_all waits. Callers hold the stream lock.
+// A socket to a collector. Only send_all and is_accepted wait. Callers hold the stream lock.
 #pragma once
 
 #include <cstdint>
@@ -41,8 +41,18 @@ class Connection {
   // has taken nothing for that long.
   bool send_all(size_t (*send_more)(), uint64_t patience_us);
 
+  // Sends bytes for which the socket has no room, as a file that the collector reads when it can.
+  bool hand_over(std::span<const uint8_t> bytes);
+
   // The next request, once all of it has arrived.
   std::optional<wire::Request> receive();
+
+  // What the collector last said of this process or an ancestor, on any connection.
+  [[nodiscard]] wire::Refusal refusal() const { return verdict_.value_or(wire::Refusal::kNone); }
+
+  // After the last bytes of a stream that has asked for a verdict: whether they will be read.
+  // Requests that are waiting are dropped.
+  bool is_accepted(uint64_t patience_us);
 
   [[nodiscard]] bool can_pass_descriptors() const;
 
@@ -60,9 +70,17 @@ class Connection {
  private:
   [[nodiscard]] long connect_to_collector(int socket) const;
 
+  [[nodiscard]] bool send_descriptor(wire::Passed what, int descriptor);
+  // Fails if the user's processes have that share of their limit under way.
+  bool send_descriptor_within(rlim_t divisor, wire::Passed what, int descriptor);
+  void wait_for(short event, uint64_t longest_us) const;
+  void break_off();
+
   HiddenDescriptor* socket_;
   SocketAddress collector_;
   bool is_connected_ = false;
+  std::optional<wire::Refusal> verdict_;
+  bool has_own_verdict_ = false;  // On this connection.
   uint64_t all_read_us_ = 0;
   int passed_since_ = 0;
 };

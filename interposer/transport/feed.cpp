@@ -21,13 +21,13 @@ void measure_resident_bytes() {
 
 uint64_t last_resident_bytes() { return resident_bytes; }
 
-void Feed::start(uint64_t stream, std::optional<std::string_view> token,
+void Feed::start(uint64_t stream, const std::optional<wire::Hello>& greeting,
                  const wire::Process& description, const Buffer<wire::ModeSet>& modes) {
   sent_peaks_ = {};
   sent_older_bytes_ = {};
-  outbox.start(stream, token.has_value());
+  outbox.start(stream, greeting.has_value());
   encoder.start_over();
-  if (token) outbox.put(wire::Hello{*token});
+  if (greeting) outbox.put(*greeting);
   outbox.put(description);
   for (const wire::ModeSet& change : modes) outbox.put(change);
   encoder.put_news();

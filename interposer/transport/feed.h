@@ -32,8 +32,8 @@ class Feed {
  public:
   explicit constexpr Feed(size_t (*send)()) : outbox(send) {}
 
-  // The reader knows nothing. A collector gets a greeting with the token, and a file does not.
-  void start(uint64_t stream, std::optional<std::string_view> token,
+  // The reader knows nothing. A collector gets a greeting, and a file does not.
+  void start(uint64_t stream, const std::optional<wire::Hello>& greeting,
              const wire::Process& description, const Buffer<wire::ModeSet>& modes);
 
   // A moment, if anything has changed or the last one is long past.

@@ -16,7 +16,7 @@ long open(const File& socket, std::string_view token, const wire::Process& descr
   if (const long error = guest_connection.adopt(socket)) return error;
   guest_connection.enlarge_buffer();
   guest_feed.encoder.share_changes_with(twin);
-  guest_feed.start(random_word() | 1, token, description, modes);
+  guest_feed.start(random_word() | 1, wire::Hello{token}, description, modes);
   // Where there is next to nothing yet, and so this is quick.
   if (twin == nullptr) guest_feed.put_state(std::nullopt);
   send_what_fits();

@@ -5,6 +5,7 @@
 
 #include "interposer/platform/file.h"
 #include "interposer/stack/modules.h"
+#include "interposer/transport/memory_file.h"
 
 namespace heapledger {
 namespace {
@@ -12,11 +13,7 @@ namespace {
 constexpr off_t kLargestCopy = off_t{1} << 20;
 
 bool pass_copy(Connection& connection, const File& file, const struct stat& status) {
-  // Beyond the limit on file size, copying would raise SIGXFSZ.
-  if (static_cast<rlim_t>(status.st_size) > resource_limit(RLIMIT_FSIZE).rlim_cur) return false;
-  const File copy = forbidden_calls[SYS_memfd_create]
-                        ? File("/dev/shm", O_TMPFILE | O_RDWR, 0600)
-                        : File(kernel(SYS_memfd_create, "heapledger", MFD_CLOEXEC));
+  const File copy = memory_file_for(status.st_size);
   const std::array times = {status.st_atim, status.st_mtim};
   return copy &&
          kernel(SYS_sendfile, copy.descriptor(), file.descriptor(), nullptr, status.st_size) ==
@@ -46,9 +43,19 @@ bool ModuleFiles::is_at_risk(uint32_t module) {
   const bool has_symbols =
       role == wire::ModuleRole::kLibrary || role == wire::ModuleRole::kExecutable;
   if (!connection_->can_pass_descriptors() || !path.starts_with('/') || !has_symbols) return false;
-  if (!is_the_systems(path)) return true;
+  return !is_the_systems(path) || !shares_files();
+}
+
+bool ModuleFiles::shares_files() {
   if (!shares_files_) shares_files_ = connection_->collector_sees_our_files();
-  return !*shares_files_;
+  return *shares_files_;
+}
+
+void ModuleFiles::pass_cgroups() {
+  owes_cgroups_ = false;
+  if (!connection_->can_pass_descriptors() || shares_files()) return;
+  const File cgroups("/sys/fs/cgroup", O_PATH | O_DIRECTORY);
+  owes_cgroups_ = cgroups && !connection_->pass(wire::Passed::kCgroups, cgroups.descriptor());
 }
 
 void ModuleFiles::pass_if_at_risk(uint32_t module, bool may_be_overwritten) {
@@ -70,6 +77,7 @@ void ModuleFiles::postpone_all_at_risk() {
 }
 
 void ModuleFiles::pass_postponed() {
+  if (owes_cgroups_ && connection_->is_being_read()) pass_cgroups();
   while (!postponed_.empty() && connection_->is_being_read() &&
          try_to_pass(postponed_.back(), false)) {
     postponed_.pop_back();

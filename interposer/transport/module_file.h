@@ -20,6 +20,9 @@ class ModuleFiles {
   // is unloaded.
   void pass_if_at_risk(uint32_t module, bool may_be_overwritten);
 
+  // A collector that sees other files cannot find the process's memory limit without these.
+  void pass_cgroups();
+
   // Tries again with those that could not be passed then.
   void pass_postponed();
 
@@ -30,12 +33,14 @@ class ModuleFiles {
 
  private:
   bool is_at_risk(uint32_t module);
+  bool shares_files();
   // False if it should be tried again.
   bool try_to_pass(uint32_t module, bool may_be_overwritten);
 
   Connection* connection_;
   Buffer<uint32_t> postponed_;
   std::optional<bool> shares_files_;
+  bool owes_cgroups_ = false;
 };
 
 }  // namespace heapledger

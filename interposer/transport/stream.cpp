@@ -13,6 +13,7 @@
 #include "interposer/process/environment.h"
 #include "interposer/process/family.h"
 #include "interposer/process/notes.h"
+#include "interposer/process/origin.h"
 #include "interposer/process/process.h"
 #include "interposer/transport/compaction.h"
 #include "interposer/transport/connection.h"
@@ -44,6 +45,7 @@ constinit uint64_t next_attempt_us HEAPLEDGER_GUARDED_BY(stream_lock) = 0;
 constinit uint32_t refusals HEAPLEDGER_GUARDED_BY(stream_lock) = 0;
 constinit uint32_t marks HEAPLEDGER_GUARDED_BY(stream_lock) = 0;
 constinit bool made_final_sweep HEAPLEDGER_GUARDED_BY(stream_lock) = false;
+constinit bool has_told_refusal HEAPLEDGER_GUARDED_BY(stream_lock) = false;
 constinit bool guest_has_asked HEAPLEDGER_GUARDED_BY(stream_lock) = false;
 
 // A handler that ends the process sends records too, so none may run in between.
@@ -73,11 +75,30 @@ wire::ModeSet current_mode(uint64_t since_us) {
 HEAPLEDGER_REQUIRES(stream_lock) void start_stream() {
   module_files.start_over();
   compaction::start_over();
-  feed.start(stream_number,
-             target == Target::kCollector
-                 ? std::optional(environment::variable(wire::kTokenVariable))
-                 : std::nullopt,
+  const wire::Hello greeting = {environment::variable(wire::kTokenVariable),
+                                !environment::is_supervised()};
+  feed.start(stream_number, target == Target::kCollector ? std::optional(greeting) : std::nullopt,
              description, mode_history);
+}
+
+// Once, for a process and its forked children.
+HEAPLEDGER_REQUIRES(stream_lock) void tell_if_refused() {
+  const bool is_barred = last_error == -EACCES || last_error == -EPERM;
+  const wire::Refusal refusal = connection.refusal();
+  if (target != Target::kCollector || (!is_barred && refusal == wire::Refusal::kNone) ||
+      std::exchange(has_told_refusal, true)) {
+    return;
+  }
+  Text<256> reason;
+  reason << (is_barred                          ? "no permission to open its socket"
+             : refusal == wire::Refusal::kToken ? "HEAPLEDGER_TOKEN is not its token"
+             : refusal == wire::Refusal::kLimit ? "it is at a limit, which its log names"
+                                                : "its log says why")
+         << (options().output.empty()
+                 ? ". Unless that changes nothing is saved, since HEAPLEDGER_OUTPUT names no file."
+                 : ". Unless that changes, the ledger goes to HEAPLEDGER_OUTPUT at the end.");
+  complain("refused by the collector at", environment::variable(wire::kCollectorVariable),
+           reason.view());
 }
 
 void open_file() {
@@ -140,16 +161,20 @@ HEAPLEDGER_REQUIRES(stream_lock) bool is_writable(bool reconnect_now) {
   connected_us = clock_us();
   start_stream();
   send_what_fits();
+  module_files.pass_cgroups();
   module_files.pass_all_at_risk();
   return connection.is_open();
 }
 
 HEAPLEDGER_REQUIRES(stream_lock) bool send_all(uint64_t patience_us) {
+  if (send_what_fits() != 0 && connection.hand_over(feed.outbox.unsent()))
+    feed.outbox.mark_sent(feed.outbox.size());
   if (!connection.send_all(send_what_fits, patience_us)) last_error = -ETIMEDOUT;
   return feed.outbox.size() == 0;
 }
 
 HEAPLEDGER_REQUIRES(stream_lock) size_t update_own(const std::optional<resident::Account>& memory) {
+  tell_if_refused();
   if (!is_writable(false)) return 0;
   if (connection.is_being_read()) module_files.pass_postponed();
   if (const size_t left = send_what_fits()) return left;
@@ -180,6 +205,15 @@ uint64_t patience_at_end() {
   return environment::is_supervised() ? 10 * kSecond : 250 * kMillisecond;
 }
 
+HEAPLEDGER_REQUIRES(stream_lock) bool will_be_read() {
+  if (target != Target::kCollector || environment::is_supervised() ||
+      connection.is_accepted(patience_at_end())) {
+    return true;
+  }
+  last_error = connection.is_open() ? -ETIMEDOUT : -ECONNRESET;
+  return false;
+}
+
 HEAPLEDGER_REQUIRES(stream_lock) bool deliver(const LastWords& words) {
   // A second try, for a connection that turns out to have been dead, or a queue that was full.
   const uint64_t start = clock_us();
@@ -188,7 +222,7 @@ HEAPLEDGER_REQUIRES(stream_lock) bool deliver(const LastWords& words) {
     if (is_writable(true)) {
       module_files.pass_postponed();
       feed.put_last_words(words);
-      if (send_all(patience_at_end())) return true;
+      if (send_all(patience_at_end()) && will_be_read()) return true;
       if (last_error == -ETIMEDOUT) return false;
     } else if (last_error == -EAGAIN) {
       sleep_us(kMillisecond);
@@ -197,7 +231,7 @@ HEAPLEDGER_REQUIRES(stream_lock) bool deliver(const LastWords& words) {
   return false;
 }
 
-HEAPLEDGER_REQUIRES(stream_lock) void describe_process() {
+HEAPLEDGER_REQUIRES(stream_lock) void describe_process(wire::Origin origin) {
   description = {.pid = static_cast<uint32_t>(process_id()),
                  .parent_pid = static_cast<uint32_t>(kernel(SYS_getppid)),
                  .forked_from = stream_number,
@@ -206,7 +240,8 @@ HEAPLEDGER_REQUIRES(stream_lock) void describe_process() {
                  .max_frames = options().max_frames,
                  .elf_machine = arch::kElfMachine,
                  .allocator = mimalloc::can_free() ? "mimalloc" : program_allocator::name(),
-                 .command = environment::command()};
+                 .command = environment::command(),
+ .origin = origin};
   // The parent may have been changing this.
   mode_history = {};
   if (description.mode == wire::Mode::kSample) mode_history.push_back(current_mode(0));
@@ -222,7 +257,7 @@ void open_own_memory() {
 void open() {
   const SignalBlock blocked;
   const Locked locked(wiped_at_fork().stream_lock);
-  describe_process();
+  describe_process(process.generation == 0 ? origin::find() : description.origin);
   stream_number = random_word() | 1;
   is_closed = false;
   marks = 0;
@@ -252,11 +287,13 @@ void open() {
   open_own_memory();
   start_stream();
   if (target != Target::kNowhere) send_what_fits();
+  module_files.pass_cgroups();
+  tell_if_refused();
 }
 
 void prepare_late(const File& stat, const File& maps, const File& statm) {
   const Locked locked(wiped_at_fork().stream_lock);
-  describe_process();
+  describe_process(origin::as_named());
   description.is_joined_late = true;
   std::array<char, 128> scratch;
   const std::string_view pages = read_start(statm.descriptor(), scratch);
@@ -350,7 +387,9 @@ std::optional<wire::Request> next_request() {
   const Access access;
   if (!access || is_closed) return std::nullopt;
   // A collector that does not read its answers gets no more.
+  const bool was_open = connection.is_open();
   const auto request = feed.is_far_behind() ? std::nullopt : connection.receive();
+  if (was_open && !connection.is_open()) plan_reconnection();
   guest_has_asked = !request && has_guest() && !guest::feed()->is_far_behind();
   return guest_has_asked ? guest::connection().receive() : request;
 }
@@ -405,8 +444,12 @@ void close(const LastWords& words) {
   if (deliver(words) || target != Target::kCollector) return;
   if (process.generation != 0) family::count_unrecorded_member();
   if (environment::is_supervised()) return;
+  tell_if_refused();
   if (options().output.empty()) {
-    complain("nothing was saved, and HEAPLEDGER_OUTPUT names no file to stand in for",
+    if (connection.refusal() != wire::Refusal::kNone || last_error == -EACCES) return;
+    complain(last_error == -ETIMEDOUT
+                 ? "the last figures may be lost, and HEAPLEDGER_OUTPUT names no file to stand in for"
+                 : "nothing was saved, and HEAPLEDGER_OUTPUT names no file to stand in for",
              environment::variable(wire::kCollectorVariable), error_text(last_error));
     return;
   }

@@ -19,7 +19,8 @@ from harness import ROOT, Result, kill_group, output_of
 
 BUILD = ROOT / "build-arm64"
 SYSROOT = BUILD / "sysroot"
-LIBRARY_FOLDERS = ("lib/aarch64-linux-gnu", "usr/lib/aarch64-linux-gnu")
+LIBRARY_FOLDERS = ("lib/aarch64-linux-gnu", "usr/lib/aarch64-linux-gnu",
+                   "usr/lib/aarch64-linux-gnu/systemd")
 # What the cases run, load or link. Those that the sysroot lacks are left out.
 PROGRAMS = ("bin/dash", "bin/true", "bin/echo")
 LIBRARIES = ("libm.so.6", "libstdc++.so.6", "libmimalloc.so.2", "libunwind-aarch64.so.8",
@@ -37,6 +38,8 @@ exec </dev/console >/dev/console 2>&1
 $b mount -t proc proc /proc
 $b stty -echo
 for driver in {" ".join(DRIVERS)}; do [ ! -e /$driver.ko ] || $b insmod /$driver.ko; done
+"""
+SERVE = """b=/bin/busybox
 while echo READY && read -r records folder; do
   $b mkdir -p "$folder" && cd "$folder"
   $b dd if=/dev/vda bs=10240 count=$records status=none | $b tar x
@@ -79,16 +82,20 @@ def write_initramfs(path, files):
 
 
 class Board:
+    files = {"/init": (INIT + SERVE).encode()}
+    programs = PROGRAMS
+
     def __init__(self, folder, kernel, own_files):
         """`own_files` are put on the board under their paths here, with the libraries they need."""
         self.kernel = BUILD / "kernels" / kernel
         self.disk, self.initramfs = folder / "disk", folder / "initramfs"
         self.machine = None
-        files = {"/init": INIT.encode(), "/dev": None, "/proc": None, "/tmp": None,
+        files = {"/dev": None, "/proc": None, "/tmp": None,
                  "/bin/sh": "dash", "/etc/passwd": b"root:x:0:0::/:/bin/sh\n",
                  "/lib/ld-linux-aarch64.so.1": "aarch64-linux-gnu/ld-linux-aarch64.so.1"}
+        files |= self.files
         files |= {f"/{path.name}": path.read_bytes() for path in self.kernel.glob("*.ko")}
-        wanted = [SYSROOT / name for name in ("bin/busybox", *PROGRAMS)]
+        wanted = [SYSROOT / name for name in ("bin/busybox", *self.programs)]
         for path in with_dependencies([*wanted, *map(find_library, LIBRARIES), *own_files]):
             files[str(path).removeprefix(str(SYSROOT))] = path.read_bytes()
         write_initramfs(self.initramfs, files)
@@ -148,3 +155,22 @@ class Board:
         out, err, status = ((folder / name).read_text(errors="backslashreplace")
                             for name in (".out", ".err", ".status"))
         return Result(int(status), out, err)
+
+
+class SystemdBoard(Board):
+    """Its first process is systemd, with no units but those that the scripts add."""
+
+    # A service cannot have its own mounts on the initial file system.
+    files = {"/init": (INIT + """$b mkdir /next && $b mount -t tmpfs -o mode=755 none /next
+$b cp -a $($b ls -d /* | $b grep -vE '^/(next|proc|dev)$') /next
+$b mkdir /next/proc /next/dev /next/sys /next/run /next/var
+exec $b switch_root /next /lib/systemd/systemd --unit=board.service --log-target=console
+""").encode(),
+             "/serve": SERVE.encode(), "/etc/machine-id": b"1" * 32 + b"\n",
+             "/etc/os-release": b"ID=debian\n", "/etc/group": b"root:x:0:\nnogroup:x:65534:\n",
+             "/etc/passwd": b"root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n",
+             "/lib/systemd/system/sysinit.target": b"[Unit]\nDefaultDependencies=no\n",
+             "/lib/systemd/system/board.service":
+             b"[Service]\nExecStart=/bin/sh /serve\nStandardInput=tty\nStandardOutput=tty\n"
+             b"ExecStartPre=/bin/busybox stty -echo\n"}
+    programs = (*PROGRAMS, "lib/systemd/systemd", "bin/systemctl", "bin/systemd-sysusers")

@@ -195,7 +195,7 @@ TEST(Decoder, AcceptsOnlyWhatCanBeIndexedAndStoredAgain) {
         ASSERT_LT(process.locations.at(location).module, process.modules.size());
       }
     }
-    ASSERT_TRUE(decode(encode({{process}, {}, {}})).ok()) << round;
+    ASSERT_TRUE(decode(encode({{process}})).ok()) << round;
   }
   EXPECT_GT(accepted, 100);
   EXPECT_LT(accepted, 4900);

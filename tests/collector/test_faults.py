@@ -113,7 +113,8 @@ def test_programs_start_and_end_while_the_collector_is_stopped(heapledger, colle
     collector.stop()
     processes = {process["pid"]: process for process in heapledger.processes(collector.folder)}
     assert entries_in(processes[small.pid]) == [3000, 3]
-    assert processes[large.pid]["end"]["how"] == "lost"
+    assert entries_in(processes[large.pid]) == [5000, 5]
+    assert processes[large.pid]["end"]["how"] == "exit"
 
 
 def test_a_full_disk_costs_nothing_once_there_is_room(heapledger, collect, server, tmp_path):

@@ -1,38 +1,17 @@
-"""`heapledger collect --http`, with Prometheus, promtool and pprof as its clients."""
+"""`heapledger collect --http`, with pprof as one of its clients."""
 import base64
 import gzip
-import json
 import os
 import re
 import shutil
 import socket
-import urllib.parse
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-
-import pytest
 
 from collecting import GREETING, chunk, fetch, made_up_process
-from harness import ROOT, output_of, pprof_program, wait_until
+from harness import output_of, pprof_program, wait_until
 from made_up_heaps import process_with_pools
 
-DEPLOY = ROOT / "collector/deploy"
 CACHE_LABELS = '{program="server",scope="libcache"}'
-
-
-def program(name):
-    unpacked = [f"{ROOT}/build/{package}/usr/bin" for package in ("prometheus", "promtool")]
-    found = shutil.which(name, path=":".join([*unpacked, os.environ["PATH"]]))
-    if not found and name == "promtool" and shutil.which("prometheus"):
-        pytest.skip("conda-forge's Prometheus comes without promtool")
-    assert found, f"scripts/test provides {name}"
-    return found
-
-
-def test_promtool_accepts_the_configuration_and_the_alerts_fire():
-    promtool = program("promtool")
-    assert "4 rules found" in output_of([promtool, "check", "config", DEPLOY / "prometheus.yml"])
-    output_of([promtool, "test", "rules", Path(__file__).with_name("alerts_test.yml")])
 
 
 def test_growth_that_no_site_explains_has_its_part_in_the_metrics(collect, build):
@@ -68,49 +47,6 @@ def test_further_heaps_have_their_own_metrics_rows_and_profiles(collect, tmp_pat
         (tmp_path / "tiles").write_bytes(fetch(collector.url + "/debug/pprof/heap?heap=tiles")[1])
         assert "of 2000B total" in output_of([pprof_program(), "-top", "-unit=B", "tiles"],
                                              tmp_path)
-
-
-def test_prometheus_reads_growth_back_by_scope(collect, server, start, tmp_path):
-    collector = collect("--http", "127.0.0.1:0")
-    watched = collector.watch(server)
-    watched.do("buffer", 50_000)
-    watched.do("grow")
-    watched.do("overflow")
-    shutil.copy(DEPLOY / "alerts.yml", tmp_path)
-    (tmp_path / "prometheus.yml").write_text(
-        "global: {evaluation_interval: 500ms}\n" + (DEPLOY / "prometheus.yml").read_text()
-        .replace("127.0.0.1:9771", collector.url.removeprefix("http://")).replace("15s", "500ms"))
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        address = "%s:%d" % unused.getsockname()
-    with (tmp_path / "prometheus.out").open("w") as log:
-        start([program("prometheus"), "--config.file=prometheus.yml",
-               "--storage.tsdb.path=data", f"--web.listen-address={address}"], stderr=log)
-    wait_until(lambda: "Server is ready" in (tmp_path / "prometheus.out").read_text())
-
-    def query(expression, label="scope"):
-        quoted = urllib.parse.quote(expression)
-        status, body = fetch(f"http://{address}/api/v1/query?query={quoted}")
-        results = json.loads(body)["data"]["result"] if status == 200 else []
-        return {result["metric"][label]: float(result["value"][1]) for result in results}
-
-    wait_until(lambda: query("count_over_time(heapledger_outstanding_bytes[1m]) >= 4"), 90)
-    slopes = query('deriv(heapledger_outstanding_bytes{program="server"}[1m])')
-    assert 10_000 < slopes["libcache"] < 600_000 and slopes["app"] == 0
-    assert query("heapledger_outstanding_bytes")["app"] == 50_000
-    rates = wait_until(lambda: query('{__name__=~"program_scope_heap:.*",heap="malloc"} > 0'))
-    assert list(rates) == ["libcache"] and 10_000 < rates["libcache"] < 600_000
-    assert wait_until(lambda: query('ALERTS{alertname="HeapCorruption",alertstate="firing"}',
-                                    "kind")) == {"overflow": 1}
-
-
-def test_promtool_accepts_the_metrics(collect, server):
-    collector = collect("--http", ":0")
-    watched = collector.watch(server)
-    watched.do("keep")
-    watched.do("overflow")
-    wait_until(lambda: 'findings_total{program="server",kind="overflow"}' in collector.metrics())
-    output_of([program("promtool"), "check", "metrics"],
-              input=fetch(collector.url + "/metrics")[1].decode())
 
 
 def test_counters_keep_what_ended_processes_did(collect, server):

@@ -1,8 +1,11 @@
 """The collector trusts no client, and its users cannot reach one another's processes."""
 import contextlib
+import gzip
 import os
+import pwd
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -139,6 +142,16 @@ def as_user(uid):
     return ["setpriv", f"--reuid={uid}", f"--regid={uid}", groups]
 
 
+def read_as(uid, collector, path):
+    """The body, or the status if it is an error."""
+    script = """import sys, urllib.request as web
+try: sys.stdout.buffer.write(web.urlopen(sys.argv[1]).read())
+except web.HTTPError as error: print(error.code, end="")"""
+    return subprocess.run([*map(str, as_user(uid)), sys.executable, "-c", script,
+                           collector.url + path], env=os.environ | {"no_proxy": "127.0.0.1"},
+                          capture_output=True, check=True, timeout=60).stdout
+
+
 @pytest.fixture
 def public(heapledger, server):
     """The command, with a copy of it and of the server in a folder that every user can reach."""
@@ -179,18 +192,28 @@ def test_a_group_shares_a_collector_but_not_its_processes(public, start, address
     assert f" {bobs.pid} " in listed and f" {alices.pid} " not in listed
     assert collector.snapshot(alices.pid)["mode"] == "track"
     if address.startswith("unix"):
-        read_page = ("import sys, urllib.request as web\n"
-                     "sys.stdout.buffer.write(web.urlopen(sys.argv[1]).read())")
         for uid in (ALICE, BOB):
-            page = output_of([*as_user(uid), sys.executable, "-c", read_page, collector.url],
-                             env={"no_proxy": "127.0.0.1"})
-            assert ("keep_entry" in page) == (uid == ALICE)
+            assert (b"keep_entry" in read_as(uid, collector, "/")) == (uid == ALICE)
+            profile = gzip.decompress(read_as(uid, collector, "/debug/pprof/heap"))
+            assert (b"keep_entry" in profile) == (uid == ALICE)
+        assert read_as(STRANGER, collector, "/debug/pprof/heap") == b"403"
         assert "Permission denied" in ask(STRANGER, "top").err
         assert "keep_entry" in ask(ALICE, "top").out
 
     for ledger in collector.stop():
         assert re.search(f"from-uid({ALICE}|{BOB})", ledger.name)
         assert execute([*as_user(BOB), "cat", ledger]).status != 0
+
+
+def test_a_scraper_that_is_listed_in_the_group_reads_profiles_only(public, start):
+    scraper = pwd.getpwnam("nobody")
+    collector = Collector(public, start, "--listen", f"unix:{public.folder}/s", "--group",
+                          scraper.pw_gid, "--http", ":0")
+    watched = collector.watch(public.folder / "server")
+    watched.do("keep")
+    collector.snapshot(watched.pid)
+    assert b"keep_entry" in gzip.decompress(read_as(scraper.pw_uid, collector, "/debug/pprof/heap"))
+    assert b"keep_entry" not in read_as(scraper.pw_uid, collector, "/")
 
 
 @pytest.mark.parametrize("prefix", [[], [*as_user(DAEMON), *(

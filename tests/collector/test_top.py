@@ -22,7 +22,8 @@ def test_prints_once_without_a_terminal(collect, server):
     large.do("overflow", 2)
     busy.do("churn")
     out = collector.ask("top").out
-    assert re.search(rf"{large.pid} full +2\.8\d MiB .* 2  server\n +{busy.pid} full .*iB/s.* busy",
+    assert re.search(rf"{large.pid} full +2\.8\d MiB .* 2 .*iB  .*server\n"
+                     rf" +{busy.pid} full .*iB/s.* busy",
                      out)
     assert re.search(r"2\.86 MiB .* libcache\n", out) and "app: Overflow" in out
     assert "libcache: cache_insert (libcache.so.c:2) < keep_entry (server.c:" in out

@@ -74,6 +74,7 @@ class Collector:
                                 *options], env=env, stderr=log)
         self.address = self.logs("listening on (.*)")[1]
         self.env = {"LD_PRELOAD": heapledger.library, "HEAPLEDGER_COLLECTOR": self.address}
+        self.prefix = ["env", *(f"{name}={value}" for name, value in self.env.items())]
 
     def logs(self, pattern):
         def look():
@@ -100,11 +101,14 @@ class Collector:
     def url(self):
         return self.logs("serving (http.*)")[1]
 
-    def metrics(self):
+    def metrics(self, by_service=False):
+        """Usually without the service, whose derived name depends on where the tests run."""
         status, body = fetch(self.url + "/metrics")
         assert status == 200
         pairs = [line.rsplit(" ", 1) for line in body.decode().splitlines() if line[0] != "#"]
-        return {series.removeprefix("heapledger_"): int(value) for series, value in pairs}
+        unwanted = "$^" if by_service else r',service="(\\.|[^"])*"'
+        return {re.sub(unwanted, "", series.removeprefix("heapledger_")): int(value)
+                for series, value in pairs}
 
     def ledgers(self):
         return sorted(self.folder.glob("*.ledger"))
@@ -164,9 +168,10 @@ def chunk(payload, stream=77, length=None):
 GREETING = b"HEAPLDGR" + struct.pack("<IIQ", 2, 0, 0) + chunk(record(1, b""))
 
 
-def made_up_process(command=b"app", module=b"/app", build_id=b"id", offset=0x100, frames=128):
+def made_up_process(command=b"app", module=b"/app", build_id=b"id", offset=0x100, frames=128,
+                    origin=()):
     """The records of process 4242, which holds 50 bytes at one site."""
-    return (record(2, 4242, 1, 0, 0, 0, frames, 0, b"glibc", command + b"\0")
+    return (record(2, 4242, 1, 0, 0, 0, frames, 0, b"glibc", command + b"\0", 0, 0, origin)
             + record(20, 1, b"malloc", 0, 0, 0, 1) + record(20, 2, b"mmap")
             + record(3, module, b"", build_id, 1, 0, 0) + record(4, 1, offset) + record(5, 0, 1)
             + record(6, 1, 1, 0, 1) + record(7, 1, (50, 1), (50, 1)) + record(8, 1000))

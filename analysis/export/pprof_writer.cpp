@@ -1,15 +1,14 @@
+#include "analysis/export/pprof_writer.h"
+
 #include <absl/container/flat_hash_map.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <set>
 
 #include "analysis/base/text.h"
 #include "analysis/export/proto_writer.h"
-#include "analysis/export/weighted_stacks.h"
-#include "analysis/profile/sampling.h"
 
 namespace heapledger::analysis {
 namespace {
@@ -47,6 +46,8 @@ enum LocationField { kLocationId = 1, kLocationMapping, kAddress, kLine };
 enum LineField { kLineFunction = 1, kLineNumber };
 enum FunctionField { kFunctionId = 1, kName, kSystemName, kFunctionFile };
 
+}  // namespace
+
 class Gzip {
  public:
   explicit Gzip(Output& out) : out_(out) {
@@ -57,6 +58,8 @@ class Gzip {
   Gzip(const Gzip&) = delete;
   Gzip& operator=(const Gzip&) = delete;
   ~Gzip() { deflateEnd(&stream_); }
+
+  [[nodiscard]] size_t plain_bytes() const { return stream_.total_in; }
 
   // Empties `bytes`.
   void write(std::string& bytes, int flush) {
@@ -78,9 +81,9 @@ class Gzip {
 };
 
 // A message's repeated fields may be interleaved, so each table entry is written on first use.
-class PprofWriter {
+class PprofWriter::Tables {
  public:
-  PprofWriter(Output& out, std::string_view default_type) : gzip_(out) {
+  Tables(Output& out, std::string_view default_type) : gzip_(out) {
     string_id("");
     for (const auto& [type, unit] : {std::pair("alloc_objects", "count"),
                                      {"alloc_space", "bytes"},
@@ -97,38 +100,41 @@ class PprofWriter {
     profile_.add_number(kDurationNanos, duration_us * 1000);
   }
 
-  // Before the stacks of a process. The frames of those before it may be gone.
-  void start(const ProcessProfile& process, uint64_t sample_bytes) {
+  void start(const FrameTable& frames, size_t process) {
     locations_of_frames_.clear();
-    period_ = std::max(period_, sample_bytes);
-    const std::vector<ledger::Module>& modules = process.frames->stacks(process.index).modules;
+    const std::vector<ledger::Module>& modules = frames.stacks(process).modules;
     const auto executable =
         std::ranges::find(modules, wire::ModuleRole::kExecutable, &ledger::Module::role);
-    if (executable != modules.end())
-      mapping_id(process.frames->modules().at(module_key(*executable)));
+    if (executable != modules.end()) mapping_id(frames.modules().at(module_key(*executable)));
   }
 
-  void add(const WeightedStack& weighted, const LiveSamples* source = nullptr) {
-    weighted.expand(stack_);
+  std::vector<uint64_t> locations_in(const Stack& stack) {
     std::vector<uint64_t> locations;
-    for (size_t first = 0, last = 0; last < stack_.size(); ++last) {
-      if (stack_[last]->inlined) continue;
-      locations.push_back(location_id(std::span(stack_).subspan(first, last + 1 - first)));
+    for (size_t first = 0, last = 0; last < stack.size(); ++last) {
+      if (stack[last]->inlined) continue;
+      locations.push_back(location_id(std::span(stack).subspan(first, last + 1 - first)));
       first = last + 1;
     }
-    // The differences wrap round into negative numbers.
-    const std::array values = {weighted.allocated.blocks, weighted.allocated.bytes,
-                               weighted.outstanding.blocks - weighted.before.blocks,
-                               weighted.outstanding.bytes - weighted.before.bytes};
-    if (values == decltype(values){}) return;
-    std::vector<std::pair<int64_t, int64_t>> labels = {
-        {string_id("scope"), string_id(weighted.scope())}};
-    if (const std::optional<uint32_t> device = weighted.site->heap->device)
-      labels.emplace_back(string_id("device"), string_id(cat(*device)));
-    if (source != nullptr) {
-      labels.emplace_back(string_id("program"), string_id(source->program));
-      labels.emplace_back(string_id("pid"), string_id(cat(source->pid)));
+    return locations;
+  }
+
+  uint64_t location_called(std::string_view name) {
+    const uint64_t function = function_with({string_id(name), 0, 0});
+    const auto [entry, is_new] = locations_.try_emplace({0, function << 32}, locations_.size() + 1);
+    if (is_new) {
+      ProtoWriter message(profile_, kLocation);
+      message.add_number(kLocationId, entry->second);
+      ProtoWriter(message, kLine).add_number(kLineFunction, function);
     }
+    return entry->second;
+  }
+
+  void add(const std::vector<uint64_t>& locations, const Values& amounts, const PprofLabels& texts) {
+    const std::array values = {amounts.allocated.blocks, amounts.allocated.bytes,
+                               amounts.outstanding.blocks, amounts.outstanding.bytes};
+    if (values == decltype(values){}) return;
+    std::vector<std::pair<int64_t, int64_t>> labels;
+    for (const auto& [key, text] : texts) labels.emplace_back(string_id(key), string_id(text));
     {
       ProtoWriter sample(profile_, kSample);
       sample.add_packed(kLocationIds, locations);
@@ -142,9 +148,10 @@ class PprofWriter {
     if (bytes_.size() > (size_t{1} << 20)) gzip_.write(bytes_, Z_NO_FLUSH);
   }
 
-  void finish() {
-    profile_.add_number(kPeriod, period_);
+  size_t finish(uint64_t sample_bytes) {
+    profile_.add_number(kPeriod, std::max<uint64_t>(sample_bytes, 1));
     gzip_.write(bytes_, Z_FINISH);
+    return gzip_.plain_bytes();
   }
 
  private:
@@ -192,9 +199,11 @@ class PprofWriter {
   }
 
   uint64_t function_id(const Frame& frame) {
-    const Function& function = *frame.function;
-    const std::array ids = {string_id(frame_title(frame)), string_id(function.symbol),
-                            string_id(frame.file)};
+    return function_with(
+        {string_id(frame_title(frame)), string_id(frame.function->symbol), string_id(frame.file)});
+  }
+
+  uint64_t function_with(const std::array<int64_t, 3>& ids) {
     const auto [entry, is_new] = functions_.try_emplace(ids, functions_.size() + 1);
     if (is_new) {
       ProtoWriter message(profile_, kFunction);
@@ -207,7 +216,7 @@ class PprofWriter {
   }
 
   // `calls` are the frames of one address.
-  uint64_t location_id(std::span<const Frame*> calls) {
+  uint64_t location_id(std::span<const Frame* const> calls) {
     const Frame& outermost = *calls.back();
     uint64_t& known = locations_of_frames_[&outermost];
     if (known != 0) return known;
@@ -233,7 +242,6 @@ class PprofWriter {
   }
 
   Gzip gzip_;
-  uint64_t period_ = 1;
   std::vector<uint64_t> range_starts_{0};  // By mapping.
   std::set<uint64_t> used_ranges_;
   std::string bytes_;
@@ -243,36 +251,28 @@ class PprofWriter {
   absl::flat_hash_map<std::array<int64_t, 3>, uint64_t> functions_;
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, uint64_t> locations_;
   absl::flat_hash_map<const Frame*, uint64_t> locations_of_frames_;
-  Stack stack_;
 };
 
-}  // namespace
+PprofWriter::PprofWriter(Output& out, std::string_view default_type)
+    : tables_(std::make_unique<Tables>(out, default_type)) {}
 
-void write_pprof(const std::vector<WeightedStack>& stacks, const Profile& newest, Output& out) {
-  PprofWriter writer(out, "inuse_space");
-  if (!newest.processes().empty()) {
-    const ledger::Process& first = newest.ledger().processes.front();
-    writer.set_time(first.start_unix_us, first.moments.empty() ? 0 : first.moments.back().time_us);
-    uint64_t sample_bytes = 0;
-    for (const ledger::Process& process : newest.ledger().processes)
-      sample_bytes = std::max(sample_bytes, sample_bytes_of(process));
-    writer.start(newest.processes().front(), sample_bytes);
-  }
-  for (const WeightedStack& stack : stacks) writer.add(stack);
-  writer.finish();
+PprofWriter::~PprofWriter() = default;
+
+void PprofWriter::set_time(uint64_t unix_us, uint64_t duration_us) {
+  tables_->set_time(unix_us, duration_us);
 }
 
-void write_live_pprof(const std::function<void(const TakeSamples&)>& produce,
-                      std::string_view default_type, Output& out) {
-  PprofWriter writer(out, default_type);
-  writer.set_time(
-      std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1), 0);
-  produce([&](const LiveSamples& samples) {
-    writer.start(samples.process, samples.sample_bytes);
-    for (const Site& site : samples.process.sites)
-      writer.add({&samples.process, &site, site.allocated, site.outstanding, {}}, &samples);
-  });
-  writer.finish();
+void PprofWriter::start(const FrameTable& frames, size_t process) { tables_->start(frames, process); }
+
+void PprofWriter::add(const Stack& stack, const Values& values, const PprofLabels& labels) {
+  tables_->add(tables_->locations_in(stack), values, labels);
 }
+
+void PprofWriter::add_without_stack(std::string_view name, const Values& values,
+                                    const PprofLabels& labels) {
+  tables_->add({tables_->location_called(name)}, values, labels);
+}
+
+size_t PprofWriter::finish(uint64_t sample_bytes) { return tables_->finish(sample_bytes); }
 
 }  // namespace heapledger::analysis
