@@ -142,6 +142,7 @@ void Intake::on_close(const server::Client& client, const absl::Status& why) {
                absl::StrCat(client.owner(), refusal.message()));
   }
   if (!closed) return;
+  if (client.left_mid_chunk) closed.mapped().process->note_unfinished_chunk();
   if (!refusal.ok()) remember_refusal(client, refusal);
   finish(closed.mapped(), refusal, /*collector_is_stopping=*/false);
 }

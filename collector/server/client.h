@@ -17,6 +17,7 @@ struct Client {
   std::string host;          // Its numeric address, if the user is unknown.
   uint64_t tcp_inode = 0;    // Of its own end of a TCP connection within this host.
   bool wants_verdict = false;
+  bool left_mid_chunk = false;  // Known only to Sink::on_close.
 
   // "uid1000" or "10.0.0.7": whom its files and its share of the limits belong to.
   [[nodiscard]] std::string owner() const;

@@ -393,6 +393,7 @@ std::unique_ptr<Server::Connection> Server::detach(uint64_t id) {
 
 void Server::close(uint64_t id, const absl::Status& why) {
   const std::unique_ptr<Connection> connection = detach(id);
+  connection->client.left_mid_chunk = !connection->reader.unread().empty();
   if (!why.ok()) send_verdict(connection->client, why);
   sink_.on_close(connection->client, why);
 }

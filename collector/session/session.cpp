@@ -201,7 +201,7 @@ void Session::disconnect(const absl::Status& why, bool collector_is_stopping) {
 void Session::take_wait_status(int status) {
   ledger::Process& process = state_.decoder.settled_process();
   set_ending(process, status);
-  if (process.ending != wire::Ending::kExit || !state_.decoder.is_mid_update()) return;
+  if (process.ending != wire::Ending::kExit || !(has_unfinished_chunk_ || state_.decoder.is_mid_update())) return;
   process.ending = wire::Ending::kLost;
   process.notes.push_back({wire::NoteKind::kOther,
                            "The process exited before the collector had its last figures."});

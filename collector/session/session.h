@@ -88,6 +88,7 @@ class Session {
   // These are for the event loop.
   absl::Status apply(const ledger::Chunk& chunk, BinaryPool& pool);
   void take_file(wire::Passed what, os::Descriptor file, BinaryPool& pool);
+  void note_unfinished_chunk() { has_unfinished_chunk_ = true; }
   // `why` is OK unless the process was refused.
   void disconnect(const absl::Status& why, bool collector_is_stopping);
 
@@ -121,6 +122,7 @@ class Session {
   const os::Clock::time_point connected_at_ = os::Clock::now();
   os::Clock::duration time_on_binaries_{};
   bool connected_ = true;
+  bool has_unfinished_chunk_ = false;
   bool may_have_died_ = false;  // It left without saying why.
   uint32_t requests_sent_ = 0;
   uint32_t last_reply_ = 0;

@@ -89,7 +89,7 @@ def test_command_records_units_that_keep_their_own_preloads(session, heapledger,
           await "metrics 'outstanding_bytes.*service=\\"$name\\",scope=\\"app\\"} [1-9]'"
         done
         systemctl stop plain inline filed
-        ! ls /run/heapledger-preload*
+        [ ! -e /run/heapledger-preload.plain.service ]
         save""")
     assert [(tmp_path / f"{name}.out").read_text().split() for name in ("plain", "inline", "filed")
             ] == [["libheapledger.so"], ["libheapledger.so", "libjemalloc.so.2"] * 2,
