@@ -5,6 +5,7 @@ find_package(Threads REQUIRED)
 add_library(heapledger_analysis STATIC
   base/function_name.cpp
   base/glob.cpp
+  base/literal_index.cpp
   base/output.cpp
   base/rust_legacy.cpp
   base/rust_v0.cpp
@@ -37,6 +38,7 @@ add_library(heapledger_analysis STATIC
   export/pprof_writer.cpp
   export/weighted_stacks.cpp
   profile/assurance.cpp
+  profile/baseline.cpp
   profile/coverage.cpp
   profile/frames.cpp
   profile/gates.cpp
@@ -59,6 +61,7 @@ add_library(heapledger_analysis STATIC
   profile/site_table.cpp
   profile/summary.cpp
   profile/suppressor.cpp
+  profile/test_blame.cpp
   profile/trend.cpp
   profile/verdict.cpp
   report/binary_survey.cpp
@@ -67,12 +70,15 @@ add_library(heapledger_analysis STATIC
   report/json_report.cpp
   report/json_writer.cpp
   report/junit.cpp
+  report/markdown.cpp
   report/page.cpp
   report/profile_json.cpp
   report/resident_text.cpp
   report/stack_text.cpp
   report/text_parts.cpp
   report/text_report.cpp
+  report/versions.cpp
+  rules/baseline_file.cpp
   rules/scope_rules.cpp
   rules/stored_rules.cpp
   rules/suppressions.cpp
@@ -84,10 +90,11 @@ add_library(heapledger_analysis STATIC
   symbols/names.cpp
   symbols/packages.cpp)
 target_link_libraries(heapledger_analysis
-  PUBLIC heapledger_ledger
-  PRIVATE absl::flat_hash_map absl::str_format PkgConfig::BINARY_FORMATS PkgConfig::ZSTD Threads::Threads
+  PUBLIC heapledger_ledger absl::flat_hash_map
+  PRIVATE absl::str_format PkgConfig::BINARY_FORMATS PkgConfig::ZSTD Threads::Threads
     Iconv::Iconv ${CMAKE_DL_LIBS})
 compile_folders_as_units(heapledger_analysis)
+target_compile_definitions(heapledger_analysis PRIVATE HEAPLEDGER_VERSION="${PROJECT_VERSION}")
 # gcc 12 sees an overlap that cannot happen wherever a literal is put before a std::string.
 target_compile_options(heapledger_analysis PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 

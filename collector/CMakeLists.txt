@@ -6,6 +6,7 @@ add_library(heapledger_ledger STATIC
   ledger/ledger_decoder.cpp
   ledger/ledger_file.cpp
   ledger/migration.cpp
+  ledger/privacy.cpp
   ledger/process_decoder.cpp
   ledger/process_encoder.cpp
   ledger/timeline.cpp

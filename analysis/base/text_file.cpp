@@ -87,6 +87,16 @@ std::vector<Line> meaningful_lines(std::string_view text) {
   return lines;
 }
 
+std::string_view without_comment(std::string_view line) {
+  return trimmed(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
+}
+
+std::string_view unquoted(std::string_view text) {
+  const bool has_quotes =
+      text.size() >= 2 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0];
+  return has_quotes ? text.substr(1, text.size() - 2) : text;
+}
+
 std::string in_quotes(std::string_view text) { return cat("\"", truncated(text, 60), "\""); }
 
 absl::Status line_error(std::string_view file, const Line& line, const std::string& cause) {

@@ -23,6 +23,12 @@ std::vector<Line> meaningful_lines(std::string_view text);
 
 std::string_view trimmed(std::string_view text);
 
+// Up to a # that follows a blank.
+std::string_view without_comment(std::string_view line);
+
+// Without a pair of quotation marks around it.
+std::string_view unquoted(std::string_view text);
+
 // A part of a line, shortened to fit into an error.
 std::string in_quotes(std::string_view text);
 

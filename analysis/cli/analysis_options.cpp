@@ -1,5 +1,6 @@
 #include "analysis/cli/analysis_options.h"
 
+#include <absl/strings/ascii.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -35,28 +36,39 @@ std::optional<double> parse_decimal(std::string_view text) {
 
 bool parse_moment(std::string_view text, analysis::MomentChoice& moment) {
   constexpr std::string_view kMarkPrefix = "mark:";
-  moment.mark = text.starts_with(kMarkPrefix) ? text.substr(kMarkPrefix.size()) : "";
+  moment.mark = wire::is_word(text.substr(0, kMarkPrefix.size()), kMarkPrefix) ? text.substr(kMarkPrefix.size()) : "";
   moment.kind = analysis::MomentChoice::Kind::kLastMark;
   if (!moment.mark.empty() || wire::parse_choice(text, {"end", "peak"}, moment.kind)) return true;
   moment.kind = analysis::MomentChoice::Kind::kTime;
   return wire::parse_duration(text, moment.time_us);
 }
 
+// Up to a comma, unless that lies within a number, as in "app=3,760 B".
+std::string_view take_entry(std::string_view& list) {
+  const auto is_digit = [&](size_t place) { return place < list.size() && absl::ascii_isdigit(list[place]); };
+  size_t end = list.find(',');
+  while (end != std::string_view::npos && is_digit(end - 1) && is_digit(end + 1) && is_digit(end + 2) && is_digit(end + 3))
+    end = list.find(',', end + 1);
+  const std::string_view entry = list.substr(0, end);
+  list.remove_prefix(std::min(entry.size() + 1, list.size()));
+  return entry;
+}
+
 // A later gate of a kind replaces an earlier one.
 bool parse_gates(std::string_view list, analysis::Gates& gates) {
   do {
-    std::string_view size = wire::take_until(list, ',');
+    std::string_view size = take_entry(list);
     std::optional<uint64_t> floor;
     if (size.find('=') != std::string_view::npos) floor = 0;
     const std::string_view name = analysis::trimmed(wire::take_until(size, '='));
     if (floor && !wire::parse_size(analysis::trimmed(size), *floor)) return false;
-    if (name == "leak") {
+    if (wire::is_word(name, "leak")) {
       gates.leak = true;
       gates.leak_floor = floor;
-    } else if (name == "growth") {
+    } else if (wire::is_word(name, "growth")) {
       gates.growth = true;
       gates.growth_floor = floor;
-    } else if (name == "finding" && !floor) {
+    } else if (wire::is_word(name, "finding") && !floor) {
       gates.finding = true;
     } else {
       return false;
@@ -68,7 +80,7 @@ bool parse_gates(std::string_view list, analysis::Gates& gates) {
 // A later budget for a scope and heap replaces an earlier one.
 bool parse_budgets(std::string_view list, std::vector<analysis::Budget>& budgets) {
   do {
-    std::string_view size = wire::take_until(list, ',');
+    std::string_view size = take_entry(list);
     const std::string_view owner = wire::take_until(size, '=');
     const size_t at = owner.rfind('@');
     analysis::Budget budget = {std::string(analysis::trimmed(owner.substr(0, at)))};
@@ -96,6 +108,16 @@ void add_suppressions(const std::string& path, AnalysisOptions& options) {
   // Valgrind's entries may name calls that are inlined within libc.
   options.symbols.system_lines |= std::ranges::any_of(
       rules, [](const analysis::Suppression& rule) { return !rule.frames.empty(); });
+}
+
+void add_baseline(const std::string& path, AnalysisOptions& options) {
+  const absl::StatusOr<std::string> text = analysis::read_text_file(path);
+  const auto entries = text.ok() ? analysis::parse_baseline(*text, path) : text.status();
+  options.file_status.Update(entries.status());
+  std::optional<std::vector<analysis::BaselineEntry>>& all = options.profile.baseline;
+  if (!all) all.emplace();
+  if (entries.ok()) all->insert(all->end(), entries->begin(), entries->end());
+  options.rule_files.push_back(path);
 }
 
 absl::Status check_folder(const std::string& flag, const std::string& path) {
@@ -156,12 +178,13 @@ void add_symbol_options(const OptionAdder& adder, AnalysisOptions& options) {
 
 void add_analysis_options(CLI::App& command, AnalysisOptions& options) {
   const OptionAdder adder(command, "Analysis");
-  adder.add("--format", "text|json|html|pprof|folded|junit", "the form of the report",
+  adder.add("--format", "text|json|html|pprof|folded|junit|markdown", "the form of the report",
             [&options](const std::string& value) {
-              return wire::parse_choice(value, {"text", "json", "html", "pprof", "folded", "junit"},
+              return wire::parse_choice(value, {"text", "json", "html", "pprof", "folded", "junit", "markdown"},
                                         options.format);
             });
   adder.add_path("--out", "FILE", "write the report there; - is stdout", options.out);
+  adder.add_flag("--private", "keep arguments and heap contents in HTML, JUnit and Markdown; only you can then read the file", options.wants_private);
   adder.add_flag("-q,--quiet", "write no report, except to --out", options.quiet);
   adder.add(
       "--at", "end|peak|TIME|mark:NAME", "the moment from which outstanding bytes are taken",
@@ -198,6 +221,17 @@ void add_analysis_options(CLI::App& command, AnalysisOptions& options) {
       "--generate-suppressions", "FILE",
       "write rules for the leaks, growth and bad frees that are not suppressed yet; - is stdout",
       options.generated_suppressions);
+  adder.add("--baseline", "FILE", "count only what is new, or beyond the amounts in this file",
+            [&options](const std::string& path) {
+              add_baseline(path, options);
+              return true;
+            });
+  adder.add("--write-baseline", "FILE",
+            "save what the run loses, grows and gets wrong, with amounts; - is stdout",
+            [&options](const std::string& path) {
+              if (!options.profile.baseline) options.profile.baseline.emplace();
+              return !(options.written_baseline = path).empty();
+            });
   add_symbol_options(adder, options);
   adder.add_flag(
       "--system-lines",
@@ -216,7 +250,7 @@ void add_analysis_options(CLI::App& command, AnalysisOptions& options) {
 
 void add_diff_options(CLI::App& command, AnalysisOptions& options) {
   add_analysis_options(command, options);
-  for (const char* name : {"--generate-suppressions", "--since"})
+  for (const char* name : {"--generate-suppressions", "--since", "--baseline", "--write-baseline"})
     command.remove_option(command.get_option(name));
   OptionAdder(command, "Analysis")
       .add("--per", "OLD_N,NEW_N",
@@ -237,9 +271,9 @@ absl::Status check_analysis_options(const AnalysisOptions& options) {
   const analysis::Gates& gates = options.gates;
   // Leaks, trends and findings are those of the whole run, so they would be the same at both ends.
   if (options.since &&
-      (gates.leak || gates.growth || gates.finding || !options.generated_suppressions.empty())) {
+      (gates.leak || gates.growth || gates.finding || !options.generated_suppressions.empty() || options.profile.baseline)) {
     status.Update(absl::InvalidArgumentError(
-        "--since works with --budget, but not with --fail-on or --generate-suppressions"));
+        "--since works with --budget, but not with --fail-on, --generate-suppressions or baselines"));
   }
   const analysis::SearchPath& search = options.symbols.search;
   if (!search.sysroot.empty()) status.Update(check_folder("--sysroot", search.sysroot));
@@ -247,6 +281,7 @@ absl::Status check_analysis_options(const AnalysisOptions& options) {
     status.Update(check_folder("--debug-dir", folder));
   status.Update(check_writable(options.out));
   status.Update(check_writable(options.generated_suppressions));
+  status.Update(check_writable(options.written_baseline));
   for (const std::string& path : options.rule_files) {
     status.Update(check_not_replaced("the rules in", path, options));
   }

@@ -21,13 +21,15 @@ class App;
 
 namespace heapledger::cli {
 
-enum class Format : uint8_t { kText, kJson, kHtml, kPprof, kFolded, kJunit };
+enum class Format : uint8_t { kText, kJson, kHtml, kPprof, kFolded, kJunit, kMarkdown };
 
 struct AnalysisOptions {
   bool quiet = false;
   Format format = Format::kText;
   std::string out;
   std::string generated_suppressions;
+  std::string written_baseline;
+  bool wants_private = false;
   analysis::SymbolOptions symbols;
   analysis::ProfileOptions profile;
   std::optional<analysis::MomentChoice> since;
@@ -35,10 +37,15 @@ struct AnalysisOptions {
   analysis::View view;
   analysis::Gates gates;
   std::optional<std::array<double, 2>> work;  // For a diff: how much each run did.
-  std::vector<std::string> rule_files;        // Of scopes and suppressions.
+  std::vector<std::string> rule_files;        // Of scopes, suppressions and baselines.
   std::vector<std::string> scope_rule_texts;
   // Rule files may be pipes, so they are read once, while parsing. This is the first failure.
   absl::Status file_status;
+
+  // Whether the report is made to be passed on, and so lacks arguments and heap contents.
+  [[nodiscard]] bool is_for_others() const {
+    return format >= Format::kHtml && (format == Format::kPprof || format == Format::kFolded || !wants_private);
+  }
 };
 
 class OptionAdder;

@@ -1,6 +1,7 @@
 #include "analysis/cli/delivery.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -40,6 +41,7 @@ bool is_same_file(const std::string& left, const std::string& right) {
 
 Format format_of_name(std::string_view path) {
   if (path.ends_with(".json")) return Format::kJson;
+  if (path.ends_with(".md")) return Format::kMarkdown;
   if (path.ends_with(".html")) return Format::kHtml;
   return path.ends_with(".xml") ? Format::kJunit : Format::kText;
 }
@@ -48,7 +50,8 @@ absl::Status check_not_replaced(std::string_view content, const std::string& pat
                                 const AnalysisOptions& options) {
   for (const auto& [flag, output] :
        {std::pair("--out", &options.out),
-        {"--generate-suppressions", &options.generated_suppressions}}) {
+        {"--generate-suppressions", &options.generated_suppressions},
+ {"--write-baseline", &options.written_baseline}}) {
     if (output->empty() || *output == "-" || !is_same_file(*output, path)) continue;
     return absl::InvalidArgumentError(
         analysis::cat(flag, " would replace ", content, " ", path, "; give it another file"));
@@ -56,9 +59,12 @@ absl::Status check_not_replaced(std::string_view content, const std::string& pat
   return absl::OkStatus();
 }
 
-absl::Status write_to_path(const std::string& path, const Writer& write) {
+absl::Status write_to_path(const std::string& path, const Writer& write, bool is_private) {
   if (path == "-") return write_to(STDOUT_FILENO, "stdout", write);
-  const os::Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  const os::Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, is_private ? 0600 : 0666));
+  // Not a device, nor the file behind /dev/stdout.
+  if (struct stat old {}; is_private && lstat(path.c_str(), &old) == 0 && S_ISREG(old.st_mode))
+    fchmod(file.get(), old.st_mode & S_IRWXU);
   return file ? write_to(file.get(), path, write) : os::system_error("cannot write " + path);
 }
 
@@ -81,6 +87,8 @@ absl::Status deliver(const Result& result, const analysis::Profile& newest,
                             out);
       case Format::kJunit:
         return write_junit(result, out);
+      case Format::kMarkdown:
+        return write_markdown(result, out);
     }
   };
   if (options.quiet && options.out.empty()) return absl::OkStatus();
@@ -88,7 +96,7 @@ absl::Status deliver(const Result& result, const analysis::Profile& newest,
     return absl::InvalidArgumentError("a pprof profile is not for a terminal; use --out FILE");
   }
   absl::Status status = options.out.empty() ? write_to(default_fd, "the report", write)
-                                            : write_to_path(options.out, write);
+                                            : write_to_path(options.out, write, !options.is_for_others());
   if (!options.quiet && options.format == Format::kText &&
       format_of_name(options.out) != Format::kText) {
     tell(options.out + " holds plain text; --format chooses another form");

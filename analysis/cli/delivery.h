@@ -21,8 +21,8 @@ absl::Status deliver(const Result& result, const analysis::Profile& newest,
 
 using Writer = std::function<void(analysis::Output& out, bool colour)>;
 
-// "-" is stdout.
-absl::Status write_to_path(const std::string& path, const Writer& write);
+// "-" is stdout. A private file is for its owner alone, like a ledger.
+absl::Status write_to_path(const std::string& path, const Writer& write, bool is_private = false);
 
 // The format that a file's name suggests; text if it suggests none.
 Format format_of_name(std::string_view path);

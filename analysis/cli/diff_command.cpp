@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <optional>
@@ -16,6 +17,7 @@
 #include "analysis/cli/ledger_input.h"
 #include "analysis/diff/diff_report.h"
 #include "collector/ledger/ledger_name.h"
+#include "collector/ledger/privacy.h"
 #include "collector/os/descriptor.h"
 
 namespace heapledger::cli {
@@ -57,8 +59,9 @@ int diff(const std::array<std::string, 2>& paths, AnalysisOptions options) {
   std::array<absl::StatusOr<ledger::Ledger>, 2> ledgers;
   analysis::parallel_for(
       paths.size(), [&](size_t side) { ledgers[side] = read_ledgers({paths[side]}, options); });
-  for (const absl::StatusOr<ledger::Ledger>& ledger : ledgers) {
+  for (absl::StatusOr<ledger::Ledger>& ledger : ledgers) {
     if (!ledger.ok()) return fail(kExitBadCall, ledger.status());
+    if (options.is_for_others()) std::ranges::for_each(ledger->processes, ledger::remove_private_parts);
   }
   // Both runs need the same rules, or their sites would have different owners.
   const std::array<const ledger::Ledger*, 2> read = {&*ledgers[0], &*ledgers[1]};

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 
@@ -10,6 +11,7 @@
 #include "analysis/cli/ledger_input.h"
 #include "analysis/diff/diff_report.h"
 #include "analysis/report/report.h"
+#include "collector/ledger/privacy.h"
 
 namespace heapledger::cli {
 namespace {
@@ -37,25 +39,31 @@ absl::StatusOr<bool> print_gains(const ledger::Ledger& ledger, analysis::Names n
 absl::StatusOr<bool> print_report(ledger::Ledger& ledger, const AnalysisOptions& options,
                                   int default_fd) {
   if (options.quiet && options.out.empty() && options.gates.empty() &&
-      !options.view.is_narrowed() && options.generated_suppressions.empty())
+      !options.view.is_narrowed() && options.generated_suppressions.empty() && options.written_baseline.empty())
     return true;
+  if (options.is_for_others()) std::ranges::for_each(ledger.processes, ledger::remove_private_parts);
   analysis::Names names = resolve_names(ledger, options.symbols);
   if (options.since) return print_gains(ledger, std::move(names), options, default_fd);
   analysis::ProfileOptions wanted = options.profile;
   if (!options.view.all_sites &&
-      (options.format == Format::kText || options.format == Format::kJunit))
+      (options.format == Format::kText || options.format >= Format::kJunit))
     wanted.passing = analysis::Passing::kJoined;
   const analysis::Profile profile(ledger, std::move(names), options.symbols.rules, wanted);
   absl::Status status = check_typed_names(options, std::array{&profile});
   if (!status.ok()) return status;
   const analysis::Report report(profile, options.view, options.gates);
-  if (options.generated_suppressions != "-" || !options.out.empty() ||
+  if ((options.generated_suppressions != "-" && options.written_baseline != "-") || !options.out.empty() ||
       default_fd != STDOUT_FILENO) {
     status = deliver(report, profile, options, default_fd);
   }
   if (!options.generated_suppressions.empty()) {
     status.Update(write_to_path(options.generated_suppressions, [&](Output& out, bool /*colour*/) {
       write_suppressions(report, out);
+    }));
+  }
+  if (!options.written_baseline.empty()) {
+    status.Update(write_to_path(options.written_baseline, [&](Output& out, bool /*colour*/) {
+      out << analysis::baseline_text(profile.baseline().amounts());
     }));
   }
   if (!status.ok()) return status;

@@ -66,6 +66,7 @@ std::vector<GateResult> check_gates(const Gates& gates, const DiffReport& report
 void write_text(const DiffReport& report, Page& page);
 void write_json(const DiffReport& report, Output& out);
 void write_junit(const DiffReport& report, Output& out);
+void write_markdown(const DiffReport& report, Output& out);
 
 // "2.8.0", or the start of the build ID.
 std::string version_label(const ModuleChange& module, Side side);

@@ -6,7 +6,9 @@
 #include "analysis/profile/process_words.h"
 #include "analysis/report/finding_words.h"
 #include "analysis/report/junit.h"
+#include "analysis/report/report.h"
 #include "analysis/report/text_parts.h"
+#include "analysis/report/versions.h"
 
 namespace heapledger::analysis {
 namespace {
@@ -244,6 +246,14 @@ void explain_failure(const DiffReport& report, const GateResult& gate, Page& pag
 }  // namespace
 
 void write_text(const DiffReport& report, Page& page) { DiffText(report, page).write(); }
+
+void write_markdown(const DiffReport& report, Output& out) {
+  Output text;
+  Page page(text, /*colour=*/false);
+  write_text(report, page);
+  page.paragraph("", versions_sentence(*report.diff.profiles[kNew], report.diff.summaries[kNew]));
+  write_fenced(text.text(), out);
+}
 
 void write_junit(const DiffReport& report, Output& out) {
   const std::vector<GateResult> gates =

@@ -59,6 +59,7 @@ class Trends {
       if (charged_.contains(site.number)) charge_to_caller(process, site);
     }
     process.growing_parts = parts_;
+    enforce_ceilings(process);
     add_totals(process, History::kWithout);
     for (Total& row : process.scopes) look_up(scopes_, std::pair(row.scope, row.heap), row.growth);
     for (Total& row : process.heaps) look_up(heaps_, row.heap, row.growth);
@@ -130,9 +131,11 @@ void LiveProcess::with_profile(Figures figures,
     memory_->table.read(process, needs_history ? History::kWith : History::kWithout);
     if (judges) {
       judge_growth(process);
+      enforce_ceilings(process);
       add_totals(process, History::kWith);
       memory_->trends.remember(process, start);
     } else if (figures == Figures::kAmounts) {
+      enforce_ceilings(process);
       add_totals(process, History::kWithout);
     } else {
       memory_->trends.recall(process);

@@ -8,16 +8,67 @@
 namespace heapledger::analysis {
 namespace {
 
-Measurement measure_leaks(const Summary& summary, std::optional<uint64_t> floor) {
+// Gates count only what lies beyond a baseline's amounts.
+Measurement beyond_baseline(const Profile& profile, std::string_view kind, uint64_t bytes,
+                            std::optional<uint64_t> floor, std::string excess) {
+  const uint64_t allowed = std::min(bytes, profile.baseline().allowed_of_excess(kind));
+  if (allowed != 0) excess += cat(", ", format_bytes(bytes - allowed), " more than in the baseline");
+  return against_floor(static_cast<double>(bytes - allowed), floor, excess);
+}
+
+// How much suppressions and the baseline have taken from what the gate counts; may be empty.
+std::string what_is_known(const Profile& profile, Question question) {
+  SumOverHeaps<uint64_t> bytes;
+  uint64_t findings = 0;
+  for (const ProcessProfile& process : profile.processes()) {
+    for (const Finding& finding : process.findings) findings += finding.suppression != nullptr ? finding.count : 0;
+    for (const Site& site : process.sites) {
+      if (site.suppression == nullptr || site.may_lose()) continue;
+      const bool hides_growth = site.growth.trend == Trend::kGrowing && !site.growth_counts();
+      bytes.add(*site.heap, question == Question::kLeaks
+                                ? site.in_classes(kSurelyLost & site.suppressed_classes).bytes
+                                : (hides_growth ? site.growth.gained_bytes : 0));
+    }
+  }
+  if (question == Question::kCorruption) return findings == 0 ? "" : format_count(findings);
+  return bytes.total() == 0 ? "" : format_bytes(bytes.total());
+}
+
+std::string unneeded_entries(const Profile& profile, Question question) {
+  std::vector<std::string> lines;
+  for (const BaselineUse& use : profile.baseline().uses()) {
+    const KnownCause& cause = use.entry->cause;
+    const Question asked = cause.is_finding()        ? Question::kCorruption
+                           : cause.kind == kLostKind ? Question::kLeaks
+                                                     : Question::kGrowth;
+    if (!use.is_used && asked == question) lines.push_back(cat(use.entry->rule.line));
+  }
+  if (lines.empty()) return "";
+  return cat("; this run does not need line", lines.size() == 1 ? " " : "s ", first_few(lines, 6), " of the baseline");
+}
+
+void add_particulars(const Profile& profile, GateResult& gate) {
+  if (!gate.checked) return;
+  if (!gate.passed) gate.tests = blame_tests(profile, gate.question);
+  std::vector<std::string> names;
+  for (const BlamedTest& test : gate.tests) names.push_back(test.name);
+  if (!names.empty()) gate.message += "; in " + first_few(names, 3);
+  if (const std::string known = what_is_known(profile, gate.question); !known.empty())
+    gate.message += cat("; ", known, gate.passed ? "" : " more", profile.baseline().uses().empty() ? " suppressed" : " in the baseline or suppressed");
+  gate.message += unneeded_entries(profile, gate.question);
+}
+
+Measurement measure_leaks(const Profile& profile, const Summary& summary, std::optional<uint64_t> floor) {
   const Amount lost = {
       sum_over_heaps(summary.heaps, [](const Total& row) { return row.lost.bytes; }),
       sum_over_heaps(summary.heaps, [](const Total& row) { return row.lost.blocks; })};
-  if (lost.blocks == 0) return {true, "nothing is lost"};
-  return against_floor(static_cast<double>(lost.bytes), floor,
-                       cat(format_bytes(lost.bytes), " lost in ", counted(lost.blocks, "block")));
+  if (lost.blocks == 0)
+    return {true, what_is_known(profile, Question::kLeaks).empty() ? "nothing is lost" : "nothing new is lost"};
+  return beyond_baseline(profile, kLostKind, lost.bytes, floor,
+                         cat(format_bytes(lost.bytes), " lost in ", counted(lost.blocks, "block")));
 }
 
-Measurement measure_growth(const Summary& summary, std::optional<uint64_t> floor) {
+Measurement measure_growth(const Profile& profile, const Summary& summary, std::optional<uint64_t> floor) {
   uint64_t rate =
       sum_over_heaps(summary.heaps, [](const Total& row) { return row.bytes_per_second; });
   uint64_t gained =
@@ -28,7 +79,7 @@ Measurement measure_growth(const Summary& summary, std::optional<uint64_t> floor
     gained += part.growth.gained_bytes;
   }
   if (rate == 0) return {true, "no site was seen to grow"};
-  return against_floor(static_cast<double>(gained), floor,
+  return beyond_baseline(profile, kGrowsKind, gained, floor,
                        cat("memory grows by ", format_bytes(rate), "/s, or ", format_bytes(gained),
                            " over the run"));
 }
@@ -40,17 +91,20 @@ Measurement measure_budget(const Budget& budget, const Profile& profile) {
   if (std::ranges::none_of(profile.heaps(), [&](const Heap& heap) { return budget.covers(heap); }))
     return {true, "this run has no such heap"};
   uint64_t bytes = 0;
+  uint64_t suppressed = 0;
   double variance = 0;
   for (const ProcessProfile& process : profile.processes()) {
     for (const Site& site : process.sites) {
       if (!site.answers_to(scope) || !budget.covers(*site.heap)) continue;
       bytes += site.unsuppressed().bytes;
+      suppressed += site.suppressed.bytes;
       variance += site.variance_in(site.unsuppressed());
     }
   }
   const bool passed = bytes <= budget.bytes;
   return {passed, cat(format_bytes(bytes), plus_minus(variance), " outstanding",
-                      passed ? "" : cat(", ", format_bytes(bytes - budget.bytes), " too much"))};
+                      passed ? "" : cat(", ", format_bytes(bytes - budget.bytes), " too much"),
+ suppressed == 0 ? "" : cat("; ", format_bytes(suppressed), " more suppressed"))};
 }
 
 }  // namespace
@@ -101,13 +155,14 @@ std::vector<GateResult> check_gates(const Gates& gates, const Profile& profile,
         assurance_of(profile, Question::kCorruption));
   }
   if (gates.growth) {
-    results.emplace_back(Question::kGrowth, measure_growth(summary, gates.growth_floor),
+    results.emplace_back(Question::kGrowth, measure_growth(profile, summary, gates.growth_floor),
                          growth_assurance(profile, gates.growth_floor));
   }
   if (gates.leak) {
-    results.emplace_back(Question::kLeaks, measure_leaks(summary, gates.leak_floor),
+    results.emplace_back(Question::kLeaks, measure_leaks(profile, summary, gates.leak_floor),
                          assurance_of(profile, Question::kLeaks));
   }
+  for (GateResult& gate : results) add_particulars(profile, gate);
   for (const Budget& budget : gates.budgets) {
     results.emplace_back(budget, measure_budget(budget, profile),
                          assurance_of(profile, Question::kAmounts));

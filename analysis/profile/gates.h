@@ -9,6 +9,7 @@
 
 #include "analysis/profile/assurance.h"
 #include "analysis/profile/summary.h"
+#include "analysis/profile/test_blame.h"
 
 namespace heapledger::analysis {
 
@@ -54,6 +55,7 @@ struct GateResult {
   bool checked;      // If not, it has failed for that reason alone.
   bool passed;
   std::string message;
+  std::vector<BlamedTest> tests;  // Behind a failure.
 };
 
 // Also has an obstacle if the samples suggest a rise above the floor, but are too few to judge it.

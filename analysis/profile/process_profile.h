@@ -63,6 +63,9 @@ inline constexpr ScopeId kUnreadScope = UINT32_MAX;
 // The groups in which sites are judged, from the narrowest.
 enum class Grouping : uint8_t { kSite, kCause, kScope, kHeap };
 
+// Whether a baseline covers a site's growth, where it has said anything about the site.
+enum class KnownGrowth : uint8_t { kByRules, kYes, kNo };
+
 struct Site : Usage {
   uint64_t id = 0;
   uint64_t cause = 0;    // Equal within a scope if the same line of the user's code led to them.
@@ -79,6 +82,7 @@ struct Site : Usage {
   bool is_test_runners = false;
   bool is_package_object = false;  // A Python object that a package made as it was imported.
   uint8_t suppressed_classes = 0;
+  KnownGrowth known_growth = KnownGrowth::kByRules;
   Grouping judged_by = Grouping::kSite;  // Otherwise its growth is its share of that group's.
   ScopeId scope = kUnreadScope;
   ScopeId library = kUnreadScope;  // See library_of.
@@ -104,6 +108,7 @@ struct Site : Usage {
     return may_lose() ? Amount() : in_classes(set & ~suppressed_classes);
   }
   [[nodiscard]] bool growth_counts() const {
+    if (known_growth != KnownGrowth::kByRules) return known_growth == KnownGrowth::kNo;
     const uint8_t live_classes = in_classes(kSurelyLost).blocks != 0 ? kDefinite : kReachable;
     return scope != kSystemScope && (suppressed_classes & live_classes) == 0;
   }

@@ -93,7 +93,8 @@ Profile::Profile(const ledger::Ledger& ledger, Names names, const ScopeRules& ru
       at_(options.at),
       scopes_(rules),
       frames_(stacks_in(ledger), std::move(names), scopes_),
-      processes_(ledger.processes.size()) {
+      processes_(ledger.processes.size()),
+ baseline_(options.baseline ? std::span(*options.baseline) : std::span<const BaselineEntry>()) {
   const std::vector<Standing> standings = find_roots();
   name_services();
   find_time_of_mark();
@@ -114,6 +115,7 @@ Profile::Profile(const ledger::Ledger& ledger, Names names, const ScopeRules& ru
     suppressor.suppress_orphans(process);
     judge_growth(process);
     suppressor.count_uses(process);
+    if (options.baseline) baseline_.apply(process);
     sort_sites(process.sites);
     add_totals(process, History::kWith);
     add_coverage_of_sites(process);

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/profile/baseline.h"
 #include "analysis/profile/site_table.h"
 
 namespace heapledger::analysis {
@@ -31,6 +32,8 @@ absl::Status check_mark(std::string_view flag, const MomentChoice& choice,
 struct ProfileOptions {
   MomentChoice at;
   std::vector<Suppression> suppressions;
+  // Without one, nothing is known of what a new one would say.
+  std::optional<std::vector<BaselineEntry>> baseline;
   Passing passing = Passing::kApart;
 };
 
@@ -47,6 +50,7 @@ class Profile {
   [[nodiscard]] const std::vector<ProcessProfile>& processes() const { return processes_; }
   [[nodiscard]] const std::set<Heap>& heaps() const { return heaps_; }
   [[nodiscard]] const std::vector<SuppressionUse>& suppression_uses() const { return uses_; }
+  [[nodiscard]] const BaselineJudge& baseline() const { return baseline_; }
 
   [[nodiscard]] const std::string& scope_name(ScopeId scope) const { return scopes_[scope].name; }
 
@@ -64,6 +68,7 @@ class Profile {
   std::deque<SiteTable> tables_;
   std::vector<ProcessProfile> processes_;
   std::vector<SuppressionUse> uses_;
+  BaselineJudge baseline_;
 };
 
 }  // namespace heapledger::analysis

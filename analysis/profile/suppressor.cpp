@@ -24,10 +24,19 @@ std::string_view without_alias_prefix(std::string_view name) {
   return name == "clone3" ? "clone" : name;
 }
 
+std::string_view without_empty_parameters(std::string_view name) {
+  return name.substr(0, name.size() - (name.ends_with("()") ? 2 : 0));
+}
+
 bool matches_function(std::string_view glob, const Frame& frame) {
   const Function& function = *frame.function;
   if (function.symbol.empty()) return glob_match(glob, "???");
   if (glob_match(glob, function.symbol)) return true;
+  // Valgrind wants a mangled name, but people copy what it prints.
+  if ((glob.find("::") != std::string_view::npos || glob.ends_with(')')) &&
+      (glob_match(glob, function.demangled) || glob_match(without_empty_parameters(glob), function.name))) {
+    return true;
+  }
   if (frame.inlined) {
     // Valgrind knows an inlined function only by its unqualified name.
     const std::string_view name =
@@ -56,7 +65,7 @@ bool matches_object(std::string_view glob, const ledger::Module& module) {
       wanted.substr(name.size()).starts_with('.')) {
     glob.remove_suffix(wanted.size() - name.size());
   }
-  if (glob_match(glob, module.path)) return true;
+  if (glob_match(glob, module.path) || (glob.find('/') == std::string_view::npos && glob_match(glob, name))) return true;
   const auto without_usr = [](std::string_view path) {
     return path.substr(path.starts_with("/usr/lib") ? 4 : 0);
   };
@@ -66,7 +75,7 @@ bool matches_object(std::string_view glob, const ledger::Module& module) {
 bool matches_frame(const FramePattern& pattern, const Frame& frame) {
   if (pattern.kind == Kind::kFunction) return matches_function(pattern.glob, frame);
   if (pattern.kind == Kind::kSource) {
-    return glob_match(pattern.glob, frame.file.empty() ? "???" : base_name(frame.file)) &&
+    return glob_match(base_name(pattern.glob), frame.file.empty() ? "???" : base_name(frame.file)) &&
            (pattern.line == 0 || pattern.line == frame.line);
   }
   return matches_object(pattern.glob, *frame.module->file);
@@ -131,13 +140,50 @@ bool matches_stack(std::span<const FramePattern> patterns, wire::Entry entry, co
   return true;
 }
 
-bool mentions(std::string_view glob, const Frame& frame) {
-  return std::ranges::any_of(
-      std::initializer_list<std::string_view>{frame.module->file->path, frame.function->demangled,
-                                              frame.file},
-      [&](std::string_view text) {
-        return !text.empty() && glob_match(glob, text, QuestionMark::kLiteral);
-      });
+// LeakSanitizer's stacks seldom reach below main, so its rules for libc do not mean the frames there.
+bool mentions(std::string_view glob, const Stack& stack) {
+  const auto matches = [&](std::string_view text) {
+    return !text.empty() && glob_match(glob, text, QuestionMark::kLiteral);
+  };
+  const auto is_below_main = [](const Frame* frame) {
+    return frame->role == FrameRole::kSystem || frame->function->symbol == "_start";
+  };
+  const auto last = std::find_if_not(stack.rbegin(), stack.rend(), is_below_main);
+  const size_t own_frames = last == stack.rend() ? stack.size() : stack.rend() - last;
+  const bool names_a_call = glob.find("()") != std::string_view::npos;
+  for (size_t position = 0; position < stack.size(); ++position) {
+    const Frame& frame = *stack[position];
+    if (matches(frame.function->demangled) || (names_a_call && matches(frame.function->name + "()")) ||
+        (position < own_frames && (matches(frame.module->file->path) || matches(frame.file)))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+std::string_view allocator_as_sanitizers_show(wire::Entry entry) {
+  return entry == wire::Entry::kNew        ? "operator new(unsigned long)"
+         : entry == wire::Entry::kNewArray ? "operator new[](unsigned long)"
+                                           : allocator_symbols(entry)[0];
+}
+
+// Texts that some frame of every matching stack has in a name or a path.
+std::vector<std::string_view> needed_literals(const Suppression& rule) {
+  std::vector<std::string_view> literals;
+  if (rule.kind == Suppression::Kind::kAnyFrame)
+    literals.push_back(longest_literal(std::string_view(rule.glob).substr(0, rule.glob.find("()"))));
+  for (const FramePattern& pattern : rule.frames) {
+    if (names_interpreters_loop(pattern)) break;
+    const std::string_view glob = pattern.glob;
+    const bool may_be_allocator = glob.find("alloc") != glob.npos || glob.find("align") != glob.npos;
+    if (pattern.kind != Kind::kFunction || &pattern == &rule.frames.front() || may_be_allocator ||
+        rule.frames.front().kind == Kind::kAnyFrames || glob == "UnknownInlinedFun") {
+      continue;
+    }
+    literals.push_back(longest_literal(without_alias_prefix(glob.substr(0, glob.find_first_of("<(@")))));
+  }
+  std::erase(literals, "");
+  return literals;
 }
 
 // The classes in which the site has anything to suppress. Bytes that no scan has classified, and
@@ -199,14 +245,42 @@ std::span<const std::string_view> allocator_symbols(wire::Entry entry) {
 }
 
 Suppressor::Suppressor(std::span<const Suppression> rules, const FrameTable& frames)
-    : rules_(rules), frames_(frames), verdicts_(rules.size()) {
-  for (const Suppression& rule : rules) uses_.emplace_back().rule = &rule;
+    : rules_(rules), frames_(frames), candidates_by_frame_(rules.empty() ? 0 : frames.size()) {
+  for (uint32_t number = 0; number < rules.size(); ++number) {
+    uses_.emplace_back().rule = &rules[number];
+    const std::vector<std::string_view> literals = needed_literals(rules[number]);
+    literals.empty() ? unindexed_.push_back(number) : index_.add(number, literals);
+  }
+}
+
+std::span<const uint32_t> Suppressor::candidates_for(const Stack& stack, wire::Entry entry) {
+  if (rules_.empty()) return {};
+  candidates_ = unindexed_;
+  index_.find(allocator_as_sanitizers_show(entry), candidates_);
+  for (const Frame* frame : stack) {
+    std::optional<std::vector<uint32_t>>& known = candidates_by_frame_[frame->index];
+    if (!known) {
+      const Function& function = *frame->function;
+      known.emplace();
+      for (const std::string_view text : std::initializer_list<std::string_view>{
+               function.symbol, function.demangled, function.name, frame->file, frame->module->file->path}) {
+        index_.find(text, *known);
+      }
+      std::ranges::sort(*known);
+      known->erase(std::unique(known->begin(), known->end()), known->end());
+    }
+    candidates_.insert(candidates_.end(), known->begin(), known->end());
+  }
+  std::ranges::sort(candidates_, {}, [this](uint32_t rule) {
+    return std::pair(rules_[rule].ceiling.has_value(), rule);
+  });
+  return {candidates_.begin(), std::unique(candidates_.begin(), candidates_.end())};
 }
 
 RulesByClass Suppressor::for_site(const Stack& stack, wire::Entry entry, ScopeNames scopes) {
   RulesByClass found{};
   uint8_t open = kAllClasses;
-  for (size_t rule = 0; rule < rules_.size(); ++rule) {
+  for (const uint32_t rule : candidates_for(stack, entry)) {
     const uint8_t classes = open & rules_[rule].classes;
     if (classes == 0 || rules_[rule].kind == Suppression::Kind::kFreeStack ||
         !matches(rule, stack, entry, scopes))
@@ -220,11 +294,57 @@ RulesByClass Suppressor::for_site(const Stack& stack, wire::Entry entry, ScopeNa
 }
 
 const Suppression* Suppressor::for_bad_free(const Stack& stack, wire::Entry entry, ScopeId scope) {
-  for (size_t rule = 0; rule < rules_.size(); ++rule) {
+  for (const uint32_t rule : candidates_for(stack, entry)) {
     if (rules_[rule].kind == Suppression::Kind::kFreeStack && matches(rule, stack, entry, {scope}))
       return &rules_[rule];
   }
   return nullptr;
+}
+
+uint64_t load_of(const ProcessProfile& process, const Site& site, uint8_t classes) {
+  const uint8_t of_growth = site.in_classes(kSurelyLost).blocks != 0 ? kDefinite : kReachable;
+  return std::max(amount_in(process, site, classes).bytes,
+                  (classes & of_growth) != 0 ? site.growth.gained_bytes : 0);
+}
+
+std::map<const Suppression*, uint64_t> enforce_ceilings(ProcessProfile& process) {
+  const auto for_each_limited_rule = [](const Site& site, auto&& visit) {
+    if (site.suppressed_classes == 0) return;
+    uint8_t left = site.suppressed_classes;
+    for (const Suppression* rule : *site.rules) {
+      const uint8_t classes =
+          left & classes_where(site, [&](const Suppression* other) { return other == rule; });
+      if (rule == nullptr || classes == 0) continue;
+      left &= ~classes;
+      if (rule->ceiling) visit(rule, classes);
+    }
+    // The rest are orphans.
+    if (left != 0 && site.suppression != nullptr && site.suppression->ceiling) visit(site.suppression, left);
+  };
+  std::map<const Suppression*, uint64_t> loads;
+  for (const Site& site : process.sites) {
+    for_each_limited_rule(site, [&](const Suppression* rule, uint8_t classes) {
+      loads[rule] += load_of(process, site, classes);
+    });
+  }
+  for (const Finding& finding : process.findings) {
+    if (finding.suppression != nullptr && finding.suppression->ceiling)
+      loads[finding.suppression] += finding.count;
+  }
+  std::erase_if(loads, [](const auto& item) { return item.second <= item.first->ceiling; });
+  if (loads.empty()) return loads;
+  for (Site& site : process.sites) {
+    uint8_t kept = site.suppressed_classes;
+    for_each_limited_rule(site, [&](const Suppression* rule, uint8_t classes) {
+      if (loads.contains(rule)) kept &= ~classes;
+    });
+    if (std::exchange(site.suppressed_classes, kept) != kept) site.suppressed = amount_in(process, site, kept);
+    if (loads.contains(site.suppression)) site.suppression = nullptr;
+  }
+  for (Finding& finding : process.findings) {
+    if (loads.contains(finding.suppression)) finding.suppression = nullptr;
+  }
+  return loads;
 }
 
 void apply_rules(const ProcessProfile& process, Site& site) {
@@ -236,11 +356,13 @@ void apply_rules(const ProcessProfile& process, Site& site) {
 
 void Suppressor::count_uses(ProcessProfile& process) {
   if (rules_.empty()) return;
+  for (const auto& [rule, load] : enforce_ceilings(process))
+    use_of(rule).excess = std::max(use_of(rule).excess, load);
   for (Site& site : process.sites) {
     const Suppression* as_orphan = site.suppression;
     RulesByClass in_order = *site.rules;
     std::ranges::sort(in_order, std::greater());
-    uint8_t live = live_classes(process, site);
+    uint8_t live = live_classes(process, site) & site.suppressed_classes;
     for (const Suppression* rule : in_order) {
       const uint8_t classes =
           live & classes_where(site, [&](const Suppression* other) { return other == rule; });
@@ -300,18 +422,8 @@ bool Suppressor::matches(size_t rule, const Stack& stack, wire::Entry entry, Sco
   if (suppression.kind != Suppression::Kind::kAnyFrame)
     return matches_stack(suppression.frames, entry, stack);
   // LeakSanitizer's stacks start with the allocator too.
-  const std::string_view allocator = entry == wire::Entry::kNew ? "operator new(unsigned long)"
-                                     : entry == wire::Entry::kNewArray
-                                         ? "operator new[](unsigned long)"
-                                         : allocator_symbols(entry)[0];
-  if (glob_match(suppression.glob, allocator, QuestionMark::kLiteral)) return true;
-  std::vector<uint8_t>& verdicts = verdicts_[rule];
-  verdicts.resize(frames_.size());
-  return std::ranges::any_of(stack, [&](const Frame* frame) {
-    uint8_t& verdict = verdicts[frame->index];
-    if (verdict == 0) verdict = mentions(suppression.glob, *frame) ? 2 : 1;
-    return verdict == 2;
-  });
+  return glob_match(suppression.glob, allocator_as_sanitizers_show(entry), QuestionMark::kLiteral) ||
+         mentions(suppression.glob, stack);
 }
 
 }  // namespace heapledger::analysis

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include "analysis/base/literal_index.h"
 #include "analysis/profile/process_profile.h"
 #include "analysis/rules/suppressions.h"
 
@@ -15,6 +18,7 @@ struct SuppressionUse {
   Amount amount;
   uint64_t sites = 0;
   uint64_t findings = 0;
+  uint64_t excess = 0;  // The most that a process had, if that was beyond its ceiling.
 };
 
 // Finds the rules that match a stack, and counts what each has suppressed.
@@ -29,21 +33,32 @@ class Suppressor {
 
   // Also suppresses the blocks that only suppressed lost blocks point to.
   void suppress_orphans(ProcessProfile& process);
-  // Once growth is judged, since a rule that hides growth is in use. Sets Site::suppression.
+  // Once growth is judged, since a rule that hides growth is in use. Enforces the ceilings, and sets Site::suppression.
   void count_uses(ProcessProfile& process);
 
   [[nodiscard]] const std::vector<SuppressionUse>& uses() const { return uses_; }
 
  private:
+  // In the order in which they apply: those without a ceiling first.
+  std::span<const uint32_t> candidates_for(const Stack& stack, wire::Entry entry);
   bool matches(size_t rule, const Stack& stack, wire::Entry entry, ScopeNames scopes);
   SuppressionUse& use_of(const Suppression* rule) { return uses_[rule - rules_.data()]; }
 
   std::span<const Suppression> rules_;
   const FrameTable& frames_;
   std::vector<SuppressionUse> uses_;
-  // For each kAnyFrame rule, by frame: 0 if not tried yet, 1 if it does not match, 2 if it does.
-  std::vector<std::vector<uint8_t>> verdicts_;
+  LiteralIndex index_;
+  std::vector<uint32_t> unindexed_;
+  std::vector<std::optional<std::vector<uint32_t>>> candidates_by_frame_;
+  std::vector<uint32_t> candidates_;
 };
+
+// What a site counts against the ceiling of a rule that suppresses these classes of it.
+uint64_t load_of(const ProcessProfile& process, const Site& site, uint8_t classes);
+
+// Once growth is judged. Takes back what rules suppress beyond their ceilings, and returns those
+// rules with what the process has.
+std::map<const Suppression*, uint64_t> enforce_ceilings(ProcessProfile& process);
 
 // Works out what Site::rules suppress of the site's figures.
 void apply_rules(const ProcessProfile& process, Site& site);

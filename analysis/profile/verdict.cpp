@@ -219,6 +219,19 @@ void add_file_notes(const Profile& profile, std::vector<std::string>& notes) {
   }
 }
 
+void add_excess_notes(const Profile& profile, std::vector<std::string>& notes) {
+  const auto add = [&](const Suppression& rule, uint64_t excess, bool is_count) {
+    if (excess == 0) return;
+    notes.push_back(cat(base_name(rule.file), ":", rule.line, " does not cover the ",
+                        is_count ? counted(excess, "finding") : format_bytes(excess),
+                        " that a process has: ", rule.name));
+  };
+  for (const SuppressionUse& use : profile.suppression_uses())
+    add(*use.rule, use.excess, use.rule->kind == Suppression::Kind::kFreeStack);
+  for (const BaselineUse& use : profile.baseline().uses())
+    add(use.entry->rule, use.excess, use.entry->cause.is_finding());
+}
+
 class VerdictWriter {
  public:
   VerdictWriter(const Profile& profile, const Summary& summary)
@@ -326,10 +339,11 @@ class VerdictWriter {
         std::ranges::any_of(profile_.suppression_uses(), [&](const SuppressionUse& use) {
           return (denies_findings && use.findings != 0) || (denies_bytes && use.sites != 0);
         });
+    const bool uses_baseline = std::ranges::any_of(profile_.baseline().uses(), &BaselineUse::is_used);
     sentences_.push_back(cat("Found ", join_words(absent),
                              is_sampled() ? " among the sampled blocks" : "",
                              is_joined_late(profile_) ? " since the attach" : "",
-                             suppressed ? " beyond what is suppressed." : "."));
+ suppressed ? " beyond what is suppressed." : uses_baseline ? " beyond the baseline." : "."));
   }
 
   // In a run without gaps, only a process that still runs has had no final sweep.
@@ -367,6 +381,7 @@ Verdict verdict_on(const Profile& profile, const Summary& summary, const View& v
   Verdict verdict;
   verdict.notes = profile.ledger().warnings;
   add_process_notes(profile, verdict.notes);
+  add_excess_notes(profile, verdict.notes);
   add_file_notes(profile, verdict.notes);
   for (const std::string& name : view.scopes) {
     if (!profile.scopes().find(name))

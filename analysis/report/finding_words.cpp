@@ -84,7 +84,7 @@ std::string double_free(const wire::Finding& facts) {
 }
 
 std::string address(const wire::Finding& facts) {
-  const std::string number = cat("0x", hex(facts.address));
+  const std::string number = facts.address == 0 ? "an address" : cat("0x", hex(facts.address));
   switch (facts.place) {
     case Place::kNull:
       return facts.address == 0 ? "a null pointer" : cat("a null pointer plus ", facts.address);

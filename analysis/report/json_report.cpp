@@ -10,6 +10,7 @@
 #include "analysis/report/finding_words.h"
 #include "analysis/report/profile_json.h"
 #include "analysis/report/report.h"
+#include "analysis/report/versions.h"
 
 namespace heapledger::analysis {
 namespace {
@@ -40,6 +41,8 @@ class JsonReport {
       json_.key("suppressions").array(profile_.suppression_uses(), [&](const SuppressionUse& use) {
         write(use);
       });
+      write_baseline();
+      write_versions();
       json_.key("out_of_memory").array(report_.summary.shortages, [&](const Shortage& shortage) {
         write(shortage);
       });
@@ -52,6 +55,35 @@ class JsonReport {
   }
 
  private:
+  void write_baseline() {
+    if (profile_.baseline().uses().empty()) return;
+    json_.key("baseline").array(profile_.baseline().uses(), [&](const BaselineUse& use) {
+      json_.object([&] {
+        json_.field("text", use.entry->rule.name);
+        json_.field("line", use.entry->rule.line);
+        json_.field("used", use.is_used);
+        json_.field("exceeded", use.excess != 0);
+      });
+    });
+  }
+
+  void write_versions() {
+    const Platform platform = platform_of(profile_);
+    json_.key("versions").object([&] {
+      json_.optional_field("architecture", platform.architecture);
+      json_.optional_field("glibc", platform.glibc);
+      json_.field("heapledger", platform.heapledger);
+      json_.key("libraries").array(blamed_libraries(report_.summary), [&](const BlamedLibrary& library) {
+        json_.object([&] {
+          json_.field("name", library.name);
+          json_.optional_field("version", library.version);
+          json_.optional_field("file", library.file);
+          json_.optional_field("build_id", library.build_id);
+        });
+      });
+    });
+  }
+
   void write(const SuppressionUse& use) {
     json_.object([&] {
       json_.field("name", use.rule->name);
@@ -349,7 +381,7 @@ class JsonReport {
     for (size_t index = 0; is_classified && index < kClassNames.size(); ++index) {
       json_.field(kClassNames[index], usage.classes[index]);
     }
-    if (!profile_.suppression_uses().empty()) json_.field("suppressed", usage.suppressed);
+    if (!profile_.suppression_uses().empty() || !profile_.baseline().uses().empty()) json_.field("suppressed", usage.suppressed);
   }
 
   void write_growth(const Growth& growth, const Amount& peak) {

@@ -88,6 +88,13 @@ void JsonWriter::value(std::span<const GateResult> gates) {
       field("passed", gate.passed);
       field("checked", gate.checked);
       field("message", gate.message);
+      if (gate.tests.empty()) return;
+      key("tests").array(gate.tests, [&](const BlamedTest& test) {
+        object([&] {
+          field("name", test.name);
+          field("amount", test.amount);
+        });
+      });
     });
   });
 }

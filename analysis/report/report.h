@@ -28,6 +28,10 @@ struct Report {
 void write_text(const Report& report, Page& page);
 void write_json(const Report& report, Output& out);
 void write_junit(const Report& report, Output& out);
+// Short, for a vendor's issue.
+void write_markdown(const Report& report, Output& out);
+// As a block of code in Markdown.
+void write_fenced(std::string_view text, Output& out);
 
 // Rules that suppress every leak, growth and bad free that the report shows.
 void write_suppressions(const Report& report, Output& out);

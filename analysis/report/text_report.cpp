@@ -9,6 +9,7 @@
 #include "analysis/report/report.h"
 #include "analysis/report/resident_text.h"
 #include "analysis/report/text_parts.h"
+#include "analysis/report/versions.h"
 
 namespace heapledger::analysis {
 namespace {
@@ -42,6 +43,7 @@ class TextReport {
     write_peaks();
     write_pools();
     write_resident_memory(page_, report_);
+    page_.paragraph("", {versions_sentence(profile_, report_.summary), Style::kDim});
     write_suppression_uses();
     write_gates(page_, report_.gates);
   }
@@ -382,7 +384,7 @@ class TextReport {
         page_.line(
             {cat("  ", format_bytes(use.amount.bytes), " in ", counted(use.amount.blocks, "block"),
                  " from ", counted(use.sites, "site"), ": ", rule)});
-      } else {
+      } else if (use.excess == 0) {
         unused.push_back(rule);
       }
     }

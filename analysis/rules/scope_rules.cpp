@@ -4,6 +4,7 @@
 #include <absl/strings/match.h>
 
 #include <algorithm>
+#include <span>
 
 #include "analysis/base/embedded_files.h"
 #include "analysis/base/text.h"
@@ -17,10 +18,7 @@ constexpr size_t kNone = std::string_view::npos;
 
 bool is_quote(char c) { return c == '"' || c == '\''; }
 
-std::string_view unquoted(std::string_view text) {
-  const bool has_quotes = text.size() >= 2 && is_quote(text[0]) && text.back() == text[0];
-  return has_quotes ? text.substr(1, text.size() - 2) : text;
-}
+constexpr size_t kMostSections = 4096;
 
 // Reads one file into `rules`. Its functions return the cause of an error, or nothing.
 class RuleParser {
@@ -38,7 +36,7 @@ class RuleParser {
     if (value.empty()) return in_quotes(key) + " has no value";
     if (key == "role" && scope_ != nullptr) {
       const bool known = wire::parse_choice(
-          absl::AsciiStrToLower(std::string(unquoted(value))),
+          unquoted(without_comment(value)),
           {"library", "helper", "scheduler", "test-runner", "device-runtime"}, scope_->role);
       return known ? ""
                    : "role is library, helper, scheduler, test-runner or device-runtime, not " +
@@ -46,7 +44,13 @@ class RuleParser {
     }
     const auto found = std::ranges::find(keys_, key, &Key::name);
     if (found == keys_.end()) return unknown_key(key);
-    return found->is_list ? add_list(value, *found->patterns) : add_text(value, *found->patterns);
+    if (!found->is_list) return add_text(value, *found->patterns);
+    const size_t known = found->patterns->size();
+    std::string cause = add_list(value, *found->patterns);
+    for (std::string& pattern : std::span(*found->patterns).subspan(known)) {
+      if (cause.empty()) cause = normalise(key, pattern);
+    }
+    return cause;
   }
 
  private:
@@ -58,8 +62,10 @@ class RuleParser {
 
   std::string open_section(std::string_view line) {
     if (line.back() != ']') return "a scope's name must end with ]";
-    const std::string name(trimmed(line.substr(1, line.size() - 2)));
+    const std::string name(unquoted(trimmed(line.substr(1, line.size() - 2))));
     if (name.empty()) return "a scope needs a name";
+    if (rules_.scopes.size() + rules_.pools.size() >= kMostSections)
+      return "there may be " + format_count(kMostSections) + " scopes and pools at most";
     scope_ = nullptr;
     if (absl::EqualsIgnoreCase(name, "system")) {
       keys_ = {{"module", &rules_.system.modules},
@@ -119,6 +125,20 @@ class RuleParser {
       value.remove_prefix(std::max<size_t>(length, 1));
     }
     return "";
+  }
+
+  // To the form in which names are compared.
+  static std::string normalise(std::string_view key, std::string& pattern) {
+    if (key == "package") {
+      absl::AsciiStrToLower(&pattern);
+      std::ranges::replace(pattern, '_', '-');
+    }
+    if (key != "symbol" && key != "keeper" && key != "invoker" && key != "allocator") return "";
+    if (pattern.find("operator") != kNone || pattern.find("(anonymous)") != kNone) return "";
+    if (pattern.ends_with("()") && pattern.size() > 2) pattern.resize(pattern.size() - 2);
+    return pattern.find_first_of("(<") == kNone
+               ? ""
+               : in_quotes(pattern) + " can never match: leave out its parameters and template arguments";
   }
 
   static std::string add_text(std::string_view value, Patterns& patterns) {

@@ -1,5 +1,7 @@
 #include "analysis/rules/suppressions.h"
 
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
 #include <array>
 #include <span>
@@ -11,21 +13,26 @@
 namespace heapledger::analysis {
 namespace {
 
+bool is_among(std::string_view word, std::string_view words) {
+  while (!words.empty()) {
+    if (wire::is_word(word, wire::take_until(words, ' '))) return true;
+  }
+  return false;
+}
+
 // One file often serves several sanitizers.
 bool is_for_other_sanitizer(std::string_view type) {
-  constexpr std::array<std::string_view, 12> kTypes = {"interceptor_name",
-                                                       "interceptor_via_fun",
-                                                       "interceptor_via_lib",
-                                                       "odr_violation",
-                                                       "race",
-                                                       "race_top",
-                                                       "thread",
-                                                       "mutex",
-                                                       "signal",
-                                                       "deadlock",
-                                                       "called_from_lib",
-                                                       "vptr_check"};
-  return std::ranges::find(kTypes, type) != kTypes.end();
+  return is_among(
+      type,
+      "interceptor_name interceptor_via_fun interceptor_via_lib odr_violation race race_top thread "
+      "mutex signal deadlock called_from_lib vptr_check undefined null nullability-arg "
+      "nullability-assign nullability-return pointer-overflow alignment object-size "
+      "signed-integer-overflow unsigned-integer-overflow integer-divide-by-zero "
+      "float-divide-by-zero invalid-builtin-use invalid-objc-cast "
+      "implicit-unsigned-integer-truncation implicit-signed-integer-truncation "
+      "implicit-integer-sign-change shift shift-base shift-exponent bounds local-bounds unreachable "
+      "return vla-bound float-cast-overflow bool enum function returns-nonnull-attribute "
+      "nonnull-attribute vptr cfi");
 }
 
 // LeakSanitizer's patterns match anywhere unless ^ and $ anchor them.
@@ -46,11 +53,11 @@ class SuppressionParser {
     while (!lines.empty()) {
       size_t length = 1;
       absl::Status status;
-      if (lines[0].text == "{") {
+      if (without_comment(lines[0].text) == "{") {
         const auto end = std::ranges::find_if(lines.subspan(1), [](const Line& line) {
-          return line.text == "}" || line.text == "{";
+          return without_comment(line.text) == "}" || without_comment(line.text) == "{";
         });
-        if (end == lines.end() || end->text == "{") return error(lines[0], "this { has no }");
+        if (end == lines.end() || end->text.starts_with('{')) return error(lines[0], "this { has no }");
         length = end - lines.begin() + 1;
         status = parse_entry(lines.first(length));
       } else {
@@ -77,9 +84,9 @@ class SuppressionParser {
   }
 
   absl::Status parse_line(const Line& line) {
-    std::string_view rest = line.text;
-    const std::string_view type = trimmed(wire::take_until(rest, ':'));
-    const std::string_view pattern = trimmed(rest);
+    std::string_view rest = unquoted(without_comment(line.text));
+    const std::string type = absl::AsciiStrToLower(std::string(trimmed(wire::take_until(rest, ':'))));
+    const std::string_view pattern = unquoted(trimmed(rest));
     if (is_for_other_sanitizer(type)) return absl::OkStatus();
     if (type != "leak" && type != "scope") {
       return error(line, "expected leak:PATTERN, scope:NAME or {, found " + in_quotes(line.text));
@@ -96,22 +103,34 @@ class SuppressionParser {
   // `lines` include both braces.
   absl::Status parse_entry(std::span<const Line> lines) {
     if (lines.size() < 5) return error(lines[0], "an entry needs a name, TOOL:KIND and a frame");
-    std::string_view kind = lines[2].text;
-    const std::string_view tools = wire::take_until(kind, ':');
+    std::string_view kind = without_comment(lines[2].text);
+    const std::string tools = absl::AsciiStrToLower(std::string(wire::take_until(kind, ':')));
     kind = trimmed(kind);
     if (kind.empty() || tools == "fun" || tools == "obj" || tools == "match-leak-kinds") {
       return error(lines[2],
                    "expected TOOL:KIND, such as Memcheck:Leak, after the entry's name; found " +
                        in_quotes(lines[2].text));
     }
-    if (tools.find("Memcheck") == std::string_view::npos || (kind != "Leak" && kind != "Free")) {
-      return absl::OkStatus();
+    const bool is_leak = wire::is_word(kind, "leak");
+    const bool is_ours = is_among(kind, "leak free");
+    const bool is_memchecks = tools.find("memcheck") != std::string::npos;
+    const std::string family(kind.substr(0, kind.find_first_of("0123456789")));
+    if (is_ours ? !is_memchecks
+                : is_memchecks && !is_among(family, "addr value cond param overlap jump user coremem mempool "
+                                                    "fishyvalue realloczero badalign badsize sizemismatch alignmismatch")) {
+      return error(lines[2], "expected Memcheck:Leak, Memcheck:Free or another of Valgrind's kinds, found " + in_quotes(lines[2].text));
     }
+    if (!is_ours) return absl::OkStatus();
     Suppression& rule =
-        add(kind == "Leak" ? Suppression::Kind::kLeakStack : Suppression::Kind::kFreeStack,
+        add(is_leak ? Suppression::Kind::kLeakStack : Suppression::Kind::kFreeStack,
             lines[1].text, lines[0]);
+    if (const size_t start = rule.name.rfind(kCeilingStart); start != std::string::npos) {
+      std::string_view amount = std::string_view(rule.name).substr(start + kCeilingStart.size());
+      if (!wire::parse_size(wire::take_until(amount, ']'), rule.ceiling.emplace()))
+        return error(lines[1], "expected [at most SIZE], or for bad frees [at most COUNT]");
+    }
     for (const Line& line : lines.subspan(3, lines.size() - 4)) {
-      const std::string cause = parse_entry_line(line.text, rule);
+      const std::string cause = parse_entry_line(without_comment(line.text), rule);
       if (!cause.empty()) return error(line, cause);
     }
     return rule.frames.empty() ? error(lines[0], "this entry has no frame") : absl::OkStatus();
@@ -121,8 +140,8 @@ class SuppressionParser {
   static std::string parse_entry_line(std::string_view text, Suppression& rule) {
     using Kind = FramePattern::Kind;
     std::string_view value = text;
-    const std::string_view key = trimmed(wire::take_until(value, ':'));
-    value = trimmed(value);
+    const std::string key = absl::AsciiStrToLower(std::string(trimmed(wire::take_until(value, ':'))));
+    value = unquoted(trimmed(value));
     if (key == "match-leak-kinds") return parse_classes(value, rule.classes);
     if (text == "...") {
       rule.frames.emplace_back();

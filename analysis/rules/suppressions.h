@@ -4,6 +4,7 @@
 #include <absl/status/status.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -34,7 +35,12 @@ struct Suppression {
   std::string glob;  // For kAnyFrame and kScope.
   uint8_t classes = kAllClasses;
   std::vector<FramePattern> frames;
+  // Where one process has more bytes, or bad frees, under it, it suppresses none.
+  std::optional<uint64_t> ceiling;
 };
+
+// An entry's name may end in this, an amount and "]". Valgrind takes it for part of the name.
+inline constexpr std::string_view kCeilingStart = "[at most ";
 
 // Appends the rules that apply to heapledger, and passes over those for other checks and tools.
 // `file` names the text in errors.

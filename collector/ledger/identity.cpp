@@ -186,6 +186,7 @@ std::string container_name(const Process& process) {
 }
 
 std::string service_name(const Process& process) {
+  if (!process.settled_service.empty()) return process.settled_service;
   std::string name = process.origin.service;
   if (name.empty()) name = unit_name(process);
   if (name.empty()) name = workload_name(process);

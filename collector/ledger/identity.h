@@ -4,10 +4,13 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "collector/ledger/ledger.h"
 
 namespace heapledger::ledger {
+
+inline constexpr std::string_view kGoogleTestFilter = "--gtest_filter=";
 
 // The file name of what it ran.
 std::string program_name(const Process& process);

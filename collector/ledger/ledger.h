@@ -184,6 +184,8 @@ struct Process : Stacks {
   uint64_t older_resident_bytes = 0;
   Origin origin;
   SeenOutside outside;
+  std::string glibc_version;
+  std::string settled_service;  // From before the arguments were removed. It is never stored.
 
   std::vector<Heap> heaps{
       {}, declared_heap(wire::kStandardHeaps[0]), declared_heap(wire::kStandardHeaps[1])};

@@ -131,13 +131,13 @@ absl::StatusOr<Address> parse_address(std::string_view text) {
   std::string_view rest = text;
   const std::string_view scheme = wire::take_until(rest, ':');
   Address address;
-  if (scheme == "unix" && !rest.empty()) {
+  if (wire::is_word(scheme, "unix") && !rest.empty()) {
     if (!fits_socket_address(rest)) return refuse("a socket's path has at most 107 bytes");
     address.path = rest;
     return address;
   }
   const size_t colon = rest.rfind(':');
-  if (scheme != "tcp" || colon == std::string_view::npos) {
+  if (!wire::is_word(scheme, "tcp") || colon == std::string_view::npos) {
     return refuse("expected unix:PATH or tcp:HOST:PORT");
   }
   uint64_t port = 0;
@@ -154,7 +154,7 @@ absl::StatusOr<Address> parse_address(std::string_view text) {
 
 absl::StatusOr<Address> default_address() {
   const char* given = std::getenv(wire::kCollectorVariable.data());
-  if (given != nullptr && *given != '\0') return parse_address(given);
+  if (given != nullptr && !wire::bare(given).empty()) return parse_address(wire::bare(given));
   const absl::StatusOr<std::string> folder = per_user_folder();
   if (!folder.ok()) return folder.status();
   return parse_address("unix:" + *folder + "/heapledger.sock");

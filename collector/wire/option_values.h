@@ -177,23 +177,24 @@ struct GuardRule {
 };
 
 constexpr bool parse_guard_rule(std::string_view text, GuardRule& rule) {
-  if (text == "all") return true;
+  if (is_word(text, "all")) return true;
   const std::string_view kind = take_until(text, ':');
-  if (kind == "site") {
+  text = bare(text);
+  if (is_word(kind, "site")) {
     rule.kind = GuardRule::Kind::kSite;
     return text.size() == 16 && parse_number(text, 16, rule.site_id);
   }
-  if (kind == "module") {
+  if (is_word(kind, "module")) {
     rule.kind = GuardRule::Kind::kModule;
     rule.module_glob = text;
     return !text.empty();
   }
-  if (kind == "sample") {
+  if (is_word(kind, "sample")) {
     rule.kind = GuardRule::Kind::kSample;
     return parse_number(text, 10, rule.one_in) && rule.one_in != 0;
   }
   const std::string_view least = take_until(text, '-');
-  return kind == "size" && parse_size(least, rule.min_size) && parse_size(text, rule.max_size) &&
+  return is_word(kind, "size") && parse_size(least, rule.min_size) && parse_size(text, rule.max_size) &&
          rule.min_size <= rule.max_size;
 }
 

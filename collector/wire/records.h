@@ -126,11 +126,12 @@ struct Process {
   bool is_joined_late = false;
   uint64_t older_resident_bytes = 0;  // At that moment, without files.
   Origin origin{};
+  std::string_view glibc_version{};
 
   static bool fields(auto& self, auto&& visit) {
     return visit(self.pid, self.parent_pid, self.forked_from, self.start_unix_us, self.mode,
                  self.max_frames, self.elf_machine, self.allocator, self.command,
-                 self.is_joined_late, self.older_resident_bytes, self.origin);
+                 self.is_joined_late, self.older_resident_bytes, self.origin, self.glibc_version);
   }
 };
 

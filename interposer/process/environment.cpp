@@ -144,7 +144,7 @@ std::string_view command() { return {command_line.begin(), command_line.size()};
 
 std::string_view variable(std::string_view name) {
   for (std::string_view text : our_variables) {
-    if (consume_prefix(text, name) && consume_prefix(text, "=")) return text;
+    if (consume_prefix(text, name) && consume_prefix(text, "=")) return wire::bare(text);
   }
   return {};
 }

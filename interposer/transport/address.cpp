@@ -63,12 +63,13 @@ std::optional<SocketAddress> listed_address(std::string_view host, uint16_t port
 }  // namespace
 
 std::optional<SocketAddress> parse_address(std::string_view text) {
-  if (consume_prefix(text, "unix:") && !text.empty()) {
+  const std::string_view scheme = wire::take_until(text, ':');
+  if (wire::is_word(scheme, "unix") && !text.empty()) {
     // Absolute if that fits, since the program may change its folder.
     const auto absolute = unix_address(absolute_path(text).view());
     return absolute ? absolute : unix_address(text);
   }
-  if (!consume_prefix(text, "tcp:")) return std::nullopt;
+  if (!wire::is_word(scheme, "tcp")) return std::nullopt;
   const size_t colon = text.rfind(':');
   if (colon == std::string_view::npos || colon == 0) return std::nullopt;
   std::string_view host(text.data(), colon);

@@ -1,5 +1,7 @@
 #include "interposer/transport/stream.h"
 
+#include <gnu/libc-version.h>
+
 #include <algorithm>
 #include <array>
 #include <memory>
@@ -241,7 +243,8 @@ HEAPLEDGER_REQUIRES(stream_lock) void describe_process(wire::Origin origin) {
                  .elf_machine = arch::kElfMachine,
                  .allocator = mimalloc::can_free() ? "mimalloc" : program_allocator::name(),
                  .command = environment::command(),
- .origin = origin};
+ .origin = origin,
+ .glibc_version = gnu_get_libc_version()};
   // The parent may have been changing this.
   mode_history = {};
   if (description.mode == wire::Mode::kSample) mode_history.push_back(current_mode(0));

@@ -1,0 +1,5 @@
+"""What an HTML report holds."""
+
+
+def readable_text(report):
+    return report
