@@ -31,11 +31,12 @@ add_library(heapledger_analysis STATIC
   diff/peak_change.cpp
   diff/site_matcher.cpp
   diff/stack_keys.cpp
-  export/flame_tree.cpp
+  export/diff_model.cpp
   export/html.cpp
-  export/html_diff.cpp
-  export/page_data.cpp
+  export/model_writer.cpp
+  export/page_facts.cpp
   export/pprof_writer.cpp
+  export/report_model.cpp
   export/weighted_stacks.cpp
   profile/assurance.cpp
   profile/baseline.cpp
@@ -114,9 +115,13 @@ install(FILES rules/builtin.scopes DESTINATION share/heapledger)
 include(D3)
 embed_file(d3_script_text ${D3_SCRIPT})
 embed_file(d3_licence_text ${D3_MODULES_LICENCE})
-embed_file(page_template_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page.html)
-embed_file(page_style_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page.css)
-embed_file(page_script_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page.js)
+embed_file(page_template_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page/page.html)
+embed_file(page_style_text ${CMAKE_CURRENT_SOURCE_DIR}/export/page/page.css)
+include(PageScript)
+join_page_modules(${CMAKE_CURRENT_BINARY_DIR}/page.js ${CMAKE_CURRENT_SOURCE_DIR}/export/page
+  format dom table model selection figures timelines stack head breakdown charts flame sites controls
+  live main)
+embed_file(page_script_text ${CMAKE_CURRENT_BINARY_DIR}/page.js)
 
 add_library(heapledger_doctor STATIC
   doctor/gpu.cpp doctor/machine.cpp doctor/needed_libraries.cpp doctor/process.cpp

@@ -77,8 +77,10 @@ test_packages=(
 lint_packages=(
   clang-format-16
   clang-tidy-16
+  eslint
   g++-aarch64-linux-gnu
   git
+  node-typescript
   python3-flake8
   python3-mypy
   shellcheck

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("attaching", "harness", "cases")
+pytest.register_assert_rewrite("attaching", "browser", "harness", "cases", "pages")
 
 import attaching  # noqa: E402
 import harness  # noqa: E402
+import pages  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -59,6 +60,24 @@ def heapledger(request, tmp_path):
     command = Path(request.config.getoption("heapledger")).resolve()
     assert command.exists(), f"{command} is not built; scripts/test builds it"
     return harness.Heapledger(command, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def chromium(tmp_path_factory):
+    harness.program_or_skip("chromium")
+    opened = pages.Page(tmp_path_factory.mktemp("chromium"))
+    yield opened
+    opened.close()
+
+
+@pytest.fixture(params=[(1280, "light"), (400, "dark")], ids=["wide-light", "narrow-dark"])
+def page(request, chromium):
+    """A browser's window. What a test leaves in it must fit, and must have raised no error."""
+    chromium.set_window(*request.param)
+    yield chromium
+    errors, overflows = chromium.seen("Runtime.exceptionThrown"), chromium.overflows()
+    chromium.open("about:blank")
+    assert not errors and not overflows
 
 
 @pytest.fixture

@@ -23,7 +23,8 @@ void LiteralIndex::add(uint32_t pattern, std::span<const std::string_view> liter
     // From the end, where names differ most.
     for (size_t start = literal.size() - length + 1; start-- > 0;) {
       const auto others = by_gram_.find(gram_of(literal.substr(start, length)));
-      const std::pair cost(others == by_gram_.end() ? 0 : others->second.size(), kGramBytes - length);
+      const std::pair cost(others == by_gram_.end() ? 0 : others->second.size(),
+                           kGramBytes - length);
       if (cost < lowest) std::tie(lowest, best) = std::pair(cost, literal.substr(start, length));
     }
   }
@@ -33,7 +34,8 @@ void LiteralIndex::add(uint32_t pattern, std::span<const std::string_view> liter
 
 void LiteralIndex::find(std::string_view text, std::vector<uint32_t>& patterns) const {
   for (size_t length = 1; length <= kGramBytes; ++length) {
-    for (size_t start = 0; (lengths_ >> length & 1) != 0 && start + length <= text.size(); ++start) {
+    for (size_t start = 0; (lengths_ >> length & 1) != 0 && start + length <= text.size();
+         ++start) {
       const auto found = by_gram_.find(gram_of(text.substr(start, length)));
       if (found != by_gram_.end())
         patterns.insert(patterns.end(), found->second.begin(), found->second.end());

@@ -36,7 +36,9 @@ std::optional<double> parse_decimal(std::string_view text) {
 
 bool parse_moment(std::string_view text, analysis::MomentChoice& moment) {
   constexpr std::string_view kMarkPrefix = "mark:";
-  moment.mark = wire::is_word(text.substr(0, kMarkPrefix.size()), kMarkPrefix) ? text.substr(kMarkPrefix.size()) : "";
+  moment.mark = wire::is_word(text.substr(0, kMarkPrefix.size()), kMarkPrefix)
+                    ? text.substr(kMarkPrefix.size())
+                    : "";
   moment.kind = analysis::MomentChoice::Kind::kLastMark;
   if (!moment.mark.empty() || wire::parse_choice(text, {"end", "peak"}, moment.kind)) return true;
   moment.kind = analysis::MomentChoice::Kind::kTime;
@@ -45,9 +47,12 @@ bool parse_moment(std::string_view text, analysis::MomentChoice& moment) {
 
 // Up to a comma, unless that lies within a number, as in "app=3,760 B".
 std::string_view take_entry(std::string_view& list) {
-  const auto is_digit = [&](size_t place) { return place < list.size() && absl::ascii_isdigit(list[place]); };
+  const auto is_digit = [&](size_t place) {
+    return place < list.size() && absl::ascii_isdigit(list[place]);
+  };
   size_t end = list.find(',');
-  while (end != std::string_view::npos && is_digit(end - 1) && is_digit(end + 1) && is_digit(end + 2) && is_digit(end + 3))
+  while (end != std::string_view::npos && is_digit(end - 1) && is_digit(end + 1) &&
+         is_digit(end + 2) && is_digit(end + 3))
     end = list.find(',', end + 1);
   const std::string_view entry = list.substr(0, end);
   list.remove_prefix(std::min(entry.size() + 1, list.size()));
@@ -180,11 +185,15 @@ void add_analysis_options(CLI::App& command, AnalysisOptions& options) {
   const OptionAdder adder(command, "Analysis");
   adder.add("--format", "text|json|html|pprof|folded|junit|markdown", "the form of the report",
             [&options](const std::string& value) {
-              return wire::parse_choice(value, {"text", "json", "html", "pprof", "folded", "junit", "markdown"},
-                                        options.format);
+              return wire::parse_choice(
+                  value, {"text", "json", "html", "pprof", "folded", "junit", "markdown"},
+                  options.format);
             });
   adder.add_path("--out", "FILE", "write the report there; - is stdout", options.out);
-  adder.add_flag("--private", "keep arguments and heap contents in HTML, JUnit and Markdown; only you can then read the file", options.wants_private);
+  adder.add_flag("--private",
+                 "keep arguments and heap contents in HTML, JUnit and Markdown; only you can then "
+                 "read the file",
+                 options.wants_private);
   adder.add_flag("-q,--quiet", "write no report, except to --out", options.quiet);
   adder.add(
       "--at", "end|peak|TIME|mark:NAME", "the moment from which outstanding bytes are taken",
@@ -216,6 +225,14 @@ void add_analysis_options(CLI::App& command, AnalysisOptions& options) {
   adder.add_flag("--all-sites",
                  "list every site by itself with its whole stack, also those that hold nothing",
                  options.view.all_sites);
+  adder.add("--max-sites", "N",
+            "in JSON, keep each process's N most important sites: those with findings, growth, "
+            "lost bytes, and then the largest",
+            [&options](const std::string& value) {
+              return wire::parse_number(value, 10, options.view.max_sites.emplace());
+            });
+  adder.add_flag("--shared-frames", "in JSON, write each frame once, and a stack as a number",
+                 options.view.shares_frames);
   add_suppressions_option(adder, options);
   adder.add_path(
       "--generate-suppressions", "FILE",
@@ -250,7 +267,8 @@ void add_analysis_options(CLI::App& command, AnalysisOptions& options) {
 
 void add_diff_options(CLI::App& command, AnalysisOptions& options) {
   add_analysis_options(command, options);
-  for (const char* name : {"--generate-suppressions", "--since", "--baseline", "--write-baseline"})
+  for (const char* name : {"--generate-suppressions", "--since", "--baseline", "--write-baseline",
+                           "--max-sites", "--shared-frames"})
     command.remove_option(command.get_option(name));
   OptionAdder(command, "Analysis")
       .add("--per", "OLD_N,NEW_N",
@@ -270,10 +288,11 @@ absl::Status check_analysis_options(const AnalysisOptions& options) {
   absl::Status status = options.file_status;
   const analysis::Gates& gates = options.gates;
   // Leaks, trends and findings are those of the whole run, so they would be the same at both ends.
-  if (options.since &&
-      (gates.leak || gates.growth || gates.finding || !options.generated_suppressions.empty() || options.profile.baseline)) {
-    status.Update(absl::InvalidArgumentError(
-        "--since works with --budget, but not with --fail-on, --generate-suppressions or baselines"));
+  if (options.since && (gates.leak || gates.growth || gates.finding ||
+                        !options.generated_suppressions.empty() || options.profile.baseline)) {
+    status.Update(
+        absl::InvalidArgumentError("--since works with --budget, but not with --fail-on, "
+                                   "--generate-suppressions or baselines"));
   }
   const analysis::SearchPath& search = options.symbols.search;
   if (!search.sysroot.empty()) status.Update(check_folder("--sysroot", search.sysroot));

@@ -44,7 +44,8 @@ struct AnalysisOptions {
 
   // Whether the report is made to be passed on, and so lacks arguments and heap contents.
   [[nodiscard]] bool is_for_others() const {
-    return format >= Format::kHtml && (format == Format::kPprof || format == Format::kFolded || !wants_private);
+    return format >= Format::kHtml &&
+           (format == Format::kPprof || format == Format::kFolded || !wants_private);
   }
 };
 

@@ -55,14 +55,16 @@ void add_limit_options(const OptionAdder& adder, CollectOptions& collect) {
       .add("--max-age", "TIME", "how long a ledger stays after its process has ended",
            [&options](const std::string& text) {
              // Nobody would guess that a number alone is of seconds here.
-             return !absl::ascii_isdigit(text.empty() ? '0' : text.back()) && positive_time(options.retention.max_age)(text);
+             return !absl::ascii_isdigit(text.empty() ? '0' : text.back()) &&
+                    positive_time(options.retention.max_age)(text);
            })
       ->default_str(age_text(options.retention.max_age));
   adder
       .add("--max-memory", "SIZE",
            "how much memory all processes' tables may take; beyond it the largest is refused",
            positive_size(collect.max_memory_bytes))
-      ->default_str(size_text(options.limits.max_memory_bytes) + ", or a quarter of its cgroup's limit");
+      ->default_str(size_text(options.limits.max_memory_bytes) +
+                    ", or a quarter of its cgroup's limit");
   adder
       .add("--max-processes", "N",
            "how many processes may be connected; at most a fifth of ulimit -Hn",
@@ -92,7 +94,8 @@ void add_collect_command(CLI::App& app, int& exit_code) {
                  "there; an empty host is 127.0.0.1",
                  options->http);
   adder.add_path("--group", "GROUP",
-                 "let its members use the Unix sockets too, each for their own processes only, and read every process's profile over HTTP",
+                 "let its members use the Unix sockets too, each for their own processes only, and "
+                 "read every process's profile over HTTP",
                  options->group);
   adder.add_path(
       "--token-file", "FILE",

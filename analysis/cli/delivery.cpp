@@ -48,10 +48,9 @@ Format format_of_name(std::string_view path) {
 
 absl::Status check_not_replaced(std::string_view content, const std::string& path,
                                 const AnalysisOptions& options) {
-  for (const auto& [flag, output] :
-       {std::pair("--out", &options.out),
-        {"--generate-suppressions", &options.generated_suppressions},
- {"--write-baseline", &options.written_baseline}}) {
+  for (const auto& [flag, output] : {std::pair("--out", &options.out),
+                                     {"--generate-suppressions", &options.generated_suppressions},
+                                     {"--write-baseline", &options.written_baseline}}) {
     if (output->empty() || *output == "-" || !is_same_file(*output, path)) continue;
     return absl::InvalidArgumentError(
         analysis::cat(flag, " would replace ", content, " ", path, "; give it another file"));
@@ -61,9 +60,10 @@ absl::Status check_not_replaced(std::string_view content, const std::string& pat
 
 absl::Status write_to_path(const std::string& path, const Writer& write, bool is_private) {
   if (path == "-") return write_to(STDOUT_FILENO, "stdout", write);
-  const os::Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, is_private ? 0600 : 0666));
+  const os::Descriptor file(
+      open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, is_private ? 0600 : 0666));
   // Not a device, nor the file behind /dev/stdout.
-  if (struct stat old {}; is_private && lstat(path.c_str(), &old) == 0 && S_ISREG(old.st_mode))
+  if (struct stat old{}; is_private && lstat(path.c_str(), &old) == 0 && S_ISREG(old.st_mode))
     fchmod(file.get(), old.st_mode & S_IRWXU);
   return file ? write_to(file.get(), path, write) : os::system_error("cannot write " + path);
 }
@@ -95,8 +95,9 @@ absl::Status deliver(const Result& result, const analysis::Profile& newest,
   if (options.out.empty() && options.format == Format::kPprof && isatty(default_fd) != 0) {
     return absl::InvalidArgumentError("a pprof profile is not for a terminal; use --out FILE");
   }
-  absl::Status status = options.out.empty() ? write_to(default_fd, "the report", write)
-                                            : write_to_path(options.out, write, !options.is_for_others());
+  absl::Status status = options.out.empty()
+                            ? write_to(default_fd, "the report", write)
+                            : write_to_path(options.out, write, !options.is_for_others());
   if (!options.quiet && options.format == Format::kText &&
       format_of_name(options.out) != Format::kText) {
     tell(options.out + " holds plain text; --format chooses another form");

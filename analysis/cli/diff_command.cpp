@@ -61,7 +61,8 @@ int diff(const std::array<std::string, 2>& paths, AnalysisOptions options) {
       paths.size(), [&](size_t side) { ledgers[side] = read_ledgers({paths[side]}, options); });
   for (absl::StatusOr<ledger::Ledger>& ledger : ledgers) {
     if (!ledger.ok()) return fail(kExitBadCall, ledger.status());
-    if (options.is_for_others()) std::ranges::for_each(ledger->processes, ledger::remove_private_parts);
+    if (options.is_for_others())
+      std::ranges::for_each(ledger->processes, ledger::remove_private_parts);
   }
   // Both runs need the same rules, or their sites would have different owners.
   const std::array<const ledger::Ledger*, 2> read = {&*ledgers[0], &*ledgers[1]};

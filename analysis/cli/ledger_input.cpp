@@ -103,7 +103,9 @@ class LedgerJoiner {
       absl::Status status = check_not_replaced("the ledger", file, options_);
       if (!status.ok()) return status;
       // A collector may have deleted an old one meanwhile.
-      if (std::error_code error; !(status = add_file(file)).ok() && std::filesystem::exists(std::filesystem::symlink_status(file, error)))
+      if (std::error_code error;
+          !(status = add_file(file)).ok() &&
+          std::filesystem::exists(std::filesystem::symlink_status(file, error)))
         failures.push_back(status);
     }
     if (failures.empty()) return absl::OkStatus();
@@ -117,8 +119,9 @@ class LedgerJoiner {
   absl::StatusOr<ledger::Ledger> finish() && {
     if (all_.processes.empty() && losses_.empty() && !other_services_.empty()) {
       const std::vector services(other_services_.begin(), other_services_.end());
-      return absl::NotFoundError(analysis::printable(
-          "no process is selected; the ledgers have those of " + analysis::first_few(services, 12)));
+      return absl::NotFoundError(
+          analysis::printable("no process is selected; the ledgers have those of " +
+                              analysis::first_few(services, 12)));
     }
     for (const auto& [warning, sources] : files_by_warning_) {
       all_.warnings.push_back(
@@ -138,7 +141,8 @@ class LedgerJoiner {
     for (const ledger::Drops& drops : ledger::read_drop_list(folder)) {
       if (!options_.selection.may_take(drops)) continue;
       count += drops.processes;
-      services.push_back(cat(drops.processes, " of ", drops.service.empty() ? "other services" : drops.service));
+      services.push_back(
+          cat(drops.processes, " of ", drops.service.empty() ? "other services" : drops.service));
     }
     if (count == 0) return false;
     losses_.insert("the collector dropped " + analysis::counted(count, "process"));
@@ -165,7 +169,8 @@ absl::StatusOr<ledger::Ledger> read_ledgers(const std::vector<std::string>& path
     std::error_code error;
     absl::Status status = check_not_replaced("the ledger", path, options);
     if (status.ok())
-      status = std::filesystem::is_directory(path, error) ? joiner.add_folder(path) : joiner.add_file(path);
+      status = std::filesystem::is_directory(path, error) ? joiner.add_folder(path)
+                                                          : joiner.add_file(path);
     if (!status.ok()) return status;
   }
   return std::move(joiner).finish();

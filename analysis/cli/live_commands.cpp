@@ -46,7 +46,8 @@ absl::StatusOr<daemon::Answer> ask(const AskOptions& options, daemon::Verb verb)
   command.pids = pids;
   command.services = services;
   command.host = options.host;
-  command.patience_ms = static_cast<uint32_t>(std::min<int64_t>(options.timeout.count(), 3'600'000));
+  command.patience_ms =
+      static_cast<uint32_t>(std::min<int64_t>(options.timeout.count(), 3'600'000));
   if (command.patience_ms == 0) {
     command.patience_ms = 1000 * (command.scan ? kScanTimeoutSeconds : kUsualTimeoutSeconds);
   }
@@ -58,7 +59,8 @@ absl::StatusOr<daemon::Answer> ask(const AskOptions& options, daemon::Verb verb)
 int top(const AskOptions& options) {
   const absl::StatusOr<daemon::Collector> collector = collector_of(options);
   if (!collector.ok()) return fail(kExitBadCall, collector.status());
-  const analysis::TopOptions view = {*collector, zero_ended(options.selection.pids), zero_ended(options.selection.services), options.order};
+  const analysis::TopOptions view = {*collector, zero_ended(options.selection.pids),
+                                     zero_ended(options.selection.services), options.order};
   const bool is_watched =
       !options.once && analysis::is_terminal(STDOUT_FILENO) && isatty(STDIN_FILENO) != 0;
   absl::Status status = is_watched ? show_top(view) : absl::OkStatus();

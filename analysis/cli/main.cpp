@@ -100,7 +100,9 @@ CLI::App* add_run_command(CLI::App& app, const Arguments& all, int& exit_code) {
   OptionAdder(*command, "Recording")
       .add("--linger", "TIME",
            "how long to go on recording descendants that outlive the program; Ctrl-C ends the wait",
-           [options](const std::string& text) { return wire::parse_duration(text, options->linger_us); })
+           [options](const std::string& text) {
+             return wire::parse_duration(text, options->linger_us);
+           })
       ->default_str(analysis::cat(options->linger_us / 1'000'000, "s"));
   add_verbose_flag(*command);
   add_analysis_options(*command, options->analysis);
@@ -137,15 +139,14 @@ void add_attach_command(CLI::App& app, int& exit_code) {
   const auto options = std::make_shared<AttachOptions>();
   const OptionAdder adder(*command, "Options");
   adder.add("--pid", "PID", "the process", positive_number(options->pid, INT32_MAX))->required();
-  adder.add(
-      "--duration", "TIME",
-      "how long to record; without it, until Ctrl-C or the end of the process",
-      [options](const std::string& text) {
-        uint64_t microseconds = 0;
-        if (!wire::parse_duration(text, microseconds)) return false;
-        options->duration = std::chrono::milliseconds(microseconds / 1000);
-        return true;
-      });
+  adder.add("--duration", "TIME",
+            "how long to record; without it, until Ctrl-C or the end of the process",
+            [options](const std::string& text) {
+              uint64_t microseconds = 0;
+              if (!wire::parse_duration(text, microseconds)) return false;
+              options->duration = std::chrono::milliseconds(microseconds / 1000);
+              return true;
+            });
   adder.add_path(
       "--collector", "ADDRESS",
       "stream to the collector at unix:PATH or tcp:HOST:PORT instead, and print no report",
@@ -232,7 +233,7 @@ int dispatch(const Arguments& all) {
   app.footer(
       "Commands other than run exit with 2 for a bad call or unreadable input, and with 23\n"
       "if a gate fails. A SIZE is like 64K, 10MB or 1.5 GiB, always in powers of 1024. A TIME is\n"
-"like 40ms, 2s or 1h30m; a number alone is of seconds.");
+      "like 40ms, 2s or 1h30m; a number alone is of seconds.");
 
   try {
     app.parse(Arguments(std::make_reverse_iterator(find_separator(all)), all.rend()));

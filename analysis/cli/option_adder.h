@@ -36,7 +36,8 @@ class OptionAdder {
         throw CLI::ValidationError(analysis::cat(
             flag, " takes ", values, ", not \"", analysis::printable(value), "\"",
             values.find("SIZE") != std::string::npos ? "; a SIZE is like 4096, 64K, 10MB or 1.5 GiB"
- : values.find("TIME") != std::string::npos ? "; a TIME is like 40ms, 2s, 1h30m or 7d" : ""));
+            : values.find("TIME") != std::string::npos ? "; a TIME is like 40ms, 2s, 1h30m or 7d"
+                                                       : ""));
       }
       return true;
     };

@@ -34,7 +34,9 @@ absl::StatusOr<wire::Options> parse_recording_options(const Settings& flags,
     const auto flag = flags.find(variable);
     const bool is_flag = flag != flags.end();
     const char* value = is_flag ? flag->second.c_str() : std::getenv(variable.c_str());
-    if (value == nullptr || (!is_flag && wire::bare(value).empty()) || spec.parse(is_flag ? value : wire::bare(value), parsed)) continue;
+    if (value == nullptr || (!is_flag && wire::bare(value).empty()) ||
+        spec.parse(is_flag ? value : wire::bare(value), parsed))
+      continue;
     return absl::InvalidArgumentError(absl::StrCat(
         "bad value '", value, "' for ", is_flag ? "--" + std::string(spec.flag) : variable,
         "; expected ", std::string(spec.values)));

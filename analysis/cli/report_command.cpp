@@ -39,9 +39,11 @@ absl::StatusOr<bool> print_gains(const ledger::Ledger& ledger, analysis::Names n
 absl::StatusOr<bool> print_report(ledger::Ledger& ledger, const AnalysisOptions& options,
                                   int default_fd) {
   if (options.quiet && options.out.empty() && options.gates.empty() &&
-      !options.view.is_narrowed() && options.generated_suppressions.empty() && options.written_baseline.empty())
+      !options.view.is_narrowed() && options.generated_suppressions.empty() &&
+      options.written_baseline.empty())
     return true;
-  if (options.is_for_others()) std::ranges::for_each(ledger.processes, ledger::remove_private_parts);
+  if (options.is_for_others())
+    std::ranges::for_each(ledger.processes, ledger::remove_private_parts);
   analysis::Names names = resolve_names(ledger, options.symbols);
   if (options.since) return print_gains(ledger, std::move(names), options, default_fd);
   analysis::ProfileOptions wanted = options.profile;
@@ -52,8 +54,8 @@ absl::StatusOr<bool> print_report(ledger::Ledger& ledger, const AnalysisOptions&
   absl::Status status = check_typed_names(options, std::array{&profile});
   if (!status.ok()) return status;
   const analysis::Report report(profile, options.view, options.gates);
-  if ((options.generated_suppressions != "-" && options.written_baseline != "-") || !options.out.empty() ||
-      default_fd != STDOUT_FILENO) {
+  if ((options.generated_suppressions != "-" && options.written_baseline != "-") ||
+      !options.out.empty() || default_fd != STDOUT_FILENO) {
     status = deliver(report, profile, options, default_fd);
   }
   if (!options.generated_suppressions.empty()) {

@@ -306,7 +306,8 @@ std::map<std::string, std::map<std::string, ModuleVersion>> versions_in(const Pr
                                  : library_name(file.soname, file.path);
     const std::string stored = names.strings[names.version];
     versions[name][build] = {file.path, build_id,
-                             stored.empty() ? library_version(file.soname, file.path) : stored};
+                             stored.empty() ? library_version(file.soname, file.path) : stored,
+                             false, file.file_bytes};
     for (const EmbeddedName& embedded : names.embedded) {
       const std::string& version = names.strings[embedded.version];
       if (!version.empty())

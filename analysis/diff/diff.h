@@ -77,6 +77,7 @@ struct ModuleVersion {
   std::string build_id;  // Hexadecimal. This and the version may be empty.
   std::string version;
   bool is_embedded = false;
+  uint64_t file_bytes = 0;
 };
 
 struct ModuleChange {

@@ -207,6 +207,12 @@ Verdict verdict_on(const DiffReport& report) {
   const ByScope peaks = of_each_scope(report, unexplained_peak);
   const ByScope footprints = of_each_scope(report, unexplained_footprint);
   const ByScope kept = kept_bytes(report);
+  const auto has_much_more = [](const ByScope& totals) {
+    return std::ranges::any_of(totals, [](const auto& total) { return total.second >= 1 << 20; });
+  };
+  if (verdict.health == Health::kClean &&
+      std::ranges::any_of(std::array{peaks, footprints, kept}, has_much_more))
+    verdict.health = Health::kUncertain;
   add("Higher peak: ", amounts(peaks, 1, 2));
   add("Holds more while it runs: ", amounts(footprints, 1, 2));
   add(diff.is_interval ? "Gained: " : "Keeps more: ", amounts(kept, 1, diff.is_interval ? 2 : 1));
@@ -366,9 +372,14 @@ std::string version_label(const ModuleChange& module, Side side) {
   if (!own) return "absent";
   std::string label = own->version;
   if (label.empty() || (other && other->version == label)) {
-    label += cat(label.empty() ? "" : " ", own->build_id.empty()
-                                               ? (other ? "another build" : "present")
-                                               : "build " + own->build_id.substr(0, 8));
+    label += cat(
+        label.empty() ? "" : " ",
+        own->build_id.empty()
+            ? (other
+                   ? cat("a build of ", counted(own->file_bytes, "byte"),
+                         own->file_bytes == other->file_bytes && side == kNew ? ", made again" : "")
+                   : "present")
+            : "build " + own->build_id.substr(0, 8));
   }
   return own->is_embedded ? cat(label, " in ", base_name(own->path)) : label;
 }

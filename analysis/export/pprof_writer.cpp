@@ -129,7 +129,8 @@ class PprofWriter::Tables {
     return entry->second;
   }
 
-  void add(const std::vector<uint64_t>& locations, const Values& amounts, const PprofLabels& texts) {
+  void add(const std::vector<uint64_t>& locations, const Values& amounts,
+           const PprofLabels& texts) {
     const std::array values = {amounts.allocated.blocks, amounts.allocated.bytes,
                                amounts.outstanding.blocks, amounts.outstanding.bytes};
     if (values == decltype(values){}) return;
@@ -262,7 +263,9 @@ void PprofWriter::set_time(uint64_t unix_us, uint64_t duration_us) {
   tables_->set_time(unix_us, duration_us);
 }
 
-void PprofWriter::start(const FrameTable& frames, size_t process) { tables_->start(frames, process); }
+void PprofWriter::start(const FrameTable& frames, size_t process) {
+  tables_->start(frames, process);
+}
 
 void PprofWriter::add(const Stack& stack, const Values& values, const PprofLabels& labels) {
   tables_->add(tables_->locations_in(stack), values, labels);

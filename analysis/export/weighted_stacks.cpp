@@ -77,7 +77,8 @@ void write_pprof(const std::vector<WeightedStack>& stacks, const Profile& newest
     PprofLabels labels = {{"scope", weighted.scope()}};
     if (const std::optional<uint32_t> device = weighted.site->heap->device)
       labels.emplace_back("device", cat(*device));
-    if (!weighted.process->service.empty()) labels.emplace_back("service", weighted.process->service);
+    if (!weighted.process->service.empty())
+      labels.emplace_back("service", weighted.process->service);
     const Amount change = {weighted.outstanding.bytes - weighted.before.bytes,
                            weighted.outstanding.blocks - weighted.before.blocks};
     weighted.expand(stack);

@@ -1,6 +1,8 @@
 add_library(heapledger_live STATIC
   control_answers.cpp
+  departures.cpp
   label_sets.cpp
+  live_page.cpp
   live_pprof.cpp
   live_process.cpp
   metrics.cpp

@@ -56,7 +56,8 @@ std::vector<LiveProcess> matching(Monitor& monitor, const Command& command,
 }
 
 absl::Status check_all_are_found(const Command& command, std::span<const LiveProcess> found) {
-  constexpr std::string_view kRest = " that you may control is connected; heapledger top lists them";
+  constexpr std::string_view kRest =
+      " that you may control is connected; heapledger top lists them";
   for (const std::string& pid : words_in(command.pids)) {
     if (std::ranges::count(found, pid, pid_of) == 0)
       return absl::NotFoundError(cat("no process ", pid, kRest));
@@ -118,7 +119,8 @@ struct Deed {
   std::optional<ledger::Process> record{};
 };
 
-absl::StatusOr<Deed> take_snapshot(Session& process, bool scan, std::chrono::milliseconds patience) {
+absl::StatusOr<Deed> take_snapshot(Session& process, bool scan,
+                                   std::chrono::milliseconds patience) {
   absl::StatusOr<Session::Outcome> outcome =
       process.ask({.action = scan ? wire::Action::kScan : wire::Action::kUpdate}, patience);
   if (!outcome.ok() && (scan || !absl::IsDeadlineExceeded(outcome.status())))
@@ -135,7 +137,8 @@ absl::StatusOr<Deed> take_snapshot(Session& process, bool scan, std::chrono::mil
   return Deed{remark, std::move(record)};
 }
 
-absl::StatusOr<Deed> switch_mode(Session& process, wire::Mode mode, std::chrono::milliseconds patience) {
+absl::StatusOr<Deed> switch_mode(Session& process, wire::Mode mode,
+                                 std::chrono::milliseconds patience) {
   const absl::StatusOr<Session::Outcome> outcome =
       process.ask({.action = wire::Action::kSetMode, .mode = mode}, patience);
   if (absl::IsDeadlineExceeded(outcome.status())) {
@@ -196,7 +199,8 @@ absl::StatusOr<Answer> control(Monitor& monitor, std::vector<LiveProcess> target
     const std::string remark = deed.ok() ? deed->remark : std::string(deed.status().message());
     const bool lacks_name = deed.ok() && deed->record && deeds.size() > 1;
     if (!remark.empty()) answer.remark += cat(lacks_name ? name + ": " : "", remark, "\n");
-    if (!deed.ok()) missing.push_back({wire::NoteKind::kMissingProcess, cat("The ", remark, "."), name});
+    if (!deed.ok())
+      missing.push_back({wire::NoteKind::kMissingProcess, cat("The ", remark, "."), name});
     if (!deed.ok() || !deed->record) continue;
     merge_names(names, monitor.names.names_for(targets[index].session(), *deed->record));
     ledger.processes.push_back(*std::move(deed->record));

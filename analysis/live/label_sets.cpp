@@ -16,7 +16,8 @@ std::string acceptable_key(std::string key) {
   constexpr std::array<std::string_view, 13> kTaken = {
       "program", "service", "scope", "heap",     "device", "within",  "part",
       "mode",    "kind",    "job",   "instance", "le",     "quantile"};
-  std::ranges::replace_if(key, [](char letter) { return !absl::ascii_isalnum(letter); }, '_');
+  std::ranges::replace_if(
+      key, [](char letter) { return !absl::ascii_isalnum(letter); }, '_');
   const bool is_free = absl::ascii_isalpha(key[0]) && std::ranges::count(kTaken, key) == 0;
   return is_free ? key : "label_" + key;
 }

@@ -12,7 +12,7 @@
 namespace heapledger::analysis {
 namespace {
 
-constexpr size_t kMostProfileSites = 8000;  // Pyroscope takes 16,000 samples, and 4 MiB.
+constexpr size_t kMostProfileSites = 8000;      // Pyroscope takes 16,000 samples, and 4 MiB.
 constexpr size_t kMostProfileLabelSets = 1000;  // It makes four series of each, and takes 5,000.
 constexpr size_t kMostProfileBytes = 4'000'000;
 
@@ -127,7 +127,8 @@ std::string live_pprof(std::span<const LiveProcess> processes, std::string_view 
   const StackSums sums(processes, heap);
   for (size_t most_sites = is_whole ? SIZE_MAX : kMostProfileSites;; most_sites /= 2) {
     Output out;
-    if (sums.write(most_sites, default_type, out) <= kMostProfileBytes || is_whole || most_sites == 0)
+    if (sums.write(most_sites, default_type, out) <= kMostProfileBytes || is_whole ||
+        most_sites == 0)
       return out.text();
   }
 }

@@ -76,8 +76,7 @@ Metrics::Group& Metrics::group_of(const ledger::Process& process) {
   return group;
 }
 
-Metrics::ScopeSeries& Metrics::series_of(Group& group, const std::string& scope,
-                                         const Heap& heap) {
+Metrics::ScopeSeries& Metrics::series_of(Group& group, const std::string& scope, const Heap& heap) {
   SeriesByLabels& known = heap.is_standard() ? group.standard_heaps : group.further_heaps;
   std::string labels = further_label("scope", scope);
   if (!heap.is_standard()) {
@@ -141,7 +140,8 @@ void Metrics::count(const server::Client& client, const LiveView& view) {
   for (const wire::Shortage& shortage : process.shortages) failed_requests += shortage.count;
   group.failed_requests += advance(counted->failed_requests, failed_requests);
   group.memory_kills += advance(counted->memory_kills, was_killed_for_memory(process) ? 1 : 0);
-  if (fills_more(process.outside.limit, group.gauges.limit)) group.gauges.limit = process.outside.limit;
+  if (fills_more(process.outside.limit, group.gauges.limit))
+    group.gauges.limit = process.outside.limit;
   if (const std::optional<uint64_t> left = view.state.limit_watch.seconds_left())
     group.gauges.seconds_left = std::min(*left, group.gauges.seconds_left.value_or(UINT64_MAX));
 }
@@ -152,8 +152,7 @@ void Metrics::count_growth(const LiveView& view) {
   Group& group = group_of(*view.process.record);
   for (const PartGrowth& part : view.process.growing_parts) {
     if (part.is_counted)
-      group.gauges.growth_of_parts[static_cast<size_t>(part.part)] +=
-          part.growth.bytes_per_second;
+      group.gauges.growth_of_parts[static_cast<size_t>(part.part)] += part.growth.bytes_per_second;
   }
   for (const Total& row : view.process.scopes) {
     if (row.scope == kUnreadScope || row.bytes_per_second == 0) continue;
@@ -272,15 +271,13 @@ void Metrics::write_scopes(std::string& page) const {
 }
 
 void Metrics::write_groups(std::string& page) const {
-  const auto by_group = [&](std::string_view name, std::string_view help,
-                              uint64_t Gauges::*gauge) {
+  const auto by_group = [&](std::string_view name, std::string_view help, uint64_t Gauges::*gauge) {
     const Family family(page, name, help);
-    for (const auto& [label, group] : groups_)
-      family.add(label, group.gauges.*gauge);
+    for (const auto& [label, group] : groups_) family.add(label, group.gauges.*gauge);
   };
   by_group("resident_bytes", "Resident memory of the processes.", &Gauges::resident_bytes);
   by_group("unattributed_bytes", "Outstanding bytes that are in no scope until names are read.",
-             &Gauges::unattributed_bytes);
+           &Gauges::unattributed_bytes);
 
   const auto by_part = [&](std::string_view name, std::string_view help,
                            std::array<uint64_t, kPartCount> Gauges::*gauges) {
@@ -300,17 +297,14 @@ void Metrics::write_groups(std::string& page) const {
   const Family processes(page, "processes", "Processes that are connected.");
   for (const auto& [label, group] : groups_) {
     for (size_t mode = 0; mode < group.gauges.processes.size(); ++mode) {
-      if (static_cast<wire::Mode>(mode) == wire::Mode::kOther &&
-          group.gauges.processes[mode] == 0)
+      if (static_cast<wire::Mode>(mode) == wire::Mode::kOther && group.gauges.processes[mode] == 0)
         continue;
-      processes.add(
-          cat(label, further_label("mode", mode_name(static_cast<wire::Mode>(mode)))),
-          group.gauges.processes[mode]);
+      processes.add(cat(label, further_label("mode", mode_name(static_cast<wire::Mode>(mode)))),
+                    group.gauges.processes[mode]);
     }
   }
   const Family failures(page, "out_of_memory_total", "Requests that failed for want of memory.");
-  for (const auto& [label, group] : groups_)
-    failures.add(label, group.failed_requests);
+  for (const auto& [label, group] : groups_) failures.add(label, group.failed_requests);
   const Family findings(page, "findings_total", "Heap corruptions, bad frees and crashes.");
   for (const auto& [label, group] : groups_) {
     for (size_t kind = 0; kind < group.findings.size(); ++kind) {
@@ -325,7 +319,8 @@ void Metrics::write_groups(std::string& page) const {
 }
 
 void Metrics::write_limits(std::string& page) const {
-  const Family limits(page, "memory_limit_bytes", "The limit of the fullest cgroup of the processes.");
+  const Family limits(page, "memory_limit_bytes",
+                      "The limit of the fullest cgroup of the processes.");
   for (const auto& [label, group] : groups_) {
     if (group.gauges.limit.bytes != 0) limits.add(label, group.gauges.limit.bytes);
   }
@@ -333,7 +328,8 @@ void Metrics::write_limits(std::string& page) const {
   for (const auto& [label, group] : groups_) {
     if (group.gauges.limit.bytes != 0) used.add(label, group.gauges.limit.used_bytes);
   }
-  const Family left(page, "memory_left_seconds", "Until a limit is reached; absent unless use is rising.");
+  const Family left(page, "memory_left_seconds",
+                    "Until a limit is reached; absent unless use is rising.");
   for (const auto& [label, group] : groups_) {
     if (group.gauges.seconds_left) left.add(label, *group.gauges.seconds_left);
   }

@@ -3,6 +3,7 @@
 
 #include <mutex>
 
+#include "analysis/live/departures.h"
 #include "analysis/live/metrics.h"
 #include "analysis/live/name_cache.h"
 #include "analysis/live/name_workers.h"
@@ -16,6 +17,7 @@ struct Monitor {
       : options(profile), names(std::move(reader), symbols) {}
 
   daemon::Services services();
+  void see_off(session::Session& process, const std::string& ledger_path);
 
   const ProfileOptions& options;
   daemon::Roster roster;
@@ -23,6 +25,7 @@ struct Monitor {
   LiveProcesses processes{roster, names, options.suppressions};
   NameWorkers name_workers;
   Metrics metrics{!options.suppressions.empty()};
+  Departures departures;
   std::timed_mutex one_report;  // The HTML report copies every process that it is about.
 };
 

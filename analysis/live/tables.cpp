@@ -48,11 +48,7 @@ uint64_t count_findings(const ProcessProfile& process, auto&& applies) {
 TableRow process_row(const LiveView& view, Kind kind) {
   const ProcessProfile& process = view.process;
   TableRow row = row_of(view, kind, process.main_heap());
-  row.total.counted_per_second =
-      sum_over_heaps(process.heaps, [](const Total& heap) { return heap.bytes_per_second; });
-  for (const PartGrowth& part : process.growing_parts) {
-    if (part.is_counted) row.total.counted_per_second += part.growth.bytes_per_second;
-  }
+  row.total.counted_per_second = counted_growth_of(process);
   row.findings = count_findings(process, [](const Finding& /*finding*/) { return true; });
   row.is_incomplete = has_note(*process.record, wire::NoteKind::kBlindSpot);
   return row;
@@ -132,7 +128,9 @@ std::string process_table(std::span<const LiveProcess> processes) {
           row.other_heaps_bytes += total.outstanding.bytes;
       }
       const std::string& host = process.session().client().host;
-      std::string label = cat(host, host.empty() ? "" : ": ", service == program_name(record) ? "" : service + ": ", program_name(record));
+      std::string label =
+          cat(host, host.empty() ? "" : ": ", service == program_name(record) ? "" : service + ": ",
+              program_name(record));
       for (size_t index = 1; index < record.command.size() && label.size() < kLongestRowLabel;
            ++index) {
         label += cat(" ", record.command[index].substr(0, kLongestRowLabel));
@@ -152,8 +150,9 @@ std::string scope_table(const LiveProcess& process) {
       if (total.heap->is_main() || total.allocated.blocks == 0) continue;
       TableRow row = row_of(view, Kind::kHeap, total);
       row.id = stable_hash(total.heap->title());
-      append_row(table, row, cat("(the ", total.heap->title(),
-                                 total.heap->within.empty() ? "" : ", within ", total.heap->within, ")"));
+      append_row(table, row,
+                 cat("(the ", total.heap->title(), total.heap->within.empty() ? "" : ", within ",
+                     total.heap->within, ")"));
     }
     for (const Total& total : view.process.scopes) {
       if (total.site == nullptr) continue;

@@ -52,10 +52,10 @@ bool name_calls(const Stack& stack, KnownCause& cause) {
 
 KnownCause name_cause(std::string_view kind, const ProcessProfile& process, ScopeId scope,
                       const Heap& heap, const wire::Site& where) {
-  KnownCause cause = {std::string(kind),
-                      baseline_field(cat(process.scope_table()[scope].name,
-                                         heap.is_main() ? "" : "@" + heap.name)),
-                      "", ""};
+  KnownCause cause = {
+      std::string(kind),
+      baseline_field(cat(process.scope_table()[scope].name, heap.is_main() ? "" : "@" + heap.name)),
+      "", ""};
   if (!name_calls(process.stack(where.stack), cause))
     name_calls(process.stack(where.thread_origin), cause);
   return cause;
@@ -92,7 +92,8 @@ constexpr std::array<Likeness, 4> kLikenesses = {
     // Both ends of a library's cause have changed; or one of the user's has been inlined.
     [](const KnownCause& cause, uint64_t amount, const BaselineEntry& entry) {
       return cause.owner == entry.cause.owner && !cause.is_finding() &&
-             (!is_users(cause.owner) || cause.entry == entry.cause.caller || cause.caller == entry.cause.entry) &&
+             (!is_users(cause.owner) || cause.entry == entry.cause.caller ||
+              cause.caller == entry.cause.entry) &&
              format_bytes(amount) == format_bytes(entry.amount);
     }};
 
@@ -122,20 +123,24 @@ void BaselineJudge::apply(ProcessProfile& process) {
     }
     if (!site.growth_counts() || !grows_by_itself(site)) continue;
     const wire::Site where = site.judged_by >= Grouping::kScope ? wire::Site() : site.where;
-    load_of(name_cause(kGrowsKind, process, site.scope, *site.heap, where), site.growth.gained_bytes)
+    load_of(name_cause(kGrowsKind, process, site.scope, *site.heap, where),
+            site.growth.gained_bytes)
         .sites.push_back(&site);
   }
   for (PartGrowth& part : process.growing_parts) {
     if (!part.is_counted) continue;
-    load_of({std::string(kGrowsKind), "(resident memory)", std::string(words_for(part.part).key), ""},
-            part.growth.gained_bytes)
+    load_of(
+        {std::string(kGrowsKind), "(resident memory)", std::string(words_for(part.part).key), ""},
+        part.growth.gained_bytes)
         .parts.push_back(&part);
   }
   for (Finding& finding : process.findings) {
     const wire::Finding& facts = finding.record->facts;
     if (finding.suppression != nullptr || facts.kind >= wire::FindingKind::kCrash) continue;
-    const wire::Site where = is_bad_free(facts) ? wire::Site{facts.accessed_stack} : facts.allocated;
-    load_of(name_cause(finding_name(facts.kind), process, finding.scope, *process.main_heap().heap, where),
+    const wire::Site where =
+        is_bad_free(facts) ? wire::Site{facts.accessed_stack} : facts.allocated;
+    load_of(name_cause(finding_name(facts.kind), process, finding.scope, *process.main_heap().heap,
+                       where),
             finding.count)
         .findings.push_back(&finding);
   }
@@ -169,7 +174,8 @@ void BaselineJudge::match_in_order(Loads& loads, std::vector<BaselineUse*>& free
   }
 }
 
-// An upgrade may split or join a library's causes, and growth shows now at a site and now in a group.
+// An upgrade may split or join a library's causes, and growth shows now at a site and now in a
+// group.
 void BaselineJudge::match_sums(Loads& loads, std::vector<BaselineUse*>& free_entries) {
   std::map<std::string_view, Loads> by_owner;
   for (Load* load : loads) by_owner[load->cause->owner].push_back(load);
@@ -190,9 +196,9 @@ void BaselineJudge::match_sums(Loads& loads, std::vector<BaselineUse*>& free_ent
       has_group |= use->entry->cause.entry.empty();
     }
     const bool may_have_moved =
-        first.kind == kGrowsKind ? has_group
-                                 : !first.is_finding() && !is_users(owner) &&
-                                       rest.size() != entries.size();
+        first.kind == kGrowsKind
+            ? has_group
+            : !first.is_finding() && !is_users(owner) && rest.size() != entries.size();
     if (!entries.empty() && may_have_moved && are_alike(first.kind, found, recorded))
       settle(rest, entries);
   }

@@ -12,7 +12,8 @@ namespace {
 Measurement beyond_baseline(const Profile& profile, std::string_view kind, uint64_t bytes,
                             std::optional<uint64_t> floor, std::string excess) {
   const uint64_t allowed = std::min(bytes, profile.baseline().allowed_of_excess(kind));
-  if (allowed != 0) excess += cat(", ", format_bytes(bytes - allowed), " more than in the baseline");
+  if (allowed != 0)
+    excess += cat(", ", format_bytes(bytes - allowed), " more than in the baseline");
   return against_floor(static_cast<double>(bytes - allowed), floor, excess);
 }
 
@@ -21,7 +22,8 @@ std::string what_is_known(const Profile& profile, Question question) {
   SumOverHeaps<uint64_t> bytes;
   uint64_t findings = 0;
   for (const ProcessProfile& process : profile.processes()) {
-    for (const Finding& finding : process.findings) findings += finding.suppression != nullptr ? finding.count : 0;
+    for (const Finding& finding : process.findings)
+      findings += finding.suppression != nullptr ? finding.count : 0;
     for (const Site& site : process.sites) {
       if (site.suppression == nullptr || site.may_lose()) continue;
       const bool hides_growth = site.growth.trend == Trend::kGrowing && !site.growth_counts();
@@ -44,31 +46,37 @@ std::string unneeded_entries(const Profile& profile, Question question) {
     if (!use.is_used && asked == question) lines.push_back(cat(use.entry->rule.line));
   }
   if (lines.empty()) return "";
-  return cat("; this run does not need line", lines.size() == 1 ? " " : "s ", first_few(lines, 6), " of the baseline");
+  return cat("; this run does not need line", lines.size() == 1 ? " " : "s ", first_few(lines, 6),
+             " of the baseline");
 }
 
 void add_particulars(const Profile& profile, GateResult& gate) {
   if (!gate.checked) return;
   if (!gate.passed) gate.tests = blame_tests(profile, gate.question);
-  std::vector<std::string> names;
-  for (const BlamedTest& test : gate.tests) names.push_back(test.name);
+  std::vector<std::string> names(gate.tests.size());
+  std::ranges::transform(gate.tests, names.begin(), &BlamedTest::name);
   if (!names.empty()) gate.message += "; in " + first_few(names, 3);
   if (const std::string known = what_is_known(profile, gate.question); !known.empty())
-    gate.message += cat("; ", known, gate.passed ? "" : " more", profile.baseline().uses().empty() ? " suppressed" : " in the baseline or suppressed");
+    gate.message +=
+        cat("; ", known, gate.passed ? "" : " more",
+            profile.baseline().uses().empty() ? " suppressed" : " in the baseline or suppressed");
   gate.message += unneeded_entries(profile, gate.question);
 }
 
-Measurement measure_leaks(const Profile& profile, const Summary& summary, std::optional<uint64_t> floor) {
+Measurement measure_leaks(const Profile& profile, const Summary& summary,
+                          std::optional<uint64_t> floor) {
   const Amount lost = {
       sum_over_heaps(summary.heaps, [](const Total& row) { return row.lost.bytes; }),
       sum_over_heaps(summary.heaps, [](const Total& row) { return row.lost.blocks; })};
   if (lost.blocks == 0)
-    return {true, what_is_known(profile, Question::kLeaks).empty() ? "nothing is lost" : "nothing new is lost"};
+    return {true, what_is_known(profile, Question::kLeaks).empty() ? "nothing is lost"
+                                                                   : "nothing new is lost"};
   return beyond_baseline(profile, kLostKind, lost.bytes, floor,
                          cat(format_bytes(lost.bytes), " lost in ", counted(lost.blocks, "block")));
 }
 
-Measurement measure_growth(const Profile& profile, const Summary& summary, std::optional<uint64_t> floor) {
+Measurement measure_growth(const Profile& profile, const Summary& summary,
+                           std::optional<uint64_t> floor) {
   uint64_t rate =
       sum_over_heaps(summary.heaps, [](const Total& row) { return row.bytes_per_second; });
   uint64_t gained =
@@ -80,8 +88,8 @@ Measurement measure_growth(const Profile& profile, const Summary& summary, std::
   }
   if (rate == 0) return {true, "no site was seen to grow"};
   return beyond_baseline(profile, kGrowsKind, gained, floor,
-                       cat("memory grows by ", format_bytes(rate), "/s, or ", format_bytes(gained),
-                           " over the run"));
+                         cat("memory grows by ", format_bytes(rate), "/s, or ",
+                             format_bytes(gained), " over the run"));
 }
 
 Measurement measure_budget(const Budget& budget, const Profile& profile) {
@@ -102,9 +110,10 @@ Measurement measure_budget(const Budget& budget, const Profile& profile) {
     }
   }
   const bool passed = bytes <= budget.bytes;
-  return {passed, cat(format_bytes(bytes), plus_minus(variance), " outstanding",
-                      passed ? "" : cat(", ", format_bytes(bytes - budget.bytes), " too much"),
- suppressed == 0 ? "" : cat("; ", format_bytes(suppressed), " more suppressed"))};
+  return {passed,
+          cat(format_bytes(bytes), plus_minus(variance), " outstanding",
+              passed ? "" : cat(", ", format_bytes(bytes - budget.bytes), " too much"),
+              suppressed == 0 ? "" : cat("; ", format_bytes(suppressed), " more suppressed"))};
 }
 
 }  // namespace

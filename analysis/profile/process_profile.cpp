@@ -66,13 +66,20 @@ Total& Total::operator+=(const Total& other) {
   return *this;
 }
 
-std::string ProcessProfile::name() const { return service.empty() ? program_name(*record) : service; }
+std::string ProcessProfile::name() const {
+  return service.empty() ? program_name(*record) : service;
+}
 
 std::string ProcessProfile::label() const {
   const std::string container = service.empty() ? "" : container_name(*record);
   if (container.empty()) return cat(name(), " (pid ", record->pid, ")");
   return cat(name(), " (pid ", outer_pid(*record),
              service.ends_with(container) ? "" : ", container " + container, ")");
+}
+
+uint64_t start_us_of(const ProcessProfile& process) {
+  return std::max(process.record->start_unix_us, process.root->start_unix_us) -
+         process.root->start_unix_us;
 }
 
 bool holds_more(const Usage& left, const Usage& right) {

@@ -125,7 +125,7 @@ struct Total : Usage {
   const Heap* heap = nullptr;
   const Site* site = nullptr;  // The first of them, and its scope.
   ScopeId scope = kUnknownScope;
-  bool inferred = false;  // Whether the scope of any was.
+  bool inferred = false;     // Whether the scope of any was.
   std::string_view service;  // Of a row of a summary that keeps them apart.
   size_t site_count = 0;
   Amount inclusive;  // Of a scope: what is outstanding at all sites that have it in their chain.
@@ -223,6 +223,9 @@ struct ProcessProfile {
                : site.unsuppressed().bytes;
   }
 };
+
+// Since the run began.
+uint64_t start_us_of(const ProcessProfile& process);
 
 // The order of sites and scopes.
 bool holds_more(const Usage& left, const Usage& right);

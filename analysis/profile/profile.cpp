@@ -66,12 +66,6 @@ const ledger::Mark* find_mark(const ledger::Process& process, const MomentChoice
   return found;
 }
 
-// Since the run began.
-uint64_t start_us_of(const ProcessProfile& process) {
-  return std::max(process.record->start_unix_us, process.root->start_unix_us) -
-         process.root->start_unix_us;
-}
-
 }  // namespace
 
 absl::Status check_mark(std::string_view flag, const MomentChoice& choice,
@@ -94,7 +88,8 @@ Profile::Profile(const ledger::Ledger& ledger, Names names, const ScopeRules& ru
       scopes_(rules),
       frames_(stacks_in(ledger), std::move(names), scopes_),
       processes_(ledger.processes.size()),
- baseline_(options.baseline ? std::span(*options.baseline) : std::span<const BaselineEntry>()) {
+      baseline_(options.baseline ? std::span(*options.baseline)
+                                 : std::span<const BaselineEntry>()) {
   const std::vector<Standing> standings = find_roots();
   name_services();
   find_time_of_mark();
@@ -133,7 +128,8 @@ std::vector<Standing> Profile::find_roots() {
     const size_t index = roots.size();
     size_t root = index;
     // Within one run, a child that enters a container is still its parent's.
-    const std::string place = ledger_.is_of_several_files ? process.origin.host + " " + container_name(process) : "";
+    const std::string place =
+        ledger_.is_of_several_files ? process.origin.host + " " + container_name(process) : "";
     const auto same_pid = latest.find({place, process.pid});
     if (same_pid != latest.end() && processes[same_pid->second].ending == wire::Ending::kExec) {
       standings[same_pid->second].has_next_image = true;

@@ -33,7 +33,7 @@ struct ProfileOptions {
   MomentChoice at;
   std::vector<Suppression> suppressions;
   // Without one, nothing is known of what a new one would say.
-  std::optional<std::vector<BaselineEntry>> baseline;
+  std::optional<std::vector<BaselineEntry>> baseline{};
   Passing passing = Passing::kApart;
 };
 

@@ -206,6 +206,14 @@ void add_totals(ProcessProfile& process, History history) {
   }
 }
 
+uint64_t counted_growth_of(const ProcessProfile& process) {
+  uint64_t rate =
+      sum_over_heaps(process.heaps, [](const Total& heap) { return heap.bytes_per_second; });
+  for (const PartGrowth& part : process.growing_parts)
+    rate += part.is_counted ? part.growth.bytes_per_second : 0;
+  return rate;
+}
+
 void TotalOverProcesses::add(const ProcessProfile& process, const Total& row) {
   sum_ += row;
   if (row.bytes_per_second == 0) return;

@@ -30,6 +30,9 @@ Total total_of(const ProcessProfile& process, const Site& site);
 // Fills in the process's scopes and heaps from its sites.
 void add_totals(ProcessProfile& process, History history);
 
+// In bytes a second, in all heaps and parts of resident memory.
+uint64_t counted_growth_of(const ProcessProfile& process);
+
 // Adds up the rows of several processes. Their rates add up only while they run side by side.
 class TotalOverProcesses {
  public:

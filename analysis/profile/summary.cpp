@@ -98,8 +98,10 @@ class CauseFinder {
   // Returns the cause's position.
   size_t add_part(const ProcessProfile& process, const Site& site, Concern concern, Amount amount) {
     const auto [ground, is_start_up] = common_ground(process, site, concern);
-    const auto [position, is_new] = positions_.try_emplace(
-        {concern, site.heap, site.scope, site.pool, wire::mix_id(stable_hash(process.service), ground)}, entries_.size());
+    const auto [position, is_new] =
+        positions_.try_emplace({concern, site.heap, site.scope, site.pool,
+                                wire::mix_id(stable_hash(process.service), ground)},
+                               entries_.size());
     Entry& entry = is_new ? entries_.emplace_back() : entries_[position->second];
     Cause& cause = entry.cause;
     // A block that was lost directly says more than the blocks that hung from it.

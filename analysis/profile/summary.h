@@ -19,6 +19,8 @@ struct View {
   std::string heap;                 // Only sites in this one; empty for all.
   std::optional<size_t> top;
   bool all_sites = false;
+  std::optional<size_t> max_sites;  // These two are for JSON.
+  bool shares_frames = false;
 
   [[nodiscard]] bool is_narrowed() const { return !scopes.empty() || !heap.empty(); }
   [[nodiscard]] bool shows(const Heap& other) const {

@@ -34,7 +34,8 @@ bool matches_function(std::string_view glob, const Frame& frame) {
   if (glob_match(glob, function.symbol)) return true;
   // Valgrind wants a mangled name, but people copy what it prints.
   if ((glob.find("::") != std::string_view::npos || glob.ends_with(')')) &&
-      (glob_match(glob, function.demangled) || glob_match(without_empty_parameters(glob), function.name))) {
+      (glob_match(glob, function.demangled) ||
+       glob_match(without_empty_parameters(glob), function.name))) {
     return true;
   }
   if (frame.inlined) {
@@ -65,7 +66,9 @@ bool matches_object(std::string_view glob, const ledger::Module& module) {
       wanted.substr(name.size()).starts_with('.')) {
     glob.remove_suffix(wanted.size() - name.size());
   }
-  if (glob_match(glob, module.path) || (glob.find('/') == std::string_view::npos && glob_match(glob, name))) return true;
+  if (glob_match(glob, module.path) ||
+      (glob.find('/') == std::string_view::npos && glob_match(glob, name)))
+    return true;
   const auto without_usr = [](std::string_view path) {
     return path.substr(path.starts_with("/usr/lib") ? 4 : 0);
   };
@@ -75,7 +78,8 @@ bool matches_object(std::string_view glob, const ledger::Module& module) {
 bool matches_frame(const FramePattern& pattern, const Frame& frame) {
   if (pattern.kind == Kind::kFunction) return matches_function(pattern.glob, frame);
   if (pattern.kind == Kind::kSource) {
-    return glob_match(base_name(pattern.glob), frame.file.empty() ? "???" : base_name(frame.file)) &&
+    return glob_match(base_name(pattern.glob),
+                      frame.file.empty() ? "???" : base_name(frame.file)) &&
            (pattern.line == 0 || pattern.line == frame.line);
   }
   return matches_object(pattern.glob, *frame.module->file);
@@ -140,7 +144,8 @@ bool matches_stack(std::span<const FramePattern> patterns, wire::Entry entry, co
   return true;
 }
 
-// LeakSanitizer's stacks seldom reach below main, so its rules for libc do not mean the frames there.
+// LeakSanitizer's stacks seldom reach below main, so its rules for libc do not mean the frames
+// there.
 bool mentions(std::string_view glob, const Stack& stack) {
   const auto matches = [&](std::string_view text) {
     return !text.empty() && glob_match(glob, text, QuestionMark::kLiteral);
@@ -153,7 +158,8 @@ bool mentions(std::string_view glob, const Stack& stack) {
   const bool names_a_call = glob.find("()") != std::string_view::npos;
   for (size_t position = 0; position < stack.size(); ++position) {
     const Frame& frame = *stack[position];
-    if (matches(frame.function->demangled) || (names_a_call && matches(frame.function->name + "()")) ||
+    if (matches(frame.function->demangled) ||
+        (names_a_call && matches(frame.function->name + "()")) ||
         (position < own_frames && (matches(frame.module->file->path) || matches(frame.file)))) {
       return true;
     }
@@ -171,16 +177,19 @@ std::string_view allocator_as_sanitizers_show(wire::Entry entry) {
 std::vector<std::string_view> needed_literals(const Suppression& rule) {
   std::vector<std::string_view> literals;
   if (rule.kind == Suppression::Kind::kAnyFrame)
-    literals.push_back(longest_literal(std::string_view(rule.glob).substr(0, rule.glob.find("()"))));
+    literals.push_back(
+        longest_literal(std::string_view(rule.glob).substr(0, rule.glob.find("()"))));
   for (const FramePattern& pattern : rule.frames) {
     if (names_interpreters_loop(pattern)) break;
     const std::string_view glob = pattern.glob;
-    const bool may_be_allocator = glob.find("alloc") != glob.npos || glob.find("align") != glob.npos;
+    const bool may_be_allocator =
+        glob.find("alloc") != glob.npos || glob.find("align") != glob.npos;
     if (pattern.kind != Kind::kFunction || &pattern == &rule.frames.front() || may_be_allocator ||
         rule.frames.front().kind == Kind::kAnyFrames || glob == "UnknownInlinedFun") {
       continue;
     }
-    literals.push_back(longest_literal(without_alias_prefix(glob.substr(0, glob.find_first_of("<(@")))));
+    literals.push_back(
+        longest_literal(without_alias_prefix(glob.substr(0, glob.find_first_of("<(@")))));
   }
   std::erase(literals, "");
   return literals;
@@ -263,7 +272,8 @@ std::span<const uint32_t> Suppressor::candidates_for(const Stack& stack, wire::E
       const Function& function = *frame->function;
       known.emplace();
       for (const std::string_view text : std::initializer_list<std::string_view>{
-               function.symbol, function.demangled, function.name, frame->file, frame->module->file->path}) {
+               function.symbol, function.demangled, function.name, frame->file,
+               frame->module->file->path}) {
         index_.find(text, *known);
       }
       std::ranges::sort(*known);
@@ -319,7 +329,8 @@ std::map<const Suppression*, uint64_t> enforce_ceilings(ProcessProfile& process)
       if (rule->ceiling) visit(rule, classes);
     }
     // The rest are orphans.
-    if (left != 0 && site.suppression != nullptr && site.suppression->ceiling) visit(site.suppression, left);
+    if (left != 0 && site.suppression != nullptr && site.suppression->ceiling)
+      visit(site.suppression, left);
   };
   std::map<const Suppression*, uint64_t> loads;
   for (const Site& site : process.sites) {
@@ -338,7 +349,8 @@ std::map<const Suppression*, uint64_t> enforce_ceilings(ProcessProfile& process)
     for_each_limited_rule(site, [&](const Suppression* rule, uint8_t classes) {
       if (loads.contains(rule)) kept &= ~classes;
     });
-    if (std::exchange(site.suppressed_classes, kept) != kept) site.suppressed = amount_in(process, site, kept);
+    if (std::exchange(site.suppressed_classes, kept) != kept)
+      site.suppressed = amount_in(process, site, kept);
     if (loads.contains(site.suppression)) site.suppression = nullptr;
   }
   for (Finding& finding : process.findings) {
@@ -422,7 +434,8 @@ bool Suppressor::matches(size_t rule, const Stack& stack, wire::Entry entry, Sco
   if (suppression.kind != Suppression::Kind::kAnyFrame)
     return matches_stack(suppression.frames, entry, stack);
   // LeakSanitizer's stacks start with the allocator too.
-  return glob_match(suppression.glob, allocator_as_sanitizers_show(entry), QuestionMark::kLiteral) ||
+  return glob_match(suppression.glob, allocator_as_sanitizers_show(entry),
+                    QuestionMark::kLiteral) ||
          mentions(suppression.glob, stack);
 }
 

@@ -33,7 +33,8 @@ class Suppressor {
 
   // Also suppresses the blocks that only suppressed lost blocks point to.
   void suppress_orphans(ProcessProfile& process);
-  // Once growth is judged, since a rule that hides growth is in use. Enforces the ceilings, and sets Site::suppression.
+  // Once growth is judged, since a rule that hides growth is in use. Enforces the ceilings, and
+  // sets Site::suppression.
   void count_uses(ProcessProfile& process);
 
   [[nodiscard]] const std::vector<SuppressionUse>& uses() const { return uses_; }

@@ -72,7 +72,8 @@ std::vector<BlamedTest> blame_tests(const Profile& profile, Question question) {
       std::string test =
           test_behind(process, {facts.accessed_stack, facts.allocated.stack, facts.noticed_stack});
       // Damage may be noticed long after it was done.
-      if (test.empty() && facts.accessed_stack != 0) test = test_running_at(*process.record, facts.time_us);
+      if (test.empty() && facts.accessed_stack != 0)
+        test = test_running_at(*process.record, facts.time_us);
       add(test, {&process, nullptr, &finding, finding.count});
     }
     for (const Site& site : process.sites) {
@@ -86,9 +87,11 @@ std::vector<BlamedTest> blame_tests(const Profile& profile, Question question) {
       gains.add(process, site, bytes);
       std::vector<MarkGains::Gain> during = gains.from_largest();
       std::erase_if(during, [](const MarkGains::Gain& gain) { return !is_test_mark(gain.mark); });
-      for (const auto& [mark, gained] : during) add(std::string(mark), {&process, &site, nullptr, gained});
+      for (const auto& [mark, gained] : during)
+        add(std::string(mark), {&process, &site, nullptr, gained});
       if (during.empty())
-        add(test_behind(process, {site.where.stack, site.where.thread_origin}), {&process, &site, nullptr, bytes});
+        add(test_behind(process, {site.where.stack, site.where.thread_origin}),
+            {&process, &site, nullptr, bytes});
     }
   }
   std::vector<BlamedTest> tests;

@@ -28,7 +28,7 @@ std::string by_scope(const Profile& profile, const Summary& summary, auto&& byte
   for (const Total& row : rows) {
     parts.push_back(cat(format_bytes(bytes_of(row)), unit, " in ",
                         owner_label(profile.scopes(), row.scope, row.heap, false),
- row.service.empty() ? "" : " of ", row.service));
+                        row.service.empty() ? "" : " of ", row.service));
   }
   return first_few(parts, 2);
 }
@@ -61,8 +61,10 @@ std::string missing_scan_note(const ProcessProfile& process) {
       return "There is no final check or leak scan, because the end of the process is not "
              "recorded.";
     case Gap::kUnseenExit:
-      return "There is no final check or leak scan, because the process did not tell of its exit: it "
-             "made the system call itself, or gave up on a collector that did not read. Its last figures may be missing.";
+      return "There is no final check or leak scan, because the process did not tell of its exit: "
+             "it "
+             "made the system call itself, or gave up on a collector that did not read. Its last "
+             "figures may be missing.";
     case Gap::kKilled:
     case Gap::kStillRunning:
       return cat("There is no final check or leak scan, because the process ",
@@ -169,8 +171,7 @@ void add_process_notes(const Profile& profile, std::vector<std::string>& notes) 
   for (const ProcessProfile& process : profile.processes()) {
     const auto add = [&](const std::string& text) {
       if (text.empty()) return;
-      const auto [source, is_new] =
-          sources.try_emplace(text, Source{texts.size(), 0, &process});
+      const auto [source, is_new] = sources.try_emplace(text, Source{texts.size(), 0, &process});
       if (is_new) texts.push_back(text);
       ++source->second.count;
     };
@@ -243,7 +244,8 @@ class VerdictWriter {
     const std::vector<std::string> gaps = gaps_in(profile_);
     if (!is_anything_recorded(profile_)) {
       const std::vector<std::string>& losses = profile_.ledger().losses;
-      doubt(cat("Nothing was recorded", losses.empty() ? "" : "; " + join_words(losses), "."));
+      doubt("Nothing was recorded.");
+      if (!losses.empty()) doubt(cat("Incomplete: ", join_words(losses), "."));
     } else if (!gaps.empty()) {
       doubt(cat("Incomplete: ", join_words(gaps), "."));
     } else {
@@ -339,11 +341,14 @@ class VerdictWriter {
         std::ranges::any_of(profile_.suppression_uses(), [&](const SuppressionUse& use) {
           return (denies_findings && use.findings != 0) || (denies_bytes && use.sites != 0);
         });
-    const bool uses_baseline = std::ranges::any_of(profile_.baseline().uses(), &BaselineUse::is_used);
+    const bool uses_baseline =
+        std::ranges::any_of(profile_.baseline().uses(), &BaselineUse::is_used);
     sentences_.push_back(cat("Found ", join_words(absent),
                              is_sampled() ? " among the sampled blocks" : "",
                              is_joined_late(profile_) ? " since the attach" : "",
- suppressed ? " beyond what is suppressed." : uses_baseline ? " beyond the baseline." : "."));
+                             suppressed      ? " beyond what is suppressed."
+                             : uses_baseline ? " beyond the baseline."
+                                             : "."));
   }
 
   // In a run without gaps, only a process that still runs has had no final sweep.

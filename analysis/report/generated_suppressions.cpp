@@ -77,14 +77,16 @@ class RuleWriter {
     const std::string_view kinds = site.counts_as_growing() ? "all" : "definite,indirect,possible";
     const Stack stack = process.stack(site.where.stack);
     add(stack, site.scope,
-        cat("   Memcheck:Leak\n   match-leak-kinds: ", kinds, "\n", frame_lines(stack, site.where.entry)));
+        cat("   Memcheck:Leak\n   match-leak-kinds: ", kinds, "\n",
+            frame_lines(stack, site.where.entry)));
   }
 
   void add(const FindingGroup& group) {
     const wire::Finding& facts = group.finding->record->facts;
     if (!is_bad_free(facts)) return;
     const Stack stack = group.process->stack(facts.accessed_stack);
-    add(stack, owner_of_code(stack).scope, "   Memcheck:Free\n" + frame_lines(stack, facts.released_by));
+    add(stack, owner_of_code(stack).scope,
+        "   Memcheck:Free\n" + frame_lines(stack, facts.released_by));
   }
 
   // One entry may match the stacks of another, so the ceilings come from trying them all.
@@ -98,12 +100,14 @@ class RuleWriter {
       const std::string ceiling =
           rule.kind == Suppression::Kind::kFreeStack
               ? cat(with_tolerance("", loads[index]))
-              : format_bytes(with_tolerance(rule.classes == kAllClasses ? kGrowsKind : kLostKind, loads[index]));
+              : format_bytes(with_tolerance(rule.classes == kAllClasses ? kGrowsKind : kLostKind,
+                                            loads[index]));
       out << "{\n   " << entries_[index].first << " " << kCeilingStart << ceiling << "]\n"
           << entries_[index].second << "}\n";
     }
     if (has_left_out_) {
-      out << "# No rule for a stack without a frame outside the system: it would match any other.\n";
+      out << "# No rule for a stack without a frame outside the system: it would match any "
+             "other.\n";
     }
   }
 
@@ -116,9 +120,10 @@ class RuleWriter {
       return;
     }
     const Frame* user = user_frame(stack);
-    entries_.emplace_back(printable(cat(profile_.scope_name(scope), " ", bodies_.size(),
-                                        user == nullptr ? "" : ", called by " + frame_title(*user))),
-                          body);
+    entries_.emplace_back(
+        printable(cat(profile_.scope_name(scope), " ", bodies_.size(),
+                      user == nullptr ? "" : ", called by " + frame_title(*user))),
+        body);
   }
 
   [[nodiscard]] std::vector<uint64_t> greatest_loads(std::span<const Suppression> rules) const {
@@ -128,7 +133,8 @@ class RuleWriter {
       std::map<const Suppression*, uint64_t> loads;
       for (const Site& site : process.sites) {
         if (site.outstanding.blocks == 0 && site.growth.gained_bytes == 0) continue;
-        const RulesByClass found = suppressor.for_site(process.stack(site.where.stack), site.where.entry, {});
+        const RulesByClass found =
+            suppressor.for_site(process.stack(site.where.stack), site.where.entry, {});
         std::map<const Suppression*, uint8_t> classes;
         for (size_t index = 0; index < found.size(); ++index) classes[found[index]] |= 1 << index;
         for (const auto& [rule, set] : classes) loads[rule] += load_of(process, site, set);
@@ -136,7 +142,8 @@ class RuleWriter {
       for (const Finding& finding : process.findings) {
         const wire::Finding& facts = finding.record->facts;
         if (!is_bad_free(facts)) continue;
-        loads[suppressor.for_bad_free(process.stack(facts.accessed_stack), facts.released_by, finding.scope)] += finding.count;
+        loads[suppressor.for_bad_free(process.stack(facts.accessed_stack), facts.released_by,
+                                      finding.scope)] += finding.count;
       }
       loads.erase(nullptr);
       for (const auto& [rule, load] : loads)

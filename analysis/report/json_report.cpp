@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <array>
+#include <set>
+#include <tuple>
 
 #include "analysis/base/text.h"
 #include "analysis/profile/holders.h"
@@ -21,13 +23,30 @@ std::string_view name_of(
   return names[static_cast<size_t>(value)];
 }
 
+// Returns how many it has removed. The rest stay in their order.
+size_t keep_most_important(const ProcessProfile& process, size_t most,
+                           std::vector<const Site*>& sites) {
+  if (sites.size() <= most) return 0;
+  std::set<uint64_t> with_findings;
+  for (const Finding& finding : process.findings) with_findings.insert(finding.site);
+  std::ranges::stable_sort(sites, std::greater(), [&](const Site* site) {
+    return std::tuple(with_findings.contains(site->id),
+                      site->counts_as_growing() ? site->growth.bytes_per_second : 0,
+                      site->counted(kSurelyLost).bytes);
+  });
+  const size_t removed = sites.size() - most;
+  sites.resize(most);
+  std::ranges::sort(sites);
+  return removed;
+}
+
 class JsonReport {
  public:
   JsonReport(const Report& report, Output& out)
       : report_(report),
         profile_(report.profile),
         json_(out),
-        parts_(json_, profile_),
+        parts_(json_, profile_, report.view.shares_frames),
         is_listed_(profile_, report.view) {}
 
   void write() {
@@ -51,6 +70,7 @@ class JsonReport {
       json_.key("processes").array(profile_.processes(), [&](const ProcessProfile& process) {
         write(process);
       });
+      parts_.shared_frames();
     });
   }
 
@@ -73,14 +93,15 @@ class JsonReport {
       json_.optional_field("architecture", platform.architecture);
       json_.optional_field("glibc", platform.glibc);
       json_.field("heapledger", platform.heapledger);
-      json_.key("libraries").array(blamed_libraries(report_.summary), [&](const BlamedLibrary& library) {
-        json_.object([&] {
-          json_.field("name", library.name);
-          json_.optional_field("version", library.version);
-          json_.optional_field("file", library.file);
-          json_.optional_field("build_id", library.build_id);
-        });
-      });
+      json_.key("libraries")
+          .array(blamed_libraries(report_.summary), [&](const BlamedLibrary& library) {
+            json_.object([&] {
+              json_.field("name", library.name);
+              json_.optional_field("version", library.version);
+              json_.optional_field("file", library.file);
+              json_.optional_field("build_id", library.build_id);
+            });
+          });
     });
   }
 
@@ -171,7 +192,8 @@ class JsonReport {
                                    {"running", "exit", "signal", "exec", "lost", "detached"}));
         json_.field("status", record.status);
         if (was_killed_for_memory(record)) {
-          json_.field("out_of_memory", name_of(record.outside.memory_kill, {"", "probably", "certainly"}));
+          json_.field("out_of_memory",
+                      name_of(record.outside.memory_kill, {"", "probably", "certainly"}));
         }
         if (record.ending == wire::Ending::kExec)
           json_.optional_field("program", record.next_program);
@@ -206,8 +228,10 @@ class JsonReport {
       json_.key("scopes").array(process.scopes, [&](const Total& scope) {
         if (report_.view.shows(*scope.heap)) write(process, scope);
       });
-      json_.key("sites").array(listed_sites(process),
-                               [&](const Site* site) { write(process, *site); });
+      std::vector<const Site*> sites = listed_sites(process);
+      if (const std::optional<size_t> most = report_.view.max_sites)
+        json_.field("sites_left_out", keep_most_important(process, *most, sites));
+      json_.key("sites").array(sites, [&](const Site* site) { write(process, *site); });
       json_.key("findings").array(process.findings, [&](const Finding& finding) {
         json_.object([&] { parts_.finding_fields(process, finding); });
       });
@@ -381,7 +405,8 @@ class JsonReport {
     for (size_t index = 0; is_classified && index < kClassNames.size(); ++index) {
       json_.field(kClassNames[index], usage.classes[index]);
     }
-    if (!profile_.suppression_uses().empty() || !profile_.baseline().uses().empty()) json_.field("suppressed", usage.suppressed);
+    if (!profile_.suppression_uses().empty() || !profile_.baseline().uses().empty())
+      json_.field("suppressed", usage.suppressed);
   }
 
   void write_growth(const Growth& growth, const Amount& peak) {

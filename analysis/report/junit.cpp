@@ -36,19 +36,23 @@ void explain_failure(const Report& report, const GateResult& gate, Page& page) {
 void write_test_case(const std::string& suite, const GateResult& gate, const BlamedTest& test,
                      Output& out) {
   constexpr size_t kMostParts = 3;
-  const std::string message = gate.question == Question::kCorruption ? counted(test.amount, "finding")
-                              : format_bytes(test.amount) + (gate.question == Question::kLeaks ? " lost" : " gained");
+  const std::string message =
+      gate.question == Question::kCorruption
+          ? counted(test.amount, "finding")
+          : format_bytes(test.amount) + (gate.question == Question::kLeaks ? " lost" : " gained");
   Output details;
   Page page(details, false);
   page.line({cat(test.name, ": ", message)});
-  for (const BlamedTest::Part& part : std::span(test.parts).first(std::min(test.parts.size(), kMostParts))) {
+  for (const BlamedTest::Part& part :
+       std::span(test.parts).first(std::min(test.parts.size(), kMostParts))) {
     if (part.finding != nullptr) {
       write_finding(page, {part.process, part.finding, part.amount, 1}, Detail::kFolded);
       continue;
     }
     const Scopes& scopes = part.process->scope_table();
     const Stack stack = part.process->stack(part.site->where.stack);
-    page.line({cat("  ", owner_label(scopes, part.site->scope, part.site->heap, false), ": ", format_bytes(part.amount))});
+    page.line({cat("  ", owner_label(scopes, part.site->scope, part.site->heap, false), ": ",
+                   format_bytes(part.amount))});
     write_stack(page, scopes, stack, owner_of_bytes(stack), Detail::kFolded);
   }
   out << "    <testcase classname=\"" << markup_text(suite + "." + gate.name) << "\" name=\""
@@ -68,9 +72,9 @@ void write_junit_suite(const std::string& suite, const Verdict& verdict,
   const auto skipped = std::ranges::count_if(gates, is_skipped);
   size_t blamed = 0;
   for (const GateResult& gate : gates) blamed += gate.tests.size();
-  const std::string counts =
-      cat(" tests=\"", gates.size() + blamed, "\" failures=\"",
-          std::ranges::count(gates, false, &GateResult::passed) - skipped + blamed, "\" errors=\"0\"");
+  const std::string counts = cat(
+      " tests=\"", gates.size() + blamed, "\" failures=\"",
+      std::ranges::count(gates, false, &GateResult::passed) - skipped + blamed, "\" errors=\"0\"");
   const std::string name = markup_text(suite);
   out << "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"heapledger\"" << counts
       << ">\n";
@@ -107,12 +111,14 @@ void write_junit(const Report& report, Output& out) {
   const std::vector<GateResult> gates =
       report.gates.empty() ? check_gates({true, true, true}, profile, report.summary)
                            : report.gates;
-  std::string program = profile.processes().empty() ? "" : program_name(profile.ledger().processes[0]);
+  std::string program =
+      profile.processes().empty() ? "" : program_name(profile.ledger().processes[0]);
   std::ranges::replace(program, '.', '_');  // Jenkins takes what follows the last for the class.
   Verdict verdict = report.verdict;
   verdict.notes.push_back(versions_sentence(profile, report.summary));
   write_junit_suite(
-      program.empty() ? "heapledger" : "heapledger." + program, verdict, gates, !report.gates.empty(),
+      program.empty() ? "heapledger" : "heapledger." + program, verdict, gates,
+      !report.gates.empty(),
       [&](const GateResult& gate, Page& page) { explain_failure(report, gate, page); }, out);
 }
 

@@ -14,7 +14,8 @@ std::string markdown_text(std::string_view text) {
   std::string escaped;
   for (const char letter : printable(text)) {
     if (std::string_view("\\`*_[]<>|&~$!").find(letter) != std::string_view::npos) escaped += '\\';
-    escaped += letter == '@' || letter == '#' ? cat(std::string(1, letter), "&#8203;") : std::string(1, letter);
+    escaped += letter == '@' || letter == '#' ? cat(std::string(1, letter), "&#8203;")
+                                              : std::string(1, letter);
   }
   return escaped;
 }
@@ -41,7 +42,8 @@ void write_evidence(const Report& report, Page& page) {
     if (cause.scope == kSystemScope) continue;
     --room;
     if (std::exchange(last, cause.concern) != cause.concern)
-      page.line({std::array{"Growing", "Lost", "Possibly lost", "Outstanding"}[static_cast<size_t>(cause.concern)]});
+      page.line({std::array{"Growing", "Lost", "Possibly lost",
+                            "Outstanding"}[static_cast<size_t>(cause.concern)]});
     write_cause(page, cause, Detail::kFolded);
   }
 }

@@ -49,6 +49,7 @@ std::string ProfileJson::render(const Frame& frame) const {
 
 void ProfileJson::stack(std::string_view name, const ProcessProfile& process, uint32_t node) {
   process.expand(node, stack_);
+  if (shares_frames_) return json_.field(name, shared_stack());
   json_.key(name).open("[");
   for (const Frame* frame : stack_) {
     std::string& text = frames_[frame->index];
@@ -56,6 +57,29 @@ void ProfileJson::stack(std::string_view name, const ProcessProfile& process, ui
     json_.raw(text);
   }
   json_.close("]");
+}
+
+std::optional<uint32_t> ProfileJson::shared_stack() {
+  std::optional<uint32_t> stack;
+  for (auto frame = stack_.rbegin(); frame != stack_.rend(); ++frame) {
+    const uint64_t key = uint64_t{stack ? *stack + 1 : 0} << 32 | (*frame)->index;
+    const auto [entry, is_new] = stack_numbers_.try_emplace(key, shared_stacks_.size());
+    if (is_new) shared_stacks_.emplace_back(*frame, stack);
+    stack = entry->second;
+  }
+  return stack;
+}
+
+void ProfileJson::shared_frames() {
+  if (!shares_frames_) return;
+  absl::flat_hash_map<const Frame*, size_t> numbers;
+  std::vector<const Frame*> frames;
+  json_.key("stacks").array(shared_stacks_, [&](const auto& stack) {
+    const auto [entry, is_new] = numbers.try_emplace(stack.first, frames.size());
+    if (is_new) frames.push_back(stack.first);
+    json_.tuple(entry->second, stack.second);
+  });
+  json_.key("frames").array(frames, [&](const Frame* frame) { json_.raw(render(*frame)); });
 }
 
 void ProfileJson::chain(const Chain& scopes) {

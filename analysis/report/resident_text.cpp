@@ -59,8 +59,7 @@ void write_resident_memory(Page& page, const Report& report) {
         format_bytes(parts[index]), " ",
         part == Part::kRest && !record.memory->is_itemised ? "besides" : label_of(part, record)));
   }
-  const std::string whose =
-      processes.size() == 1 ? "" : " of " + process.label();
+  const std::string whose = processes.size() == 1 ? "" : " of " + process.label();
   page.line();
   page.paragraph("", {cat("Resident memory", whose, " at the end was ",
                           format_bytes(resident(process)), ": ", join_words(phrases), "."),

@@ -20,20 +20,9 @@ constexpr const char* kMeasuredHeapWords =
 std::string whereabouts(const ProcessProfile& process, size_t process_count) {
   if (process.is_alone) return "";
   if (process_count > 1) {
-    return cat(", in ", process.name(), " and ",
-               counted(process_count - 1, "other process"));
+    return cat(", in ", process.name(), " and ", counted(process_count - 1, "other process"));
   }
   return ", in " + process.label();
-}
-
-std::string dump(const std::string& bytes) {
-  std::string numbers;
-  std::string letters;
-  for (const char byte : bytes.substr(0, 16)) {
-    numbers += hex(static_cast<uint8_t>(byte), 2) + " ";
-    letters += byte >= ' ' && byte <= '~' ? byte : '.';
-  }
-  return cat(numbers, " |", letters, "|");
 }
 
 void write_victims(Page& page, const FindingGroup& group, Detail detail) {
@@ -44,15 +33,8 @@ void write_victims(Page& page, const FindingGroup& group, Detail detail) {
       {cat("    It ran into ", counted(count, "other block"), record.victims.empty() ? "" : ":")});
   const size_t listed =
       std::min<size_t>(record.victims.size(), detail == Detail::kWhole ? SIZE_MAX : 3);
-  for (const wire::Victim& victim : std::span(record.victims).first(listed)) {
-    const Stack stack = group.process->stack(victim.allocated_stack);
-    const Owner owner = owner_of_bytes(stack);
-    page.line({cat("      at offset ", victim.distance, ", ",
-                   stack.empty() ? "one whose header it destroyed"
-                                 : cat(counted(victim.size, "byte"), " of ",
-                                       group.process->scope_table()[owner.scope].name, " from ",
-                                       frame_label(*stack[owner.frame])))});
-  }
+  for (const wire::Victim& victim : std::span(record.victims).first(listed))
+    page.line({"      ", victim_phrase(*group.process, victim)});
   if (listed != 0 && listed < count)
     page.line({{cat("      ... and ", count - listed, " more"), Style::kDim}});
 }
@@ -118,6 +100,26 @@ void write_gates(Page& page, std::span<const GateResult> gates) {
   }
 }
 
+std::string damage_sentence(const ledger::Finding& finding) {
+  std::string numbers;
+  std::string letters;
+  for (const char byte : finding.damaged_bytes.substr(0, 16)) {
+    numbers += hex(static_cast<uint8_t>(byte), 2) + " ";
+    letters += byte >= ' ' && byte <= '~' ? byte : '.';
+  }
+  return cat("The damage starts with ", numbers, " |", letters, "|");
+}
+
+std::string victim_phrase(const ProcessProfile& process, const wire::Victim& victim) {
+  const Stack stack = process.stack(victim.allocated_stack);
+  const Owner owner = owner_of_bytes(stack);
+  return cat("at offset ", victim.distance, ", ",
+             stack.empty() ? "one whose header it destroyed"
+                           : cat(counted(victim.size, "byte"), " of ",
+                                 process.scope_table()[owner.scope].name, " from ",
+                                 frame_label(*stack[owner.frame])));
+}
+
 std::string finding_circumstances(const FindingGroup& group) {
   const wire::Finding& facts = group.finding->record->facts;
   const std::string_view noticed = noticed_phrase(facts);
@@ -132,8 +134,7 @@ void write_finding(Page& page, const FindingGroup& group, Detail detail) {
   const Scopes& scopes = group.process->scope_table();
   page.paragraph("  ", {finding_headline(record), Style::kBad});
   page.paragraph("    ", finding_circumstances(group));
-  if (!record.damaged_bytes.empty())
-    page.line({"    The damage starts with ", dump(record.damaged_bytes)});
+  if (!record.damaged_bytes.empty()) page.line({"    ", damage_sentence(record)});
   for (const FindingStack& part : finding_stacks(facts)) {
     const bool is_aside = part.key == "noticed_in";
     if (is_aside && facts.accessed_stack != 0 && detail != Detail::kWhole) continue;

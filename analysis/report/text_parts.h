@@ -27,6 +27,12 @@ std::string moment_phrase(const Profile& profile);
 // "Noticed at exit, 40 ms into the run; 3 times in all."
 std::string finding_circumstances(const FindingGroup& group);
 
+// "The damage starts with 41 42  |AB|"
+std::string damage_sentence(const ledger::Finding& finding);
+
+// "at offset 48, 24 bytes of app from make (main.c:3)"
+std::string victim_phrase(const ProcessProfile& process, const wire::Victim& victim);
+
 // "It happened 40 ms into the run; 3 times in all."
 std::string shortage_circumstances(const Shortage& shortage);
 

@@ -179,10 +179,8 @@ class TextReport {
         continue;
       }
       has_inferred |= row.inferred;
-      rows.push_back(
-          scope_row(truncated(row_label(profile_.scopes(), row), 40) +
-                        (row.inferred ? " *" : ""),
-                    row));
+      rows.push_back(scope_row(
+          truncated(row_label(profile_.scopes(), row), 40) + (row.inferred ? " *" : ""), row));
     }
     for (const auto& [heap, rest] : rests)
       rows.push_back(
@@ -255,10 +253,12 @@ class TextReport {
     });
     const size_t shown = std::min(programs.size(), view_.limit(6));
     const char* kind = profile_.processes().front().service.empty() ? "Program" : "Service";
-    std::vector<Row> rows = {{kind, "Processes", "Running", "Resident", "Outstanding", "Lost", "Highest peak"}};
+    std::vector<Row> rows = {
+        {kind, "Processes", "Running", "Resident", "Outstanding", "Lost", "Highest peak"}};
     for (const Program& program : std::span(programs).first(shown)) {
       rows.push_back({truncated(program.name, 40), format_count(program.processes),
- program.running == 0 ? "" : format_count(program.running), program.running == 0 ? "" : format_bytes(program.resident_bytes),
+                      program.running == 0 ? "" : format_count(program.running),
+                      program.running == 0 ? "" : format_bytes(program.resident_bytes),
                       format_bytes(program.outstanding.bytes), bytes_or_nothing(program.lost),
                       format_bytes(program.peak)});
     }
@@ -310,15 +310,13 @@ class TextReport {
       if (peak.bytes < kLeastBytes) continue;
       if (!std::exchange(has_heading, true)) page_.heading({"Peaks", Style::kBold});
       const ledger::Process& record = *peak.process->record;
-      page_.paragraph(
-          "  ",
-          cat(peak.title(), ": ", format_bytes(peak.bytes), " at ", format_seconds(peak.time_us),
-              peak.process->is_alone ? ""
-                                     : " in " + peak.process->label(),
-              peak.scopes.empty()    ? ""
-              : peak.heap != nullptr ? "; "
-                                     : "; the heaps held ",
-              peak_scopes(peak)));
+      page_.paragraph("  ", cat(peak.title(), ": ", format_bytes(peak.bytes), " at ",
+                                format_seconds(peak.time_us),
+                                peak.process->is_alone ? "" : " in " + peak.process->label(),
+                                peak.scopes.empty()    ? ""
+                                : peak.heap != nullptr ? "; "
+                                                       : "; the heaps held ",
+                                peak_scopes(peak)));
       if (peak.heap == nullptr || peak.owners.empty()) continue;
       const uint64_t at_end =
           record.heaps[peak.owners.front().site->where.heap].totals.outstanding.bytes;

@@ -15,7 +15,8 @@ BlamedLibrary library_at(const Frame& frame, const Scopes& scopes) {
   BlamedLibrary library = {scopes[frame.scope].name, "", "", hex_bytes(module.file->build_id)};
   if (!frame.is_python()) library.file = base_name(module.file->path);
   for (const EmbeddedName& embedded : names.embedded) {
-    if (names.strings[embedded.scope] == library.name) library.version = names.strings[embedded.version];
+    if (names.strings[embedded.scope] == library.name)
+      library.version = names.strings[embedded.version];
   }
   if (frame.scope != module.scope) return library;
   for (const std::string& version : {names.package.version, names.strings[names.version],
@@ -29,7 +30,8 @@ void add_libraries_on(const ProcessProfile& process, uint32_t node,
                       std::vector<BlamedLibrary>& libraries) {
   ScopeId last = kUnknownScope;
   for (const Frame* frame : process.stack(node)) {
-    if (frame->role != FrameRole::kOwner || std::exchange(last, frame->scope) == frame->scope) continue;
+    if (frame->role != FrameRole::kOwner || std::exchange(last, frame->scope) == frame->scope)
+      continue;
     if (frame->scope == kAppScope) return;
     BlamedLibrary library = library_at(*frame, process.scope_table());
     const auto is_same = [&](const BlamedLibrary& other) { return other.text() == library.text(); };
@@ -56,7 +58,8 @@ std::vector<BlamedLibrary> blamed_libraries(const Summary& summary) {
   size_t count = 0;
   for (const Cause& cause : summary.causes) {
     const bool is_wrong = cause.concern <= Concern::kLost;
-    const bool is_all_well = summary.findings.empty() && summary.causes.front().concern > Concern::kLost;
+    const bool is_all_well =
+        summary.findings.empty() && summary.causes.front().concern > Concern::kLost;
     if (count++ == (is_wrong ? kMostCauses : kMostKept) || (!is_wrong && !is_all_well)) break;
     add_libraries_on(*cause.process, cause.site->where.stack, libraries);
   }
@@ -80,7 +83,8 @@ Platform platform_of(const Profile& profile) {
 std::string versions_sentence(const Profile& profile, const Summary& summary) {
   std::vector<std::string> texts;
   for (const BlamedLibrary& library : blamed_libraries(summary)) texts.push_back(library.text());
-  return cat("Versions: ", first_few(texts, 6), texts.empty() ? "" : "; ", platform_of(profile).text(), ".");
+  return cat("Versions: ", first_few(texts, 6), texts.empty() ? "" : "; ",
+             platform_of(profile).text(), ".");
 }
 
 }  // namespace heapledger::analysis

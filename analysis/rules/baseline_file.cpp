@@ -13,8 +13,8 @@ namespace heapledger::analysis {
 namespace {
 
 constexpr std::array<std::string_view, 8> kBaselineKinds = {
-    kLostKind,     kGrowsKind,     "overflow",       "underflow", "use_after_free",
-    "double_free", "invalid_free", "mismatched_free"};
+    kLostKind,        kGrowsKind,    "overflow",     "underflow",
+    "use_after_free", "double_free", "invalid_free", "mismatched_free"};
 
 // Returns the cause of an error, or nothing.
 std::string parse_baseline_line(std::string_view rest, BaselineEntry& entry) {
@@ -44,7 +44,7 @@ std::string parse_baseline_line(std::string_view rest, BaselineEntry& entry) {
 
 uint64_t with_tolerance(std::string_view kind, uint64_t amount) {
   // What a run gains depends on how long it takes, and on when the model lets growth begin.
-  const uint64_t more = kind == kGrowsKind ? amount
+  const uint64_t more = kind == kGrowsKind  ? amount
                         : kind == kLostKind ? std::clamp<uint64_t>(amount / 5, 64, 1 << 20)
                                             : amount / 5;
   return amount + std::min(more, UINT64_MAX - amount);

@@ -1,4 +1,5 @@
-// A baseline: what a program is known to lose, grow and get wrong. docs/gates.md describes the file.
+// A baseline: what a program is known to lose, grow and get wrong. docs/gates.md describes the
+// file.
 #pragma once
 
 #include <absl/status/statusor.h>

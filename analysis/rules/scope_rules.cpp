@@ -138,7 +138,8 @@ class RuleParser {
     if (pattern.ends_with("()") && pattern.size() > 2) pattern.resize(pattern.size() - 2);
     return pattern.find_first_of("(<") == kNone
                ? ""
-               : in_quotes(pattern) + " can never match: leave out its parameters and template arguments";
+               : in_quotes(pattern) +
+                     " can never match: leave out its parameters and template arguments";
   }
 
   static std::string add_text(std::string_view value, Patterns& patterns) {

@@ -30,7 +30,8 @@ bool is_for_other_sanitizer(std::string_view type) {
       "signed-integer-overflow unsigned-integer-overflow integer-divide-by-zero "
       "float-divide-by-zero invalid-builtin-use invalid-objc-cast "
       "implicit-unsigned-integer-truncation implicit-signed-integer-truncation "
-      "implicit-integer-sign-change shift shift-base shift-exponent bounds local-bounds unreachable "
+      "implicit-integer-sign-change shift shift-base shift-exponent bounds local-bounds "
+      "unreachable "
       "return vla-bound float-cast-overflow bool enum function returns-nonnull-attribute "
       "nonnull-attribute vptr cfi");
 }
@@ -57,7 +58,8 @@ class SuppressionParser {
         const auto end = std::ranges::find_if(lines.subspan(1), [](const Line& line) {
           return without_comment(line.text) == "}" || without_comment(line.text) == "{";
         });
-        if (end == lines.end() || end->text.starts_with('{')) return error(lines[0], "this { has no }");
+        if (end == lines.end() || end->text.starts_with('{'))
+          return error(lines[0], "this { has no }");
         length = end - lines.begin() + 1;
         status = parse_entry(lines.first(length));
       } else {
@@ -85,7 +87,8 @@ class SuppressionParser {
 
   absl::Status parse_line(const Line& line) {
     std::string_view rest = unquoted(without_comment(line.text));
-    const std::string type = absl::AsciiStrToLower(std::string(trimmed(wire::take_until(rest, ':'))));
+    const std::string type =
+        absl::AsciiStrToLower(std::string(trimmed(wire::take_until(rest, ':'))));
     const std::string_view pattern = unquoted(trimmed(rest));
     if (is_for_other_sanitizer(type)) return absl::OkStatus();
     if (type != "leak" && type != "scope") {
@@ -115,15 +118,19 @@ class SuppressionParser {
     const bool is_ours = is_among(kind, "leak free");
     const bool is_memchecks = tools.find("memcheck") != std::string::npos;
     const std::string family(kind.substr(0, kind.find_first_of("0123456789")));
-    if (is_ours ? !is_memchecks
-                : is_memchecks && !is_among(family, "addr value cond param overlap jump user coremem mempool "
-                                                    "fishyvalue realloczero badalign badsize sizemismatch alignmismatch")) {
-      return error(lines[2], "expected Memcheck:Leak, Memcheck:Free or another of Valgrind's kinds, found " + in_quotes(lines[2].text));
+    if (is_ours
+            ? !is_memchecks
+            : is_memchecks &&
+                  !is_among(family,
+                            "addr value cond param overlap jump user coremem mempool "
+                            "fishyvalue realloczero badalign badsize sizemismatch alignmismatch")) {
+      return error(lines[2],
+                   "expected Memcheck:Leak, Memcheck:Free or another of Valgrind's kinds, found " +
+                       in_quotes(lines[2].text));
     }
     if (!is_ours) return absl::OkStatus();
-    Suppression& rule =
-        add(is_leak ? Suppression::Kind::kLeakStack : Suppression::Kind::kFreeStack,
-            lines[1].text, lines[0]);
+    Suppression& rule = add(is_leak ? Suppression::Kind::kLeakStack : Suppression::Kind::kFreeStack,
+                            lines[1].text, lines[0]);
     if (const size_t start = rule.name.rfind(kCeilingStart); start != std::string::npos) {
       std::string_view amount = std::string_view(rule.name).substr(start + kCeilingStart.size());
       if (!wire::parse_size(wire::take_until(amount, ']'), rule.ceiling.emplace()))
@@ -140,7 +147,8 @@ class SuppressionParser {
   static std::string parse_entry_line(std::string_view text, Suppression& rule) {
     using Kind = FramePattern::Kind;
     std::string_view value = text;
-    const std::string key = absl::AsciiStrToLower(std::string(trimmed(wire::take_until(value, ':'))));
+    const std::string key =
+        absl::AsciiStrToLower(std::string(trimmed(wire::take_until(value, ':'))));
     value = unquoted(trimmed(value));
     if (key == "match-leak-kinds") return parse_classes(value, rule.classes);
     if (text == "...") {

@@ -71,7 +71,8 @@ LiveTable LiveTable::of_processes(const TopOptions& options) {
 }
 
 std::optional<LiveTable> LiveTable::behind(const LiveRow& row) const {
-  if (row.kind == Kind::kText || row.kind == Kind::kUnattributed || row.kind == Kind::kHeap) return std::nullopt;
+  if (row.kind == Kind::kText || row.kind == Kind::kUnattributed || row.kind == Kind::kHeap)
+    return std::nullopt;
   LiveTable table;
   // A collector that was started again gives the same serial numbers to other processes.
   table.command_ = {.serial = command_.serial};
@@ -141,15 +142,19 @@ void LiveTable::sort(SortOrder order) {
   if (command_.verb == Verb::kShowSite) return;
   std::ranges::sort(rows_, {}, [&](const LiveRow& row) {
     const uint64_t bytes = order == SortOrder::kName ? 0 : row.total.outstanding.bytes;
-    return std::tuple(row.kind != Kind::kFinding, row.kind != Kind::kAllScopes, row.kind != Kind::kHeap,
-                      ~sort_figure(row, order), ~bytes, row.label, row.id);
+    return std::tuple(row.kind != Kind::kFinding, row.kind != Kind::kAllScopes,
+                      row.kind != Kind::kHeap, ~sort_figure(row, order), ~bytes, row.label, row.id);
   });
 }
 
 std::string LiveTable::heading(bool is_narrow) const {
   if (command_.verb == Verb::kShowSite) return "";
-  const std::array<std::string, 5> titles = {"OUTSTANDING", "ERROR", "ALLOCATING", "TREND", "FINDINGS"};
-  if (command_.verb == Verb::kListProcesses) return cat("    PID MODE   ", process_columns(titles, "OTHER HEAPS", "RESIDENT", is_narrow, order_), "SERVICE: COMMAND");
+  const std::array<std::string, 5> titles = {"OUTSTANDING", "ERROR", "ALLOCATING", "TREND",
+                                             "FINDINGS"};
+  if (command_.verb == Verb::kListProcesses)
+    return cat("    PID MODE   ",
+               process_columns(titles, "OTHER HEAPS", "RESIDENT", is_narrow, order_),
+               "SERVICE: COMMAND");
   return cat(columns(titles), command_.verb == Verb::kListScopes ? "SCOPE" : "SITE");
 }
 
@@ -160,15 +165,18 @@ std::string LiveTable::line(const LiveRow& row, bool is_narrow) const {
   if (row.kind == Kind::kFinding) return columns({"", "", "", "", findings}) + label;
   const double share = static_cast<double>(row.total.error_bytes) /
                        std::max(1.0, static_cast<double>(row.total.outstanding.bytes));
-  const std::array<std::string, 5> cells =
-      {format_bytes(row.total.outstanding.bytes),
-       row.total.error_bytes == 0 ? "-"
-                                  : absl::StrFormat("%.*f%%", share < 0.095 ? 1 : 0, 100 * share),
-       row.bytes_per_second ? format_bytes(*row.bytes_per_second) + "/s" : "-", trend_cell(row),
-       findings};
+  const std::array<std::string, 5> cells = {
+      format_bytes(row.total.outstanding.bytes),
+      row.total.error_bytes == 0 ? "-"
+                                 : absl::StrFormat("%.*f%%", share < 0.095 ? 1 : 0, 100 * share),
+      row.bytes_per_second ? format_bytes(*row.bytes_per_second) + "/s" : "-", trend_cell(row),
+      findings};
   if (command_.verb != Verb::kListProcesses) return columns(cells) + label;
-  return absl::StrFormat("%7d %-6s %s%s", row.process.pid, std::string(mode_name(row.process.mode)),
-process_columns(cells, row.other_heaps_bytes == 0 ? "-" : format_bytes(row.other_heaps_bytes), format_bytes(row.resident_bytes), is_narrow, order_), label);
+  return absl::StrFormat(
+      "%7d %-6s %s%s", row.process.pid, std::string(mode_name(row.process.mode)),
+      process_columns(cells, row.other_heaps_bytes == 0 ? "-" : format_bytes(row.other_heaps_bytes),
+                      format_bytes(row.resident_bytes), is_narrow, order_),
+      label);
 }
 
 }  // namespace heapledger::analysis

@@ -57,8 +57,7 @@ absl::Status print_top(const TopOptions& options, Output& out) {
 
   if (absl::Status status = refresh(processes); !status.ok()) return status;
   if (processes.rows().empty() && options.pids.size() + options.services.size() != 0) {
-    return absl::NotFoundError(
-        "no such process that you may control is connected");
+    return absl::NotFoundError("no such process that you may control is connected");
   }
   print_table(processes, SIZE_MAX, out);
   if (processes.rows().empty()) out << "No process is connected.\n";

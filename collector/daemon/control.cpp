@@ -61,8 +61,9 @@ absl::StatusOr<Answer> send_command(const Collector& collector, const Command& c
 void send_answer(int socket, const absl::StatusOr<Answer>& answer) {
   const std::string error(answer.status().message());
   std::string bytes;
-  ledger::append_item(bytes, answer.ok() ? EncodedAnswer{false, answer->remark, answer->body, answer->is_partial}
-                                         : EncodedAnswer{true, error, {}});
+  ledger::append_item(
+      bytes, answer.ok() ? EncodedAnswer{false, answer->remark, answer->body, answer->is_partial}
+                         : EncodedAnswer{true, error, {}});
   os::send_all(socket, bytes, os::Clock::now() + std::chrono::seconds(60));
 }
 

@@ -30,7 +30,7 @@ struct Command {
   // Each of these ends with a zero byte. Without any, every process is listed.
   std::string_view pids{};
   std::string_view services{};
-  std::string_view host{};   // Tells apart processes with one pid; may be empty.
+  std::string_view host{};  // Tells apart processes with one pid; may be empty.
   bool scan = false;
   wire::Mode mode = wire::Mode::kFull;
   // For the tables of one process: its serial number, the scope whose sites are wanted (empty for
@@ -40,8 +40,8 @@ struct Command {
   uint64_t site = 0;
 
   static bool fields(auto& self, auto&& visit) {
-    return visit(self.verb, self.patience_ms, self.pids, self.services, self.host, self.scan, self.mode,
-                 self.serial, self.scope, self.site);
+    return visit(self.verb, self.patience_ms, self.pids, self.services, self.host, self.scan,
+                 self.mode, self.serial, self.scope, self.site);
   }
 };
 

@@ -30,7 +30,8 @@ void tell_systemd(std::string_view news) {
          offsetof(sockaddr_un, sun_path) + length);
 }
 
-// A process takes a socket, a journal, a handle and perhaps its cgroups. What is left is for binaries and for questions.
+// A process takes a socket, a journal, a handle and perhaps its cgroups. What is left is for
+// binaries and for questions.
 Limits within_descriptors(Limits limits, size_t descriptors) {
   limits.max_processes = std::min(limits.max_processes, descriptors / 5);
   limits.max_binaries = std::min(limits.max_binaries, descriptors / 16);
@@ -117,6 +118,7 @@ class Daemon {
     if (options_.group) {
       if (absl::Status status = listener->share_with(*options_.group); !status.ok()) return status;
     }
+    roster_.set_address(listener->address());
     spdlog::info("listening on " + listener->address());
     return server_->listen(*std::move(listener));
   }

@@ -22,7 +22,7 @@ struct HttpRequest {
   std::string authorization;
   bool takes_gzip = false;
   std::optional<server::Client> asker{};  // Unless a token says that they may see all.
-  bool is_from_group = false;  // Whose members may read every process's profile.
+  bool is_from_group = false;             // Whose members may read every process's profile.
 };
 
 struct HttpResponse {

@@ -105,7 +105,8 @@ void Intake::snapshot_if_near_limit(Entry& entry) {
   if (std::exchange(entry.is_near_limit, is_near) || !is_near) return;
   const std::string path = LedgerFolder::near_limit_path(entry.path);
   spdlog::warn(entry.process->client().description() + " is near its memory limit; saving " + path);
-  finisher_.submit({path, folder_.hold(path), entry.process, entry.footprint, /*is_snapshot=*/true});
+  finisher_.submit(
+      {path, folder_.hold(path), entry.process, entry.footprint, /*is_snapshot=*/true});
 }
 
 void Intake::set_footprint(Entry& entry, size_t bytes) {
@@ -180,7 +181,8 @@ void Intake::finish(Entry& entry, const absl::Status& why, bool collector_is_sto
   process.with_state([&](const State& state) {
     const ledger::Process& record = state.decoder.process();
     if (record.outside.memory_kill == ledger::MemoryKill::kYes)
-      spdlog::warn(process.client().description() + " was killed for lack of memory; see " + entry.path);
+      spdlog::warn(process.client().description() + " was killed for lack of memory; see " +
+                   entry.path);
     if (entry.journal->status().ok()) return;
     job.at_stake = {service_name(record), 1, record.start_unix_us / 1'000'000,
                     static_cast<uint64_t>(time(nullptr))};

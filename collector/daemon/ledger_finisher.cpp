@@ -58,8 +58,9 @@ void LedgerFinisher::work() {
 
 void LedgerFinisher::encode(Job& job) {
   ledger::Ledger ledger;
-  ledger.processes.push_back(job.is_snapshot ? job.process->snapshot() : job.process->final_record());
-  annotate_(*job.process, ledger, !job.is_snapshot);
+  ledger.processes.push_back(job.is_snapshot ? job.process->snapshot()
+                                             : job.process->final_record());
+  annotate_(*job.process, ledger, job.is_snapshot ? "" : job.path);
   job.encoded = ledger::ledger_to_bytes(ledger);
   job.process.reset();
   waiting_bytes_ += job.encoded.size() - std::exchange(job.footprint, job.encoded.size());
@@ -86,7 +87,9 @@ void LedgerFinisher::give_up(const Job& job) {
   } else if (job.is_snapshot) {
     spdlog::warn("gave up on " + job.path);
   } else {
-    log_rarely(spdlog::level::warn, "ledgers stay as they were recorded, without names: they could not be written again, or too many are waiting");
+    log_rarely(spdlog::level::warn,
+               "ledgers stay as they were recorded, without names: they could not be written "
+               "again, or too many are waiting");
   }
   release(job);
 }

@@ -15,8 +15,10 @@
 
 namespace heapledger::daemon {
 
-// Stores function names in a process's ledger. It is the analysis's to provide.
-using Annotate = std::function<void(session::Session&, ledger::Ledger&, bool has_left)>;
+// Stores function names in a process's ledger. It is the analysis's to provide. The path is empty
+// for a snapshot.
+using Annotate =
+    std::function<void(session::Session&, ledger::Ledger&, const std::string& final_path)>;
 
 // Replaces journals with finished ledgers and tidies the folder, on a thread of its own:
 // symbolising can take seconds, and clients must not wait for it. What the disk has no room for is

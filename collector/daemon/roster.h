@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <vector>
 
 #include "collector/session/session.h"
@@ -34,16 +35,27 @@ class Roster {
     return all;
   }
 
+  void set_address(std::string address) {
+    const std::lock_guard lock(mutex_);
+    if (address_.empty()) address_ = std::move(address);
+  }
+  // The first at which programs can connect.
+  [[nodiscard]] std::string address() const {
+    const std::lock_guard lock(mutex_);
+    return address_;
+  }
+
   std::atomic<uint64_t> refused_clients = 0;
   std::atomic<uint64_t> dropped_processes = 0;  // Whose ledgers are lost, in whole or part.
-  std::atomic<bool> is_reachable = true;  // At every socket.
-  std::atomic<uint64_t> table_bytes = 0;      // What --max-memory limits.
-  std::atomic<uint64_t> ledger_bytes = 0;     // What --max-disk limits.
-  std::atomic<uint64_t> unsaved_ledgers = 0;  // Those that are behind on disk, or missing there.
+  std::atomic<bool> is_reachable = true;        // At every socket.
+  std::atomic<uint64_t> table_bytes = 0;        // What --max-memory limits.
+  std::atomic<uint64_t> ledger_bytes = 0;       // What --max-disk limits.
+  std::atomic<uint64_t> unsaved_ledgers = 0;    // Those that are behind on disk, or missing there.
 
  private:
   mutable std::mutex mutex_;
   std::map<uint64_t, std::shared_ptr<session::Session>> processes_;
+  std::string address_;
 };
 
 }  // namespace heapledger::daemon

@@ -47,7 +47,8 @@ bool write_drop_list(const std::string& folder, const std::vector<Drops>& list) 
   }
   std::string text;
   for (const auto& [service, drops] : joined)
-    absl::StrAppend(&text, drops.processes, " ", drops.first_start, " ", drops.last_end, " ", service, "\n");
+    absl::StrAppend(&text, drops.processes, " ", drops.first_start, " ", drops.last_end, " ",
+                    service, "\n");
   text.resize(kDropListBytes, '\n');
   const os::Descriptor file(open(drop_list_path(folder).c_str(),
                                  O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600));

@@ -89,18 +89,18 @@ std::string workload_name(const Process& process) {
 
 // Where a name says nothing by itself, its folder goes before it.
 std::string telling(const std::string& name, const std::string& folder) {
-  const bool is_common = matches_any(
-      name, {"app", "application", "main", "__main__", "server", "index", "run", "wsgi", "asgi",
-             "manage", "worker", "start"});
+  const bool is_common =
+      matches_any(name, {"app", "application", "main", "__main__", "server", "index", "run", "wsgi",
+                         "asgi", "manage", "worker", "start"});
   return is_common && !folder.empty() ? folder + "/" + name : name;
 }
 
 std::string script_name(const std::string& path, const Process& process) {
   const std::string folder =
       path.find('/') == path.npos ? "." : after_last('/', before_last('/', path));
-  return telling(before_last('.', after_last('/', path)),
-                 matches_any(folder, {".", "..", "src", "dist", "bin"}) ? process.origin.folder
-                                                                        : folder);
+  return telling(
+      before_last('.', after_last('/', path)),
+      matches_any(folder, {".", "..", "src", "dist", "bin"}) ? process.origin.folder : folder);
 }
 
 // The module that gunicorn or its like was told to serve.
@@ -108,7 +108,8 @@ std::string served_module(Words words) {
   for (size_t index = 1; index < words.size(); ++index) {
     const std::string& word = words[index];
     if (word.size() > wire::kLongestLabel) continue;
-    const bool is_value = matches_any(words[index - 1], {"-[bcekn]", "--bind", "--config", "--env"});
+    const bool is_value =
+        matches_any(words[index - 1], {"-[bcekn]", "--bind", "--config", "--env"});
     if (matches_any(words[index - 1], {"-A", "--app"}) ||
         (!is_value && matches_any(word, {"[A-Za-z_]*([A-Za-z0-9_.]):[A-Za-z_]*",
                                          "[A-Za-z_]*([A-Za-z0-9_.]).[aw]sgi"}))) {
@@ -123,7 +124,8 @@ Words after_options(Words words, std::initializer_list<const char*> with_value,
                     std::initializer_list<const char*> with_code) {
   while (!words.empty() && words.front().starts_with('-')) {
     if (words.front().size() < 16 && matches_any(words.front(), with_code)) return {};
-    words = words.subspan(std::min<size_t>(words.size(), matches_any(words.front(), with_value) ? 2 : 1));
+    words = words.subspan(
+        std::min<size_t>(words.size(), matches_any(words.front(), with_value) ? 2 : 1));
   }
   return words;
 }
@@ -138,15 +140,15 @@ std::string interpreted_name(const Process& process) {
     if (rest.empty()) return "";
     const std::string name = follows(rest, "-m") ? telling(rest.front(), process.origin.folder)
                                                  : script_name(rest.front(), process);
-    const bool serves = matches_any(
-        name, {"gunicorn", "uvicorn", "hypercorn", "daphne", "granian", "waitress-serve", "celery",
-               "flask"});
+    const bool serves = matches_any(name, {"gunicorn", "uvicorn", "hypercorn", "daphne", "granian",
+                                           "waitress-serve", "celery", "flask"});
     const std::string served = serves ? served_module(rest) : "";
     return served.empty() ? name : telling(served, process.origin.folder);
   }
   if (program == "java") {
     const Words rest = after_options(
-        arguments, {"-cp", "-classpath", "--class-path", "-p", "--module-path", "--add-+([a-z])"}, {});
+        arguments, {"-cp", "-classpath", "--class-path", "-p", "--module-path", "--add-+([a-z])"},
+        {});
     if (rest.empty()) return "";
     return follows(rest, "-jar") ? script_name(rest.front(), process) : rest.front();
   }
@@ -163,7 +165,8 @@ std::string program_name(const Process& process) {
   const auto executable =
       std::ranges::find(process.modules, wire::ModuleRole::kExecutable, &Module::role);
   if (!process.command.empty()) return after_last('/', process.command[0]);
-  return executable == process.modules.end() ? "unknown program" : after_last('/', executable->path);
+  return executable == process.modules.end() ? "unknown program"
+                                             : after_last('/', executable->path);
 }
 
 std::string container_name(const Process& process) {
@@ -171,7 +174,8 @@ std::string container_name(const Process& process) {
   for (const std::string& part : cgroup_parts(process)) {
     if (const std::string id = short_id_in(part); !id.empty()) name = id;
     if (part.starts_with("lxc.payload.")) name = part.substr(sizeof "lxc.payload");
-    if (matches_any(part, {"machine-*.scope"})) name = before_last('.', part.substr(sizeof "machine"));
+    if (matches_any(part, {"machine-*.scope"}))
+      name = before_last('.', part.substr(sizeof "machine"));
   }
   if (!name.empty()) return name;
   const std::vector<std::string> parts = parts_of_paths(process.origin.mounts);

@@ -12,7 +12,8 @@ namespace heapledger::ledger {
 
 absl::Status LedgerDecoder::feed(Bytes bytes) {
   const auto is_zero = [](uint8_t byte) { return byte == 0; };
-  if (!zeroed_tail_.ok()) return std::ranges::all_of(bytes, is_zero) ? absl::OkStatus() : zeroed_tail_;
+  if (!zeroed_tail_.ok())
+    return std::ranges::all_of(bytes, is_zero) ? absl::OkStatus() : zeroed_tail_;
   reader_.feed(bytes);
   while (true) {
     const absl::StatusOr<std::optional<Chunk>> next = reader_.next();
@@ -54,7 +55,7 @@ void LedgerDecoder::warn_if_unfinished() {
     ledger_.losses.emplace_back("the ledger is cut short");
     ledger_.warnings.push_back(
         absl::StrCat("The ledger is cut short after ", reader_.chunk_offset(), " readable bytes",
- zeroed_tail_.ok() ? "; " : ", and ends in zeros; ",
+                     zeroed_tail_.ok() ? "; " : ", and ends in zeros; ",
                      processes.empty() ? "no process is in them." : "what came later is missing."));
   } else if (sealing_ == Sealing::kNone &&
              std::any_of(processes.begin(), processes.end(), has_no_end)) {

@@ -21,7 +21,8 @@ void remove_private_parts(Process& process) {
     }
   }
   // A running process may have rewritten all its arguments as one.
-  if (process.is_joined_late && !command.empty()) command[0].resize(std::min(command[0].find(' '), command[0].size()));
+  if (process.is_joined_late && !command.empty())
+    command[0].resize(std::min(command[0].find(' '), command[0].size()));
   process.command = std::move(command);
   for (Finding& finding : process.findings) {
     finding.damaged_bytes.clear();

@@ -213,7 +213,8 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Process& item) {
     return "has a stack depth outside the limit";
   }
   const auto& [service, labels, host, folder, cgroups, mounts] = item.origin;
-  if (!fits({item.allocator, item.glibc_version, service, labels, host, folder, cgroups, mounts})) return kTextTooLong;
+  if (!fits({item.allocator, item.glibc_version, service, labels, host, folder, cgroups, mounts}))
+    return kTextTooLong;
   if (starts_ != 0 && !options_.may_start_over) return "comes twice on one connection";
   const uint32_t starts = starts_ + 1;
   *this = ProcessDecoder(process_.stream, options_);
@@ -229,7 +230,8 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Process& item) {
   process_.glibc_version = item.glibc_version;
   process_.is_joined_late = item.is_joined_late;
   process_.older_resident_bytes = item.older_resident_bytes;
-  process_.origin = {std::string(service), std::string(labels), std::string(host), std::string(folder), std::string(cgroups), std::string(mounts)};
+  process_.origin = {std::string(service), std::string(labels),  std::string(host),
+                     std::string(folder),  std::string(cgroups), std::string(mounts)};
   for (std::string_view rest = item.command; !rest.empty();) {
     process_.command.emplace_back(wire::take_until(rest, '\0'));
   }

@@ -22,12 +22,20 @@ void encode_identity(const Process& process, ChunkWriter& writer) {
   for (const std::string& argument : process.command) command.append(argument).push_back('\0');
   constexpr size_t kMaxCommandBytes = wire::kMaxChunkBytes - 9 * kMaxTextBytes;
   const Origin& origin = process.origin;
-  writer.add(wire::Process{process.pid, process.parent_pid, process.forked_from,
-                           process.start_unix_us, process.mode, process.max_frames,
-                           process.elf_machine, process.allocator,
-                           std::string_view(command).substr(0, kMaxCommandBytes),
-                           process.is_joined_late, process.older_resident_bytes,
- {origin.service, origin.labels, origin.host, origin.folder, origin.cgroups, origin.mounts}, process.glibc_version});
+  writer.add(wire::Process{
+      process.pid,
+      process.parent_pid,
+      process.forked_from,
+      process.start_unix_us,
+      process.mode,
+      process.max_frames,
+      process.elf_machine,
+      process.allocator,
+      std::string_view(command).substr(0, kMaxCommandBytes),
+      process.is_joined_late,
+      process.older_resident_bytes,
+      {origin.service, origin.labels, origin.host, origin.folder, origin.cgroups, origin.mounts},
+      process.glibc_version});
   const SeenOutside& seen = process.outside;
   writer.add(Outside{seen.pid, clipped(seen.cgroups), seen.limit, seen.memory_kill});
 }

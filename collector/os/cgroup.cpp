@@ -80,9 +80,11 @@ std::optional<Cgroup::Limit> Cgroup::tightest_limit() const {
             .value_or(0);
     const std::string figures = read(level + "/memory.stat");
     for (const std::string name : {"active_file", "inactive_file"})
-      used -= std::min(used, figure_called(is_version_1_ ? "total_" + name : name, figures).value_or(0));
+      used -= std::min(used,
+                       figure_called(is_version_1_ ? "total_" + name : name, figures).value_or(0));
     used = std::min(used, bytes);
-    if (!tightest || bytes - used < tightest->bytes - tightest->used_bytes) tightest = {bytes, used};
+    if (!tightest || bytes - used < tightest->bytes - tightest->used_bytes)
+      tightest = {bytes, used};
   }
   return tightest;
 }

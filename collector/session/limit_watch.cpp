@@ -27,7 +27,8 @@ double SteadyRise::bytes_per_second() const {
       return std::ranges::min_element(start, start + third, {}, &Reading::bytes)->bytes;
     };
     if (floor(1) < floor(0) + kLeastStep || floor(2) < floor(1) + kLeastStep) continue;
-    const std::chrono::duration<double> length = readings.back().time - readings.end()[-1 - third].time;
+    const std::chrono::duration<double> length =
+        readings.back().time - readings.end()[-1 - third].time;
     const uint64_t step = std::min(floor(1) - floor(0), floor(2) - floor(1));
     fastest = std::max(fastest, static_cast<double>(step) / length.count());
   }
@@ -61,7 +62,8 @@ void LimitWatch::update(ledger::MemoryLimit& limit) {
   limit = {tightest->bytes, tightest->used_bytes};
   rise_.add(now, limit.used_bytes);
   if (const double rate = rise_.bytes_per_second(); rate > 0)
-    seconds_left_ = static_cast<uint64_t>(static_cast<double>(limit.bytes - limit.used_bytes) / rate);
+    seconds_left_ =
+        static_cast<uint64_t>(static_cast<double>(limit.bytes - limit.used_bytes) / rate);
 }
 
 ledger::MemoryKill LimitWatch::was_killed() const {

@@ -155,10 +155,12 @@ void Session::look_from_outside() {
 
 void Session::take_file(wire::Passed what, os::Descriptor file, BinaryPool& pool) {
   const std::lock_guard lock(mutex_);
-  if (what == wire::Passed::kBinary) binaries_->keep_passed(std::move(file), pool);
-  // Our own view is the better, as it has the limits above a container's too.
-  if (what == wire::Passed::kCgroups && !state_.limit_watch.has_cgroup())
+  if (what == wire::Passed::kBinary) {
+    binaries_->keep_passed(std::move(file), pool);
+  } else if (what == wire::Passed::kCgroups && !state_.limit_watch.has_cgroup()) {
+    // Our own view is the better, as it has the limits above a container's too.
     state_.limit_watch.follow(os::Cgroup(state_.decoder.origin().cgroups, std::move(file)));
+  }
 }
 
 void Session::keep_binaries(std::span<const ledger::Module> modules, BinaryPool& pool) {
@@ -201,10 +203,12 @@ void Session::disconnect(const absl::Status& why, bool collector_is_stopping) {
 void Session::take_wait_status(int status) {
   ledger::Process& process = state_.decoder.settled_process();
   set_ending(process, status);
-  if (process.ending != wire::Ending::kExit || !(has_unfinished_chunk_ || state_.decoder.is_mid_update())) return;
+  if (process.ending != wire::Ending::kExit ||
+      !(has_unfinished_chunk_ || state_.decoder.is_mid_update()))
+    return;
   process.ending = wire::Ending::kLost;
-  process.notes.push_back({wire::NoteKind::kOther,
-                           "The process exited before the collector had its last figures."});
+  process.notes.push_back(
+      {wire::NoteKind::kOther, "The process exited before the collector had its last figures."});
 }
 
 void Session::settle_ending() {

@@ -194,8 +194,8 @@ constexpr bool parse_guard_rule(std::string_view text, GuardRule& rule) {
     return parse_number(text, 10, rule.one_in) && rule.one_in != 0;
   }
   const std::string_view least = take_until(text, '-');
-  return is_word(kind, "size") && parse_size(least, rule.min_size) && parse_size(text, rule.max_size) &&
-         rule.min_size <= rule.max_size;
+  return is_word(kind, "size") && parse_size(least, rule.min_size) &&
+         parse_size(text, rule.max_size) && rule.min_size <= rule.max_size;
 }
 
 // Visits the entries of a comma-separated list up to the first bad one.

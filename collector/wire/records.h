@@ -88,7 +88,8 @@ struct Amount {
 struct Hello {
   static constexpr RecordType kType = RecordType::kHello;
   std::string_view token;
-  // Of request.h. Whoever asks must read it: closing a TCP socket with unread bytes loses unsent ones.
+  // Of request.h. Whoever asks must read it: closing a TCP socket with unread bytes loses unsent
+  // ones.
   bool wants_verdict = false;
 
   static bool fields(auto& self, auto&& visit) { return visit(self.token, self.wants_verdict); }

@@ -25,7 +25,8 @@ std::string_view if_telling_cgroup(std::string_view line) {
   std::string_view rest = line;
   wire::take_until(rest, ':');
   const std::string_view controllers = wire::take_until(rest, ':');
-  return controllers.empty() || controllers == "name=systemd" || controllers == "memory" ? line : "";
+  return controllers.empty() || controllers == "name=systemd" || controllers == "memory" ? line
+                                                                                         : "";
 }
 
 std::string_view source_if_runtimes(std::string_view mount) {

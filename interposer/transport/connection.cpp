@@ -234,7 +234,8 @@ bool Connection::send_descriptor(wire::Passed what, int descriptor) {
 // With a lower limit for this one call, the kernel does the counting.
 bool Connection::send_descriptor_within(rlim_t divisor, wire::Passed what, int descriptor) {
   const rlimit limit = resource_limit(RLIMIT_NOFILE);
-  const rlimit lowered = {std::min(limit.rlim_cur, kUsualDescriptorLimit) / divisor, limit.rlim_max};
+  const rlimit lowered = {std::min(limit.rlim_cur, kUsualDescriptorLimit) / divisor,
+                          limit.rlim_max};
   if (kernel(SYS_prlimit64, 0, RLIMIT_NOFILE, &lowered, nullptr) != 0) return false;
   const bool was_sent = send_descriptor(what, descriptor);
   kernel(SYS_prlimit64, 0, RLIMIT_NOFILE, &limit, nullptr);

@@ -243,8 +243,8 @@ HEAPLEDGER_REQUIRES(stream_lock) void describe_process(wire::Origin origin) {
                  .elf_machine = arch::kElfMachine,
                  .allocator = mimalloc::can_free() ? "mimalloc" : program_allocator::name(),
                  .command = environment::command(),
- .origin = origin,
- .glibc_version = gnu_get_libc_version()};
+                 .origin = origin,
+                 .glibc_version = gnu_get_libc_version()};
   // The parent may have been changing this.
   mode_history = {};
   if (description.mode == wire::Mode::kSample) mode_history.push_back(current_mode(0));
@@ -450,10 +450,11 @@ void close(const LastWords& words) {
   tell_if_refused();
   if (options().output.empty()) {
     if (connection.refusal() != wire::Refusal::kNone || last_error == -EACCES) return;
-    complain(last_error == -ETIMEDOUT
-                 ? "the last figures may be lost, and HEAPLEDGER_OUTPUT names no file to stand in for"
-                 : "nothing was saved, and HEAPLEDGER_OUTPUT names no file to stand in for",
-             environment::variable(wire::kCollectorVariable), error_text(last_error));
+    complain(
+        last_error == -ETIMEDOUT
+            ? "the last figures may be lost, and HEAPLEDGER_OUTPUT names no file to stand in for"
+            : "nothing was saved, and HEAPLEDGER_OUTPUT names no file to stand in for",
+        environment::variable(wire::kCollectorVariable), error_text(last_error));
     return;
   }
   open_file();

@@ -10,7 +10,7 @@ set(D3_SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/d3.js)
 file(WRITE ${D3_SCRIPT}.new "")
 # Each after those that it needs.
 foreach(module array collection color format interpolate time time-format scale axis path shape
-    hierarchy selection)
+    selection)
   file(READ ${D3_MODULES}/d3-${module}/dist/d3-${module}.min.js text)
   file(APPEND ${D3_SCRIPT}.new "${text}\n")
 endforeach()

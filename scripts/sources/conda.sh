@@ -8,7 +8,6 @@ declare -A conda_names=(
   [clang]="clang clangxx compiler-rt"
   [default-jdk-headless]=openjdk
   [dwz]=""
-  [dwz]=""
   [g++]="gcc gxx binutils"
   # Later versions bring pprof only as source.
   [golang-go]="go-nocgo<1.25"
@@ -37,7 +36,6 @@ declare -A conda_names=(
   [libunwind-dev]=libunwind
   [libyaml-dev]=yaml
   [libzstd-dev]=zstd
-  [llvm]=llvm-tools
   [llvm]=llvm-tools
   [mandoc]=""
   # It would hold mimalloc at the version that it was built with.

@@ -116,7 +116,8 @@ def test_a_rule_works_or_is_refused(heapledger, deeds, tmp_path, rule, status):
 
 def test_a_scope_rule_with_parentheses_works_or_is_refused(heapledger, deeds, tmp_path):
     (tmp_path / "rules").write_text('["Mine"]\nsymbol = lose_a()\n')
-    assert heapledger.run(deeds, "a", 50, options=["--scopes=rules", "--budget=Mine=1"]).status == 23
+    assert heapledger.run(deeds, "a", 50,
+                          options=["--scopes=rules", "--budget=Mine=1"]).status == 23
     (tmp_path / "rules").write_text("[Mine]\nsymbol = lose_a(long)\n")
     assert "rules:2: " in heapledger.run(deeds, options=["--scopes=rules"]).err
 

@@ -1,12 +1,9 @@
-"""The HTML page in a real browser, and the profiles in the tools that read them."""
+"""The profiles, in the tools that read them, and the smaller forms of the JSON."""
 import re
 
 import pytest
 
-from browser import Browser
-from harness import RUNTIMES, output_of, pprof_program, program_or_skip
-from made_up_heaps import process_with_pools
-from programs import SLOW_LEAK
+from harness import output_of, pprof_program
 
 PROGRAM = r"""
 #include <stdlib.h>
@@ -17,7 +14,6 @@ static inline __attribute__((always_inline)) void* inlined(size_t size) { return
 void small_table(void) { kept[0] = inlined(1000); }
 void large_table(size_t size) { kept[1] = malloc(size); }
 void tables(size_t size) { small_table(); large_table(size); }
-#line 1 "<img src=x onerror=alert(1)>.c"
 void damage(void) { char* name = malloc(24); memset(name, 'x', 30); free(name); }
 int main(int count, char** words) {
   kept[2] = malloc(4000);
@@ -26,116 +22,14 @@ int main(int count, char** words) {
   damage();
 }
 """
-MARKUP = "</script><script>alert(1)</script><!--"
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    program_or_skip("chromium")
-    opened = Browser(tmp_path_factory.mktemp("chromium"))
-    yield opened
-    opened.close()
 
 
 @pytest.fixture
 def ledgers(heapledger, build, tmp_path):
     program = build(PROGRAM, "-w")
     for name, size in [("old", "3000"), ("new", "5000")]:
-        heapledger.run(program, size, MARKUP, ledger=tmp_path / name)
+        heapledger.run(program, size, ledger=tmp_path / name)
     return "old", "new"
-
-
-def open_page(browser, heapledger, *words):
-    assert heapledger(*words, "--format=html", "--out=page.html").status == 0
-    browser.open(heapledger.folder / "page.html")
-
-
-def test_the_page_draws_each_further_heap_by_itself_with_the_marks(browser, heapledger, tmp_path):
-    (tmp_path / "pools").write_bytes(process_with_pools())
-    open_page(browser, heapledger, "report", "pools")
-    assert [title.removeprefix("app (pid 4242)") for title in browser.texts("#timelines h3")] == [
-        "", ", arena heap", ", card heap on device 0", ", card heap on device 1", ", tiles heap"]
-    assert len(browser.texts("#timelines path[fill]")) == 6
-    assert browser.texts(".mark text") == ["loaded"] * 5
-    assert len(browser.texts("#heaps tbody tr")) == 6
-    assert len(browser.texts("#peaks tbody tr")) == 6
-    assert browser.texts("#marks td")[:2] == ["loaded", "0.5 s"]
-
-
-def test_the_page_zooms_searches_and_sorts(browser, heapledger, ledgers):
-    open_page(browser, heapledger, "report", "old")
-    assert browser.texts("#verdict")[0].startswith("Heap errors: 1 overflow.")
-    assert MARKUP in browser.texts("#runs")[0] and browser.texts("img") == []
-    assert "6 B damaged from offset 24" in browser.texts(".finding svg text")
-    assert len(browser.texts("#timelines path[fill]")) >= 1
-
-    def frames():
-        return set(browser.texts(".frame text"))
-
-    browser.click('.frame[aria-label*=": large_table"]')
-    assert frames() == {"all", "main", "tables", "large_table"}
-    browser.press("Escape")
-    assert "small_table" in frames()
-    for key in ("ArrowDown", "ArrowDown", "ArrowDown", "Enter"):
-        browser.press(key)
-    assert "small_table" not in frames()
-    browser.click("#reset")
-
-    def sizes():
-        return browser.texts("#sites tbody td:nth-child(2)")
-
-    assert sizes() == ["4,000 B", "3,000 B", "1,000 B"]
-    for _ in range(2):
-        browser.click("#sites th:nth-child(2) button")
-    assert sizes() == ["1,000 B", "3,000 B", "4,000 B"]
-    browser.click("#sites tbody tr")
-    assert "small_table" in browser.texts("#sites .stack td")
-
-    browser.press("/")
-    browser.call("Input.insertText", text="LARGE_")
-    assert browser.texts(".frame:not(.faded) text") == ["large_table"]
-    assert browser.texts("#matches")[0].startswith("3,000 B (37.5%)") and sizes() == ["3,000 B"]
-
-    background = "getComputedStyle(document.body).backgroundColor"
-    before = browser.evaluate(background)
-    browser.click("#theme")
-    assert browser.evaluate(background) != before
-    assert browser.complaints() == []
-
-
-def test_the_page_of_a_diff_is_red_for_more_and_blue_for_less(browser, heapledger, ledgers):
-    for pair, is_red in [(ledgers, True), (ledgers[::-1], False)]:
-        open_page(browser, heapledger, "diff", *pair)
-        box = '.frame[aria-label*="large_table"] rect'
-        colour = browser.evaluate(f"document.querySelector({box!r}).getAttribute('fill')")
-        red, _, blue = map(int, re.findall(r"\d+", colour))
-        assert (red > blue) == is_red
-        assert browser.texts("#sites td.more, #sites td.less") == [
-            "+2,000 B" if is_red else "\u22122,000 B"]
-        assert browser.complaints() == []
-
-
-def test_the_page_tells_unknown_from_none(browser, heapledger, build):
-    build(SLOW_LEAK, name="grows")
-    library = build("#include <stdlib.h>\nvoid* table(void) { return malloc(9); }", "-shared",
-                    "-fPIC", name="libbrief.so")
-    build("void *table(void), *kept; int main(void) { kept = table(); }", library, name="brief")
-    heapledger.run("sh", "-c", "./brief; ./grows 0 600 1000; :")
-    open_page(browser, heapledger, "report", heapledger.ledger)
-    rows = browser.texts("#scopes tbody tr")
-    assert ["unknown" in row for row in rows if row.startswith("libbrief")] == [True]
-    assert ["iB/s" in row for row in rows if row.startswith("app")] == [True]
-    assert browser.complaints() == []
-
-
-def test_the_page_for_tensorflow_stays_small(browser, heapledger):
-    program = RUNTIMES / "bin/tensorflow-2.19.1"
-    if not program.exists():
-        pytest.skip(f"needs {program}")
-    heapledger.run(program, "10")
-    open_page(browser, heapledger, "report", heapledger.ledger)
-    assert (heapledger.folder / "page.html").stat().st_size < 10_000_000
-    assert len(browser.texts(".frame")) > 50 and browser.complaints() == []
 
 
 def pprof(folder, *options):
@@ -166,3 +60,24 @@ def test_folded_stacks_start_with_the_scope(heapledger, ledgers):
     assert any(re.fullmatch(r"\[app\];_start;.*;main;tables;small_table;inlined 1000", line)
                for line in lines)
     assert ";large_table 3000 5000\n" in heapledger("diff", "--format=folded", *ledgers).out
+
+
+def test_max_sites_keeps_the_most_important_and_every_total(heapledger, ledgers):
+    [whole], [part] = (heapledger.processes("old", ["--all-sites", *options])
+                       for options in ([], ["--max-sites=2"]))
+    assert {site["frames"][0]["function"] for site in part["sites"]} == {"damage", "main"}
+    assert part.pop("sites_left_out") == len(whole["sites"]) - 2 > 0
+    assert whole | {"sites": None} == part | {"sites": None}
+
+
+def test_shared_frames_give_the_same_stacks(heapledger, ledgers):
+    report = heapledger.json("report", "--shared-frames", "old")
+
+    def frames(stack):
+        if stack is None:
+            return []
+        frame, caller = report["stacks"][stack]
+        return [report["frames"][frame], *frames(caller)]
+
+    assert [frames(site["frames"]) for site in report["processes"][0]["sites"]] == [
+        site["frames"] for site in heapledger.processes("old")[0]["sites"]]

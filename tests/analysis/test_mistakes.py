@@ -9,7 +9,7 @@ import pytest
     ("./program", 2, "heapledger run -- PROGRAM"),
     ("-- ./program 1", 2, "'./program' is not a command"),
     ("report --format html -o r.html x.ledger", 2, "the report goes to --out FILE"),
-    ("report --budget app=1MB x.ledger", 2, "a SIZE is like"),
+    ("report --budget app=1XB x.ledger", 2, "a SIZE is like"),
     ("run --format html -o r.html ./program", 125, "the report goes to --out FILE"),
     ("run -o ./program ./input", 125, "would replace the binary ./program"),
     ("run program", 127, "did you mean ./program?"),

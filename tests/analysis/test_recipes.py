@@ -73,7 +73,8 @@ def infer():
 
 
 def recipe(title):
-    [section] = re.findall(rf"(?ms)^## {title}\n(.*?)(?=^## |\Z)", (ROOT / "docs/ci.md").read_text())
+    [section] = re.findall(rf"(?ms)^## {title}\n(.*?)(?=^## |\Z)",
+                           (ROOT / "docs/ci.md").read_text())
     version = re.search(r"(\d+)\.(\d+)", output_of(["cmake", "--version"])).groups()
     if tuple(map(int, version)) < (3, 29):
         section = section.replace("-DCMAKE_TEST_LAUNCHER", "-DCMAKE_CROSSCOMPILING_EMULATOR")

@@ -26,10 +26,13 @@ SET_UP = f"""
 set -e
 await() {{
   tries=0
-  until eval "$1"; do busybox sleep 0.5; [ $((tries += 1)) -lt 200 ] || {{ busybox cat log; exit 1; }}
+  until eval "$1"; do
+    busybox sleep 0.5; [ $((tries += 1)) -lt 200 ] || {{ busybox cat log; exit 1; }}
   done
 }}
-for tool in cp ln mkdir rm cat grep ls sleep wget unshare; do busybox ln -sf busybox /bin/$tool; done
+for tool in cp ln mkdir rm cat grep ls sleep wget unshare; do
+  busybox ln -sf busybox /bin/$tool
+done
 mkdir -p /usr/bin /usr/lib/sysusers.d /etc/systemd/system/heapledger.service.d
 ln -sf {BUILD}/bin/heapledger /usr/bin
 ln -sf {BUILD}/lib/libheapledger.so /lib/aarch64-linux-gnu
@@ -41,14 +44,17 @@ printf '[Service]\\nStandardError=append:%s/log\\n' $PWD \\
   >/etc/systemd/system/heapledger.service.d/log.conf
 record() {{ # NAME KIB LINE...
   unit=/etc/systemd/system/$1.service
-  printf '[Service]\\nExecStart=/usr/bin/service %s\\nStandardOutput=append:%s/%s.out\\n' $2 $PWD $1 >$unit
+  printf '[Service]\\nExecStart=/usr/bin/service %s\\nStandardOutput=append:%s/%s.out\\n' \\
+    $2 $PWD $1 >$unit
   shift 2
   printf '%s\\n' "$@" >>$unit
   mkdir -p $unit.d && cp deploy/preload.conf $unit.d
   systemctl daemon-reload
 }}
 metrics() {{ wget -qO metrics http://127.0.0.1:9771/metrics; grep -q "$1" metrics; }}
-save() {{ systemctl stop heapledger; cp /var/lib/heapledger/*service.*.ledger .; rm /var/lib/heapledger/*; }}
+save() {{
+  systemctl stop heapledger; cp /var/lib/heapledger/*service.*.ledger .; rm /var/lib/heapledger/*
+}}
 systemctl daemon-reload
 systemctl start heapledger
 """

@@ -30,7 +30,8 @@ TEST(ServiceName, ComesFromWhatAnInterpreterRuns) {
       {{"python", "-Ic", "secret = 1"}, "python"},
       {{"python", "-", "secret"}, "python"},
       {{"python"}, "python"},
-      {{"python", "/bin/gunicorn", "-b", "unix:sock", "--preload", "billing.api:make()"}, "billing.api"},
+      {{"python", "/bin/gunicorn", "-b", "unix:sock", "--preload", "billing.api:make()"},
+       "billing.api"},
       {{"python", "-m", "gunicorn", "--bind=localhost:80", "site.wsgi"}, "site.wsgi"},
       {{"python", "-m", "uvicorn", "main:app"}, "shop/main"},
       {{"python", "/bin/celery", "-A", "mail", "worker"}, "mail"},
@@ -54,10 +55,14 @@ TEST(ServiceName, ComesFromTheUnitOrTheContainer) {
       {"0::/user.slice/user@1000.service/app.slice/vte-spawn-1.scope\n", "", "server", ""},
       {"0::/system.slice/ssh.service\n", "", "server", ""},
       {"0::/system.slice/docker-" + id + ".scope\n", "", "server@0123456789ab", "0123456789ab"},
-      {"4:memory:/docker/" + id + "\n0::/system.slice/containerd.service\n", "", "server@0123456789ab", "0123456789ab"},
-      {"0::/\n", "/var/lib/docker/containers/" + id + "/hostname\n", "server@0123456789ab", "0123456789ab"},
-      {"0::/kubepods.slice/pod1.slice/cri-containerd-" + id + ".scope\n", "", "search", "0123456789ab"},
-      {"0::/\n", "/var/lib/kubelet/pods/u/containers/web/9f\n/sandboxes/" + id + "/hostname\n", "search", "web"},
+      {"4:memory:/docker/" + id + "\n0::/system.slice/containerd.service\n", "",
+       "server@0123456789ab", "0123456789ab"},
+      {"0::/\n", "/var/lib/docker/containers/" + id + "/hostname\n", "server@0123456789ab",
+       "0123456789ab"},
+      {"0::/kubepods.slice/pod1.slice/cri-containerd-" + id + ".scope\n", "", "search",
+       "0123456789ab"},
+      {"0::/\n", "/var/lib/kubelet/pods/u/containers/web/9f\n/sandboxes/" + id + "/hostname\n",
+       "search", "web"},
       {"0::/lxc.payload.db/system.slice/postgres.service\n", "", "postgres", "db"}};
   for (const Case& each : cases) {
     Process process = started_as({"server"});
@@ -80,7 +85,8 @@ double rise_in(uint64_t (*mebibytes_at)(uint64_t seconds), uint64_t length) {
 TEST(SteadyRise, IsNeitherAStepNorASawtooth) {
   EXPECT_NEAR(rise_in([](uint64_t time) { return 100 + 3 * time; }, 60), 3, 0.3);
   EXPECT_NEAR(rise_in([](uint64_t time) { return 100 + time / 100; }, 7200), 0.01, 0.002);
-  EXPECT_NEAR(rise_in([](uint64_t time) { return 5 * std::max<uint64_t>(time, 5000); }, 5020), 5, 0.5);
+  EXPECT_NEAR(rise_in([](uint64_t time) { return 5 * std::max<uint64_t>(time, 5000); }, 5020), 5,
+              0.5);
   for (uint64_t length = 100; length < 200; ++length) {
     EXPECT_EQ(rise_in([](uint64_t time) -> uint64_t { return time < 95 ? 10 : 900; }, length), 0);
     EXPECT_EQ(rise_in([](uint64_t time) { return 100 + time % 4 * 50; }, length), 0);

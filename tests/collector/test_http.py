@@ -118,8 +118,8 @@ def test_the_report_is_live(collect, server):
     assert fetch(collector.url)[0] == fetch(collector.url + "/debug/pprof/heap")[0] == 200
     watched = collector.watch(server)
     watched.do("keep")
-    wait_until(lambda: b"cache_insert" in fetch(collector.url)[1])
-    assert b"overflow_name" not in fetch(collector.url)[1]
+    wait_until(lambda: b"cache_insert" in fetch(collector.url + "/?all")[1])
+    assert b"overflow_name" not in fetch(collector.url + "/?all")[1]
     watched.do("overflow")
     wait_until(lambda: b"overflow_name" in fetch(f"{collector.url}/?pid={watched.pid}")[1])
     assert fetch(collector.url + "/?pid=1")[0] == 404
@@ -182,6 +182,6 @@ def test_many_askers_while_processes_come_and_go(collect, server):
         for rounds in range(1, 7):
             jobs.append(pool.submit(come_and_go, rounds))
             jobs += [pool.submit(lambda path=path: fetch(collector.url + path)[0] == 200)
-                     for path in ("/", "/metrics", "/debug/pprof/allocs") * 2]
+                     for path in ("/", "/?all", "/metrics", "/debug/pprof/allocs") * 2]
         assert all(job.result() for job in jobs)
         assert len(collector.stop()) == 7

@@ -193,7 +193,7 @@ def test_a_group_shares_a_collector_but_not_its_processes(public, start, address
     assert collector.snapshot(alices.pid)["mode"] == "track"
     if address.startswith("unix"):
         for uid in (ALICE, BOB):
-            assert (b"keep_entry" in read_as(uid, collector, "/")) == (uid == ALICE)
+            assert (b"keep_entry" in read_as(uid, collector, "/?all")) == (uid == ALICE)
             profile = gzip.decompress(read_as(uid, collector, "/debug/pprof/heap"))
             assert (b"keep_entry" in profile) == (uid == ALICE)
         assert read_as(STRANGER, collector, "/debug/pprof/heap") == b"403"
@@ -213,7 +213,7 @@ def test_a_scraper_that_is_listed_in_the_group_reads_profiles_only(public, start
     watched.do("keep")
     collector.snapshot(watched.pid)
     assert b"keep_entry" in gzip.decompress(read_as(scraper.pw_uid, collector, "/debug/pprof/heap"))
-    assert b"keep_entry" not in read_as(scraper.pw_uid, collector, "/")
+    assert b"keep_entry" not in read_as(scraper.pw_uid, collector, "/?all")
 
 
 @pytest.mark.parametrize("prefix", [[], [*as_user(DAEMON), *(

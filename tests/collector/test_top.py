@@ -54,7 +54,7 @@ def test_a_running_process_is_not_called_clean(collect, server, heapledger):
     collector.snapshot(watched.pid, "--scan")
     verdict = heapledger.json("report", "--fail-on=leak", "snapshot.ledger")["verdict"]
     assert "no leak" in verdict
-    for text in (verdict, fetch(collector.url + "/")[1].decode()):
+    for text in (verdict, fetch(collector.url + "/?all")[1].decode()):
         assert "No heap error has shown so far" in text and "no corruption" not in text
     assert heapledger("report", "--fail-on=finding", "snapshot.ledger").status == 23
 
@@ -159,7 +159,7 @@ def test_the_collector_applies_suppressions_everywhere(collect, server, tmp_path
     assert [metrics[f'suppressed_bytes{{program="server",scope="{scope}"}}']
             for scope in ("app", "libcache")] == [
         0, metrics['outstanding_bytes{program="server",scope="libcache"}']]
-    assert "Memory grows" not in fetch(collector.url + "/")[1].decode()
+    assert "Memory grows" not in fetch(collector.url + "/?all")[1].decode()
 
 
 def test_a_rate_is_not_multiplied_by_the_sites_that_have_no_names_yet(collect, server, open_top):

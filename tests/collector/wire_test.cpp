@@ -1,9 +1,12 @@
 #include <gtest/gtest.h>
 
+#include <optional>
 #include <tuple>
+#include <vector>
 
 #include "collector/wire/codec.h"
 #include "collector/wire/crc32c.h"
+#include "collector/wire/option_values.h"
 #include "collector/wire/records.h"
 #include "collector/wire/site_id.h"
 #include "tests/collector/streams.h"
@@ -91,18 +94,30 @@ TEST(SiteId, TheStandardHeapsKeepTheirReleasedSeeds) {
 
 TEST(Values, AreReadAsPeopleWriteThem) {
   const std::vector<std::pair<std::string_view, std::optional<uint64_t>>> sizes = {
-      {"4096", 4096}, {"10MB", 10 << 20}, {" 10 MiB\r", 10 << 20}, {"1.5g", 3 << 29}, {"3,760 B", 3760}, {".5K", 512},
-      {"1,5G", {}}, {"0,500G", {}}, {"-1", {}}, {"1.", {}}, {"M", {}}, {"1 2", {}}, {"1x", {}}, {"", {}}, {"20000000T", {}}};
+      {"4096", 4096},    {"10MB", 10 << 20}, {" 10 MiB\r", 10 << 20},
+      {"1.5g", 3 << 29}, {"3,760 B", 3760},  {".5K", 512},
+      {"1,5G", {}},      {"0,500G", {}},     {"-1", {}},
+      {"1.", {}},        {"M", {}},          {"1 2", {}},
+      {"1x", {}},        {"", {}},           {"20000000T", {}}};
   for (const auto& [text, bytes] : sizes) {
     uint64_t read = 0;
     EXPECT_EQ(parse_size(text, read) ? std::optional(read) : std::nullopt, bytes) << text;
   }
   const std::vector<std::pair<std::string_view, std::optional<uint64_t>>> times = {
-      {"2", 2'000'000}, {"40 ms", 40'000}, {"2.5 S", 2'500'000}, {"1h30m", 5'400'000'000}, {"1 min 1 s", 61'000'000},
-      {"1h30", {}}, {"h", {}}, {"-1s", {}}, {"", {}}, {"99999999d", {}}};
+      {"2", 2'000'000},
+      {"40 ms", 40'000},
+      {"2.5 S", 2'500'000},
+      {"1h30m", 5'400'000'000},
+      {"1 min 1 s", 61'000'000},
+      {"1h30", {}},
+      {"h", {}},
+      {"-1s", {}},
+      {"", {}},
+      {"99999999d", {}}};
   for (const auto& [text, microseconds] : times) {
     uint64_t read = 0;
-    EXPECT_EQ(parse_duration(text, read) ? std::optional(read) : std::nullopt, microseconds) << text;
+    EXPECT_EQ(parse_duration(text, read) ? std::optional(read) : std::nullopt, microseconds)
+        << text;
   }
 }
 

@@ -2,6 +2,7 @@
 import pytest
 
 from harness import names
+from pages import readable_text
 from stand_in import MIB, text_of
 
 
@@ -27,7 +28,7 @@ int main(void) {
         "heapledger: Out of memory: a request for 2.00 GiB failed in the cuda heap on device 0.")
     assert said.index("> ask_too_much") < said.index("held 7.00 GiB then") < said.index(
         "> fill_cache")
-    page = heapledger("report", "--format=html", heapledger.ledger).out
+    page = readable_text(heapledger("report", "--format=html", heapledger.ledger).out)
     assert "7.00 GiB held then by app" in page
 
 

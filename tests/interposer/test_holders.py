@@ -2,6 +2,7 @@
 import pytest
 
 from harness import sites_in
+from pages import readable_text
 
 
 def holders(heapledger, function, heap="malloc"):
@@ -36,8 +37,8 @@ def test_the_container_that_keeps_most_is_named_with_its_insertion(heapledger, b
     assert path[::2] == [("global", "server::sessions"), ("block", "remember")] and len(path) == 3
     text = " ".join(heapledger("report", heapledger.ledger).out.split())
     assert "held by the global `server::sessions`, through" in text
-    page = heapledger("report", "--format", "html", heapledger.ledger).out
-    assert "held by the global `server::sessions`" in page
+    page = readable_text(heapledger("report", "--format", "html", heapledger.ledger).out)
+    assert "held by the global `server::sessions`" in page.partition("</noscript>")[2]
 
 
 def test_an_array_adds_up_and_neighbouring_variables_stay_apart(heapledger, build):

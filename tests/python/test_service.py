@@ -34,7 +34,7 @@ def test_the_live_page_shows_the_line_that_grows(heapledger, start, tmp_path, mo
 
     def page_once_it_grows():
         assert {fetch(url) for _ in range(300)} == {(200, b"ok")}
-        page = fetch(collector.url + "/")[1].decode()
+        page = fetch(collector.url + "/?all")[1].decode()
         return re.search("Memory grows by [^<]* in app", page) and page
 
     page = wait_until(page_once_it_grows, 60)

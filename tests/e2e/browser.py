@@ -5,6 +5,7 @@ import json
 import os
 import select
 import subprocess
+import time
 
 from harness import TIME_LIMIT_S, kill_group, start
 
@@ -22,7 +23,8 @@ class Browser:
              "--headless",
              "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage",
              "--disable-background-networking",
-             "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND",
+             "--disable-component-update",
+             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
              "--no-first-run",
              "--window-size=1280,900", "--remote-debugging-pipe", f"--user-data-dir={profile}",
              "about:blank"],
@@ -64,14 +66,33 @@ class Browser:
     def seen(self, method):
         return [event["params"] for event in self.events if event["method"] == method]
 
-    def open(self, path):
+    def load(self, method, **params):
         self.events.clear()
-        self.call("Page.navigate", url=path.as_uri())
+        self.call(method, **params)
         while not self.seen("Page.loadEventFired"):
             self.receive()
+        self.wait_until("!document.body.ariaBusy")
+
+    def open(self, address):
+        self.load("Page.navigate", url="about:blank")
+        self.load("Page.navigate", url=address if isinstance(address, str) else address.as_uri())
+
+    def wait_until(self, expression):
+        deadline = time.monotonic() + 45
+        while not self.evaluate(expression):
+            assert time.monotonic() < deadline, (expression, self.texts("body"))
+            assert not self.seen("Runtime.exceptionThrown")
+            time.sleep(0.02)
+
+    def set_window(self, width, theme):
+        self.call("Emulation.setDeviceMetricsOverride", width=width, height=900,
+                  deviceScaleFactor=1, mobile=False)
+        self.call("Emulation.setEmulatedMedia",
+                  features=[{"name": "prefers-color-scheme", "value": theme}])
 
     def evaluate(self, expression):
-        result = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
+        result = self.call("Runtime.evaluate", expression=expression, returnByValue=True,
+                           awaitPromise=True)
         assert "exceptionDetails" not in result, result
         return result["result"].get("value")
 
@@ -79,14 +100,21 @@ class Browser:
         return self.evaluate(
             f"[...document.querySelectorAll({selector!r})].map(e => e.textContent)")
 
-    def click(self, selector):
-        x, y = self.evaluate(f"""(element => {{
+    def point_in(self, selector, across=0.5, down=0.5):
+        return self.evaluate(f"""(async element => {{
             element.scrollIntoView({{block: "center"}});
+            for (const _ of [1, 2]) await new Promise(requestAnimationFrame);
             const box = element.getBoundingClientRect();
-            return [box.x + box.width / 2, box.y + box.height / 2];
+            return [box.x + box.width * {across}, box.y + box.height * {down}];
         }})(document.querySelector({selector!r}))""")
-        for kind in ("mousePressed", "mouseReleased"):
+
+    def drag(self, start, end):
+        for kind, (x, y) in [("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end)]:
             self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+
+    def click(self, selector, across=0.5, down=0.5):
+        point = self.point_in(selector, across, down)
+        self.drag(point, point)
 
     def press(self, key):
         for kind in ("keyDown", "keyUp"):
