@@ -261,11 +261,12 @@ class Injection {
         bytes.data(),
         std::max<ssize_t>(recv(accepted_.leash.get(), bytes.data(), bytes.size(), 0), 0));
     wire::Acceptance acceptance;
-    if (rest.empty() || !wire::decode(rest, acceptance))
-      return target_.refusal(
-          target_.has_ended()
-              ? "it has ended"
-              : "it could not take our descriptors; raise its ulimit -n with prlimit");
+    if (rest.empty() || !wire::decode(rest, acceptance)) {
+      if (target_.has_ended()) return target_.refusal("it has ended");
+      // Or what an earlier attach left unfinished was in the way.
+      acceptance.refusal = "it could not take our descriptors; raise its ulimit -n with prlimit";
+      acceptance.may_be_retried = true;
+    }
     if (acceptance.refusal.empty()) return absl::OkStatus();
     const absl::Status refusal = target_.refusal(std::string(acceptance.refusal));
     return acceptance.may_be_retried ? absl::AbortedError(refusal.message()) : refusal;

@@ -1,7 +1,5 @@
 #include "interposer/process/origin.h"
 
-#include <sys/utsname.h>
-
 #include <array>
 
 #include "collector/wire/option_values.h"
@@ -42,7 +40,9 @@ wire::Origin as_named() { return {options().service, options().labels}; }
 
 wire::Origin find() {
   wire::Origin origin = as_named();
-  if (utsname system{}; kernel(SYS_uname, &system) == 0) origin.host = arena::copy(system.nodename);
+  // Not by uname, for which a filter that the program has inherited may kill it.
+  origin.host = lines_of("/proc/sys/kernel/hostname", [](std::string_view line) { return line; });
+  if (!origin.host.empty()) origin.host.remove_suffix(1);
   std::string_view folder = arena::copy(absolute_path("x").view());
   folder.remove_suffix(std::min<size_t>(2, folder.size()));
   origin.folder = base_name(folder);

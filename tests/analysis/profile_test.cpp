@@ -222,7 +222,7 @@ TEST_F(ProfileTest, SuppressionsMatchAsTheirToolsDo) {
   EXPECT_EQ(entry("fun:strdup"), 0) << "the list starts at the allocator";
   EXPECT_EQ(entry("fun:calloc\n..."), 0);
   EXPECT_EQ(entry("fun:malloc\nfun:_ZN3net4openEi"), 0) << "no frame is skipped";
-  EXPECT_EQ(entry("...\nfun:net::open*"), 0) << "names are mangled";
+  EXPECT_EQ(entry("...\nfun:net::open*"), 100) << "as Valgrind prints it";
   EXPECT_EQ(entry("match-leak-kinds: possible, reachable\n..."), 0);
 }
 

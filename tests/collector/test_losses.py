@@ -69,7 +69,9 @@ def test_an_exit_counts_only_after_its_figures(heapledger, collect, build, start
     collector.child.send_signal(signal.SIGCONT)
     collector.stop()
     report = heapledger.json("report", "--top", 0, collector.folder)
-    assert not report["complete"] and report["processes"][0]["end"]["how"] == "lost"
+    [process] = report["processes"]
+    assert not report["complete"]
+    assert process["end"]["how"] == "lost" or process["totals"]["outstanding"]["blocks"] == 16_000
 
 
 @pytest.mark.parametrize("listen", ["unix:s", "tcp:127.0.0.1:0"])

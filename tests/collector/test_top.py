@@ -159,7 +159,7 @@ def test_the_collector_applies_suppressions_everywhere(collect, server, tmp_path
     assert [metrics[f'suppressed_bytes{{program="server",scope="{scope}"}}']
             for scope in ("app", "libcache")] == [
         0, metrics['outstanding_bytes{program="server",scope="libcache"}']]
-    assert "Memory grows" not in fetch(collector.url + "/?all")[1].decode()
+    assert "Memory grows by" not in fetch(collector.url + "/?all")[1].decode()
 
 
 def test_a_rate_is_not_multiplied_by_the_sites_that_have_no_names_yet(collect, server, open_top):

@@ -111,8 +111,7 @@ def test_collector_that_never_reads_does_not_hold_the_program(heapledger, tmp_pa
         result = execute([sys.executable, "-c", "import asyncio, decimal; print('ran')"],
                          env={"LD_PRELOAD": heapledger.library, "PYTHONMALLOC": "malloc",
                               "HEAPLEDGER_COLLECTOR": f"unix:{tmp_path}/stalled"})
-    assert (result.status, result.out) == (0, "ran\n")
-    assert "it does not answer" in result.err
+    assert (result.status, result.out, result.err) == (0, "ran\n", "")
 
 
 def test_without_the_timer_thread_allocations_send_updates(heapledger, build):

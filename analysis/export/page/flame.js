@@ -10,7 +10,7 @@ import {frameText} from "./stack.js";
  */
 
 const rowHeight = 18;
-const mostBoxes = 900;
+const mostBoxes = 700;
 const changeColour = d3.scaleLinear().domain([-1, 0, 1]).range(["#7db2f7", "#d9dadd", "#f88b84"]);
 
 /** The chosen rows that have a figure, with running sums. Those under a node lie side by side. */
