@@ -11,6 +11,7 @@ import urllib.request
 from pathlib import Path
 from typing import Callable, Iterator
 
+from jobs import first_process
 from measure import (HEAPLEDGER, ROOT, Collector, Command, Settings, is_available, print_table,
                      require, run, with_spread)
 
@@ -106,6 +107,35 @@ def many_processes(settings: Settings) -> None:
 IDLE = "import ctypes, sys\nfor line in sys.stdin: ctypes.CDLL(None).calloc(100, 1 << 20)"
 
 
+def scan_live(collector: Collector, pid: int, ledger: Path) -> float:
+    """Returns the pause in milliseconds."""
+    run(Command([str(HEAPLEDGER), "snapshot", f"--collector=unix:{collector.socket}", f"--pid={pid}",
+                 "--scan", "-o", str(ledger)]))
+    [(pause, unit)] = re.findall(r"paused the program for (?:under )?([\d.]+) (m?s)",
+                                 run(Command([str(HEAPLEDGER), "report", str(ledger)])).output)
+    return float(pause) * (1000 if unit == "s" else 1)
+
+
+def pause_of_large_scan(settings: Settings) -> None:
+    blocks, ledger = 10_000_000, settings.scratch / "large.ledger"
+    pauses, seconds = [], []
+    with Collector(settings.scratch) as collector, children() as start:
+        program = start(collector.records(
+            Command([str(ROOT / "build/bench/many_blocks"), str(blocks), "wait"]), "track"))
+        before = None
+        while before != (before := processor_seconds(program.pid) // 0.05):
+            time.sleep(1)
+        for _ in range(settings.rounds):
+            began = time.monotonic()
+            pauses.append(scan_live(collector, program.pid, ledger))
+            seconds.append(time.monotonic() - began)
+            totals = first_process(ledger)["totals"]
+            lost = totals["definitely_lost"]["blocks"] + totals["indirectly_lost"]["blocks"]
+            require(lost == blocks // 2, f"the scan found {lost} of {blocks // 2} lost blocks")
+    print_table(["Blocks", "Pause of snapshot --scan, ms", "Until the answer, s"],
+                [[f"{blocks:,}", with_spread(pauses, 0), with_spread(seconds, 1)]])
+
+
 def delays(settings: Settings) -> None:
     tmux = ["tmux", "-S", str(settings.scratch / "tmux"), "-f", "/dev/null"]
     lags, ages, pauses = [], [], []
@@ -125,15 +155,10 @@ def delays(settings: Settings) -> None:
             time.sleep(0.13 * hundreds)
         run(Command([*tmux, "kill-server"]))
 
-        ledger = str(settings.scratch / "snapshot.ledger")
         for number in range(9):
             busy = start(collector.records(Command([str(BUSY_SERVER), *HEAVY_LOAD]), "full"))
             time.sleep(2)
-            run(Command([str(HEAPLEDGER), "snapshot", address, f"--pid={busy.pid}", "--scan",
-                         "-o", ledger]))
-            [pause] = re.findall(r"paused the program for (?:under )?(\d+) ms",
-                                 run(Command([str(HEAPLEDGER), "report", ledger])).output)
-            pauses.append(float(pause))
+            pauses.append(scan_live(collector, busy.pid, settings.scratch / "snapshot.ledger"))
             time.sleep(0.2 + 0.012 * number)
             killed_at = time.time()
             busy.kill()

@@ -1,5 +1,7 @@
-// Leaves N small blocks at exit, half of them reachable and half lost. Each points to two others of
+// many_blocks N [wait] leaves N small blocks at exit, half of them reachable and half lost. Each points to two others of
 // its half, one at random and into its middle, so that the leak scan gets no help from the caches.
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -35,4 +37,5 @@ int main(int argc, char** argv) {
   if (half == 0) return 2;
   kept = make_graph(half);
   kept = make_graph(half);
+  if (argc > 2) pause();
 }

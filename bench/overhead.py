@@ -1,4 +1,4 @@
-"""What recording costs on seven real programs, beside the peers."""
+"""What recording costs on nine real programs, beside the peers."""
 import re
 import statistics
 from pathlib import Path
@@ -18,6 +18,9 @@ WORKLOADS = {
     "perl": Command(["perl", "hashes.pl"], {}, FOLDER),
     "onnxruntime": Command([f"{RUNTIMES}/bin/onnxruntime-1.24.2", "200000"]),
     "nvrtc": Command([f"{RUNTIMES}/bin/nvrtc", "40"]),
+    "openvino": Command([f"{RUNTIMES}/bin/openvino-2025.4.1", "60", "compile"]),
+    "pytorch": Command([f"{RUNTIMES}/python-ml/bin/python", "train.py", "500"],
+                       {"HEAPLEDGER_PYTHON": "off"}, FOLDER),
 }
 MODES = ("sample", "track", "full")
 

@@ -99,6 +99,15 @@ std::optional<uint64_t> memory_kills() {
   return figure_called("oom_kill", read_start("/proc/vmstat", kLongestKernelFile));
 }
 
+uint64_t available_memory_bytes() {
+  const std::string figures = read_start("/proc/meminfo", kLongestKernelFile);
+  for (std::string_view lines = figures; !lines.empty();) {
+    std::string_view line = wire::take_until(lines, '\n');
+    if (wire::take_until(line, ':') == "MemAvailable") return whole_number(wire::take_until(line, 'k')).value_or(0) << 10;
+  }
+  return 0;
+}
+
 std::string cgroup_membership(const std::string& pid) {
   return read_start("/proc/" + pid + "/cgroup", kLongestKernelFile / 4);
 }

@@ -42,6 +42,7 @@ class Cgroup {
 
 // Of the whole host.
 std::optional<uint64_t> memory_kills();
+uint64_t available_memory_bytes();
 
 // The text of /proc/PID/cgroup; `pid` may be "self".
 std::string cgroup_membership(const std::string& pid);

@@ -66,6 +66,11 @@ void LimitWatch::update(ledger::MemoryLimit& limit) {
         static_cast<uint64_t>(static_cast<double>(limit.bytes - limit.used_bytes) / rate);
 }
 
+uint64_t LimitWatch::spare_bytes() const {
+  const std::optional<os::Cgroup::Limit> limit = cgroup_.tightest_limit();
+  return std::min(os::available_memory_bytes(), limit ? limit->bytes - limit->used_bytes : UINT64_MAX);
+}
+
 ledger::MemoryKill LimitWatch::was_killed() const {
   using enum ledger::MemoryKill;
   if (kills_.empty()) return kNo;

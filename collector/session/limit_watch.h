@@ -39,6 +39,8 @@ class LimitWatch {
 
   // Until the limit is reached, if use is rising.
   [[nodiscard]] std::optional<uint64_t> seconds_left() const { return seconds_left_; }
+  // What the process could surely take in addition, now.
+  [[nodiscard]] uint64_t spare_bytes() const;
   // At once when the process has vanished, since its cgroup may soon be removed.
   [[nodiscard]] ledger::MemoryKill was_killed() const;
 

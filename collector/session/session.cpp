@@ -83,6 +83,8 @@ absl::StatusOr<Session::Outcome> Session::ask(wire::Request request,
     return absl::ResourceExhaustedError("it has yet to answer many earlier requests");
   }
   request.number = ++requests_sent_;
+  if (request.action == wire::Action::kScan && state_.limit_watch.has_cgroup())
+    request.spare_mib = static_cast<uint32_t>(state_.limit_watch.spare_bytes() >> 20);
   if (send(client_.socket, &request, sizeof request, MSG_DONTWAIT | MSG_NOSIGNAL) !=
       sizeof request) {
     return gone;

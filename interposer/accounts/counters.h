@@ -1,6 +1,9 @@
 // What one thread has allocated and freed at each site. Only that thread writes, with plain stores;
 // the reporter sums all threads. A block may be freed on another thread than made it, so only the
 // sums mean anything.
+//
+// Counters come in pages. The first thread that needs a page gets its own. The others count in a
+// common one, with atomic additions, until they have used it often enough to be worth a copy.
 #pragma once
 
 #include <array>
@@ -13,10 +16,11 @@
 
 namespace heapledger {
 
-// A number with one writer, which needs no atomic addition.
 class Tally {
  public:
+  // If it has one writer, which needs no atomic addition.
   void add(uint64_t amount) { arch::add_unshared<std::memory_order_release>(value_, amount); }
+  uint64_t add_among_threads(uint64_t amount) { return value_ += amount; }
   [[nodiscard]] uint64_t own() const { return value_.load(std::memory_order_relaxed); }
   [[nodiscard]] uint64_t get() const { return value_.load(std::memory_order_acquire); }
 
@@ -36,67 +40,78 @@ class SiteCounters {
   static constexpr uint32_t kSitesPerPage = 64;
   using Page = std::array<Counter, kSitesPerPage>;
 
-  // What to do if this thread has no counter for the site yet.
-  enum class Missing : uint8_t { kAdd, kFail };
+  // Variances are those of sampled blocks (accounts/sampling.h), in place of their bytes.
+  enum class Of : uint8_t { kAmounts, kVariances };
+  explicit constexpr SiteCounters(Of what = Of::kAmounts) : what_(what) {}
 
   static constexpr uint64_t kNotCounted = UINT64_MAX;
 
-  // Returns how many blocks this thread has allocated there, or kNotCounted.
+  // Returns how many blocks the counter now has, or kNotCounted.
   [[gnu::always_inline]] uint64_t add(uint32_t site, wire::Amount amount) {
-    uint64_t blocks = kNotCounted;
-    update<Missing::kAdd>(site, [&](Counter& counter) {
-      counter.allocated_bytes.add(amount.bytes);
-      counter.allocated_blocks.add(amount.blocks);
-      blocks = counter.allocated_blocks.own();
-    });
-    return blocks;
+    Slot* slot = own_slot(site);
+    if (slot == nullptr) [[unlikely]] {
+      return change_slowly(site, amount, /*is_freed=*/false);
+    }
+    Counter& counter = slot->counter_of(site);
+    counter.allocated_bytes.add(amount.bytes);
+    counter.allocated_blocks.add(amount.blocks);
+    slot->changed.store(true, std::memory_order_release);
+    return counter.allocated_blocks.own();
+  }
+
+  // Makes no call. False if it did nothing.
+  [[gnu::always_inline]] bool try_remove(uint32_t site, wire::Amount amount) {
+    Slot* slot = own_slot(site);
+    if (slot == nullptr) [[unlikely]] {
+      return false;
+    }
+    Counter& counter = slot->counter_of(site);
+    counter.freed_bytes.add(amount.bytes);
+    counter.freed_blocks.add(amount.blocks);
+    slot->changed.store(true, std::memory_order_release);
+    return true;
   }
 
   // False for a block that is not counted: one inherited through fork, or of no known site.
-  template <Missing kMissing = Missing::kAdd>
   [[gnu::always_inline]] bool remove(uint32_t site, wire::Amount amount) {
-    return update<kMissing>(site, [&](Counter& counter) {
-      counter.freed_bytes.add(amount.bytes);
-      counter.freed_blocks.add(amount.blocks);
-    });
+    return try_remove(site, amount) || change_slowly(site, amount, /*is_freed=*/true) != kNotCounted;
   }
 
-  // For the reporter.
+  // For the reporter. A page is null if there is none.
   [[nodiscard]] uint32_t page_count() const { return slot_count_.load(std::memory_order_acquire); }
   [[nodiscard]] const Page* page(uint32_t index) const;
-  // Whether the page has changed since the last call.
+  static const Page* common_page(Of what, uint32_t index);
+  // Whether this thread has changed its page or the common one since the last call.
   bool take_change(uint32_t index);
 
  private:
   struct Slot {
     std::atomic<Page*> page;
     std::atomic<bool> changed;
+    uint32_t common_uses;
+
+    [[nodiscard]] Counter& counter_of(uint32_t site) const {
+      return (*page.load(std::memory_order_relaxed))[site % kSitesPerPage];
+    }
   };
 
-  template <Missing kMissing>
-  [[gnu::always_inline]] bool update(uint32_t site, auto change) {
+  [[gnu::always_inline]] [[nodiscard]] Slot* own_slot(uint32_t site) const {
     const uint32_t index = site / kSitesPerPage;
-    Slot* slot = nullptr;
-    Page* page = nullptr;
-    if (index < slot_count_.load(std::memory_order_relaxed)) [[likely]] {
-      slot = slots_.load(std::memory_order_relaxed) + index;
-      page = slot->page.load(std::memory_order_relaxed);
+    if (index >= slot_count_.load(std::memory_order_relaxed)) [[unlikely]] {
+      return nullptr;
     }
-    if (page == nullptr) [[unlikely]] {
-      slot = kMissing == Missing::kAdd ? add_page(site) : nullptr;
-      if (slot == nullptr) return false;
-      page = slot->page.load(std::memory_order_relaxed);
-    }
-    change((*page)[site % kSitesPerPage]);
-    slot->changed.store(true, std::memory_order_release);
-    return true;
+    Slot* slot = slots_.load(std::memory_order_relaxed) + index;
+    if (slot == nullptr) __builtin_unreachable();
+    return slot->page.load(std::memory_order_relaxed) != nullptr ? slot : nullptr;
   }
 
-  Slot* add_page(uint32_t site);
+  uint64_t change_slowly(uint32_t site, wire::Amount amount, bool is_freed);
+  Slot* slot_at(uint32_t index);
   Page* new_page();
 
   std::atomic<Slot*> slots_ = nullptr;
   std::atomic<uint32_t> slot_count_ = 0;
+  Of what_;
   std::span<Page> spare_pages_;
   uint32_t pages_in_use_ = 0;
 };

@@ -1,6 +1,8 @@
 #include "interposer/accounts/sampling.h"
 
+#include <algorithm>
 #include <array>
+#include <bit>
 
 #include "collector/wire/site_id.h"
 #include "interposer/accounts/heaps.h"
@@ -17,37 +19,41 @@ constexpr Wide kCertain = Wide{1} << 64;
 // Entry i is the chance that none of 2^i bytes is chosen; 0 from the last one that matters on.
 constinit std::array<uint64_t, 40> miss_chances{};
 
-Wide times(Wide chance, uint64_t other) { return chance * other >> 64; }
+// Every block of this size is taken: no gap is that long, which costs the others a chance of 1e-7.
+constinit uint64_t certain_bytes = 0;
 
-Wide chance_of_sample(size_t size) {
-  if (size >> (miss_chances.size() - 1) != 0) return kCertain;
-  Wide miss = kCertain;
+uint64_t times(uint64_t chance, uint64_t other) { return static_cast<uint64_t>(Wide{chance} * other >> 64); }
+
+// For a size below certain_bytes.
+uint64_t chance_of_sample(size_t size) {
+  uint64_t miss = UINT64_MAX;
   for (uint64_t bits = size + 1; bits != 0; bits &= bits - 1) {
     miss = times(miss, miss_chances[static_cast<size_t>(std::countr_zero(bits))]);
   }
-  return kCertain - miss;
+  return ~miss;
 }
 
 // The longest run of bytes whose chance of being missed is still above a random word.
 uint64_t draw_gap() {
   const uint64_t threshold = random();
   uint64_t gap = 0;
-  Wide miss = kCertain;
-  for (size_t i = miss_chances.size(); i-- > 0;) {
-    const Wide longer = times(miss, miss_chances[i]);
-    if (longer <= threshold) continue;
-    miss = longer;
-    gap += uint64_t{1} << i;
+  uint64_t miss = UINT64_MAX;
+  for (size_t i = std::bit_width(certain_bytes); i-- > 0;) {
+    const uint64_t longer = times(miss, miss_chances[i]);
+    const uint64_t fits = longer > threshold ? UINT64_MAX : 0;  // A branch would be a coin toss.
+    miss -= (miss - longer) & fits;
+    gap += (uint64_t{1} << i) & fits;
   }
-  return gap;
+  return std::min(gap, certain_bytes);
 }
 
 }  // namespace
 
 void prepare() {
+  certain_bytes = 16 * options().sample_bytes;
   miss_chances[0] = static_cast<uint64_t>(kCertain - kCertain / options().sample_bytes);
   for (size_t i = 1; i < miss_chances.size(); ++i) {
-    miss_chances[i] = static_cast<uint64_t>(times(miss_chances[i - 1], miss_chances[i - 1]));
+    miss_chances[i] = times(miss_chances[i - 1], miss_chances[i - 1]);
   }
 }
 
@@ -61,6 +67,7 @@ void turn_on(State on) {
 }
 
 bool takes(size_t size) {
+  if (size >= certain_bytes) return true;
   if (!tls.has_drawn_sample) {
     tls.has_drawn_sample = true;
     tls.bytes_before_sample = draw_gap();
@@ -71,17 +78,18 @@ bool takes(size_t size) {
 }
 
 Counting rounding_for(size_t size) {
-  const Wide chance = chance_of_sample(size);
-  return times(chance, random()) < kCertain % chance ? Counting::kRoundedUp
+  if (size >= certain_bytes) return Counting::kRoundedDown;
+  const uint64_t chance = chance_of_sample(size);
+  return times(chance, random()) < (0 - chance) % chance ? Counting::kRoundedUp
                                                      : Counting::kRoundedDown;
 }
 
 Weight weight_of(size_t size, Counting counting) {
-  if (counting == Counting::kExact) return {{size, 1}};
   if (counting == Counting::kNothing) return {};
-  const Wide chance = chance_of_sample(size);
+  if (counting == Counting::kExact || size >= certain_bytes) return {{size, 1}};
+  const uint64_t chance = chance_of_sample(size);
   const auto bytes = static_cast<uint64_t>((size * kCertain + chance / 2) / chance);
-  const auto blocks = static_cast<uint64_t>(kCertain / chance);
+  const auto blocks = (0 - chance) / chance + 1;
   return {{bytes, blocks + (counting == Counting::kRoundedUp ? 1 : 0)},
           static_cast<uint64_t>(Wide{bytes} * (bytes - size) / options().sample_bytes)};
 }

@@ -7,7 +7,8 @@
 // another block does not pass. The seal carries most of the tag in the open: if an underflow has
 // destroyed the header, finding the rear canary gives the size and the site back.
 //
-// Only blocks that are over-aligned or hold 4 GiB or more have an extension.
+// Only blocks that are over-aligned or huge have an extension. The header has room for 4 GiB, but a
+// block that grows must be copied to get one, which is cheaper while it is small.
 #pragma once
 
 #include <bit>
@@ -55,8 +56,8 @@ class Tag {
   [[nodiscard]] constexpr bool is_extended() const { return (bits_ & 8) != 0; }
   [[nodiscard]] constexpr Source source() const { return static_cast<Source>(bits_ >> 2 & 1); }
   [[nodiscard]] constexpr Family family() const { return static_cast<Family>(bits_ & 3); }
-  // From mimalloc, without an extension, and counted exactly.
-  [[nodiscard]] constexpr bool is_ordinary() const { return (bits_ & 0x3c) == 4; }
+  // Without an extension, and counted exactly.
+  [[nodiscard]] constexpr bool is_ordinary() const { return (bits_ & 0x38) == 0; }
 
  private:
   uint32_t bits_ = 0;
@@ -76,6 +77,7 @@ inline constexpr size_t kAlignment = 16;
 inline constexpr size_t kHeaderBytes = 16;  // With the front canary.
 inline constexpr size_t kExtendedHeaderBytes = 32;
 inline constexpr size_t kLongestRear = 23;
+inline constexpr size_t kHugeBytes = size_t{32} << 20;
 
 // Chosen once, before the first block.
 inline constinit uint64_t key = 0;
@@ -98,7 +100,7 @@ constexpr uint8_t alignment_bits(size_t alignment) {
 }
 
 constexpr bool needs_extension(size_t size, size_t alignment) {
-  return alignment > kAlignment || size > UINT32_MAX;
+  return alignment > kAlignment || size >= kHugeBytes;
 }
 
 // What to ask the allocator for.
@@ -168,10 +170,11 @@ inline uint64_t extension_check(uint64_t extension, uint64_t seal) {
   return (extension ^ seal) * 0x9e3779b97f4a7c15;
 }
 
+template <bool kMayBeExtended = true>
 [[gnu::always_inline]] inline void write(const Block& block) {
   const uint64_t header = header_word(block.user, block.size, block.tag);
   const uint64_t sealed = seal(block.user, header);
-  if (block.tag.is_extended()) {
+  if (kMayBeExtended && block.tag.is_extended()) {
     const uint64_t extension =
         uint64_t{block.alignment_bits} << 58 | block.size >> 32 << 40 | (block.user - block.raw);
     store(block.user - 32, extension);
@@ -186,6 +189,15 @@ inline uint64_t extension_check(uint64_t extension, uint64_t seal) {
   store(rear + words.last_offset, words.last);
 }
 
+// Completes what claimed_by() has given. False if the extension is damaged.
+[[gnu::always_inline]] inline bool read_extension(Block& block, uintptr_t bytes, uint64_t sealed) {
+  const uint64_t extension = load(bytes - 32);
+  block.alignment_bits = static_cast<uint8_t>(extension >> 58);
+  block.size |= extension << 6 >> 46 << 32;
+  block.raw = block.user - (extension & ((uint64_t{1} << 40) - 1));
+  return load(bytes - 24) == extension_check(extension, sealed);
+}
+
 // The block, if its header and front canary are intact. `bytes` is `user` or its place in a copy.
 [[gnu::always_inline]] inline std::optional<Block> read_header(uintptr_t user, uintptr_t bytes) {
   const uint64_t header = load(bytes - 16);
@@ -194,13 +206,7 @@ inline uint64_t extension_check(uint64_t extension, uint64_t seal) {
     return std::nullopt;
   }
   Block block = claimed_by(user, header);
-  if (block.tag.is_extended()) [[unlikely]] {
-    const uint64_t extension = load(bytes - 32);
-    if (load(bytes - 24) != extension_check(extension, sealed)) return std::nullopt;
-    block.alignment_bits = static_cast<uint8_t>(extension >> 58);
-    block.size |= extension << 6 >> 46 << 32;
-    block.raw = user - (extension & ((uint64_t{1} << 40) - 1));
-  }
+  if (block.tag.is_extended() && !read_extension(block, bytes, sealed)) return std::nullopt;
   return block;
 }
 

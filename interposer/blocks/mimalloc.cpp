@@ -19,6 +19,7 @@ namespace {
 
 constexpr uint32_t kMostSuspicions = 32;
 constexpr uint32_t kMostGenerations = 256;
+constexpr uint32_t kFewHeaps = 32;
 
 // As mi_version() gives them. Until 3.2 each part had one digit.
 constexpr int kFirstToTrimOwnPages = 214;
@@ -35,6 +36,7 @@ constinit std::span<const std::byte> thread_image;
 
 constinit std::atomic<bool> may_allocate = false;
 constinit std::atomic<uint32_t> current_generation = 0;
+constinit std::atomic<uint32_t> open_heaps = 0;
 constinit std::atomic<uint64_t> page_changes = 0;
 
 // Each thread's heap reserves 32 MiB of address space, which a limited program cannot spare.
@@ -186,11 +188,13 @@ void Heap::refresh() {
   }
   prepare_thread_storage();
   const uint32_t generation = current_generation;
-  if (is_closed_ || !may_allocate) {
+  const bool must_wait = own_ == nullptr && open_heaps >= kFewHeaps && blocks_without_ < kBlocksToEarnOne;
+  if (is_closed_ || !may_allocate || must_wait) {
     heap_ = nullptr;
     return;
   }
   if (own_ == nullptr || generation != generation_) {
+    if (own_ == nullptr) ++open_heaps;
     own_ = heap_get_default();
     if (generation != 0) own_ = heap_new();
     if (generation != 0 && own_ != nullptr && part_of_this_thread != nullptr)
@@ -202,6 +206,7 @@ void Heap::refresh() {
 
 void Heap::close() {
   if (own_ != nullptr && can_free() && current_generation == 0) thread_done();
+  if (own_ != nullptr) --open_heaps;
   heap_ = own_ = nullptr;
   is_closed_ = true;
 }

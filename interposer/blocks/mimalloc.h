@@ -36,13 +36,17 @@ class Heap {
   // On its thread. Leaves the memory to other threads, and stays closed until reopen().
   void close();
   void reopen() { *this = {}; }
-  // get() is null until the next refresh().
-  void suspend() { heap_ = nullptr; }
+  // A heap takes a page for each size, so one of many threads gets none until it has made enough
+  // blocks without. Call for each of those; true when it is time for refresh().
+  bool earns_one() { return ++blocks_without_ == kBlocksToEarnOne; }
   // Gives the free memory of this heap back to the system, and of the others that `for_each_other`
   // passes to its argument. Returns whether any went.
   bool trim(FunctionRef<void(FunctionRef<void(Heap&)>)> for_each_other);
 
  private:
+  static constexpr uint64_t kBlocksToEarnOne = 2048;
+
+  uint64_t blocks_without_ = 0;
   ThreadHeap* heap_ = nullptr;
   ThreadHeap* own_ = nullptr;  // Also while it may not be used.
   uint32_t generation_ = 0;

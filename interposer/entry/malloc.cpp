@@ -31,7 +31,12 @@ void* do_realloc(void* pointer, size_t size, const arch::Frame& caller) {
   return nullptr;
 }
 
-void* do_memalign(size_t alignment, size_t size, Entry entry, const arch::Frame& caller) {
+[[gnu::noinline]] void* do_memalign(size_t alignment, size_t size, Entry entry, const arch::Frame& caller) {
+  if (alignment > block::kAlignment && std::has_single_bit(alignment)) [[likely]] {
+    if (unsampled::passes_allocation(size)) return next().memalign(alignment, size);
+    void* block = calls::try_allocate<true>({size, alignment, entry}, caller);
+    return block != nullptr ? block : calls::allocate_untracked({size, alignment, entry});
+  }
   if (calls::valid_alignment(alignment) == 0) {
     errno = EINVAL;
     return nullptr;
@@ -121,8 +126,9 @@ namespace tracked {
 }
 
 [[gnu::noipa]] void* calloc(size_t count, size_t size) {
-  return calls::allocate({.size = product(count, size), .entry = Entry::kCalloc, .zeroed = true},
-                         arch::caller());
+  const calls::Request request = {.size = product(count, size), .entry = Entry::kCalloc, .zeroed = true};
+  void* block = calls::try_allocate(request, arch::caller());
+  return block != nullptr ? block : calls::allocate_untracked(calls::Request(request));
 }
 
 [[gnu::noipa]] void* realloc(void* pointer, size_t size) {

@@ -23,7 +23,7 @@ using Routine = void* (*)(void*);
 [[gnu::noinline]] void attach_at_start(Thread& thread) {
   const SignalBlock blocked;
   // A signal handler may have allocated already, and so have got this thread another Thread.
-  if (tls.thread != nullptr) tls.thread->is_ending = true;
+  if (tls.thread != nullptr) threads::mark_ending(*tls.thread);
   threads::attach(thread);
 }
 

@@ -215,12 +215,11 @@ bool tend(ResidentWatch& resident_watch) {
   wire::Note note;
   if (leash != stream::Leash::kDropped) words.memory = resident_watch.measure_now();
   if (leash != stream::Leash::kDropped && wants_scan) {
-    const uint64_t start_us = clock_us();
-    const LeakScan scan = requests::pause_and_scan({}, Occasion::kAny);
+    const LeakScan scan = requests::scan_from_timer(0);
     if (scan.failure.empty()) {
       words.scan = {scan.by_site, scan.duration_us};
       remark << "The leak scan paused the program for "
-             << (clock_us() - start_us) / kMillisecond + 1 << " ms.";
+             << scan.paused_us / kMillisecond + 1 << " ms.";
     } else {
       remark << "No leak scan ran: " << scan.failure << ".";
     }

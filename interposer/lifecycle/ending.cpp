@@ -14,6 +14,7 @@
 #include "interposer/process/environment.h"
 #include "interposer/process/family.h"
 #include "interposer/process/notes.h"
+#include "interposer/scan/forked_copy.h"
 #include "interposer/scan/leak_scan.h"
 #include "interposer/scan/resident.h"
 #include "interposer/stack/modules.h"
@@ -104,9 +105,8 @@ void check_and_scan(const ThreadState& self, LastWords& ending) {
   const DescriptorLimitLift lift;
   stream::stop_measuring();
   if (has_run_destructors) world::let_others_settle();
-  // A child that has allocated nothing has nothing to lose, however large its parent's heap.
-  const bool is_empty =
-      options().leak_scan && !sampling::has_run() && sites::last() < sites::first_own();
+  // A child that holds no block of its own has nothing to lose, however large its parent's heap.
+  const bool is_empty = options().leak_scan && !sampling::has_run() && threads::child_holds_nothing();
   std::string_view failure = why_scan_is_impossible();
   if (sampling::is_on()) failure = "sample mode does not know most blocks";
   if (!options().leak_scan) failure = "it is turned off";
@@ -114,7 +114,7 @@ void check_and_scan(const ThreadState& self, LastWords& ending) {
   AddressSpace space;
   ending.memory = resident::measure(space);
   if (failure.empty() && !is_empty) space.open_sealed_regions();
-  sweep::everything({wire::Noticed::kAtExit, 0});
+  sweep::since_fork({wire::Noticed::kAtExit, 0});
   if (is_empty) {
     ending.scan.emplace();
     return;
@@ -237,6 +237,7 @@ void by_abort() {
 Attempt Attempt::to_exec(std::string_view program) {
   if (may_act()) {
     close_unscanned({Ending::kExec, 0, program});
+    ForkedCopy::end_any();
   } else if (!ReentrancyGuard::refuses_all() && is_vfork_child()) {
     notes::add_spawned(program);
   }
@@ -273,6 +274,7 @@ void before_sandbox() {
 bool is_crashing() { return crashing; }
 
 void forget() {
+  ForkedCopy::forget();
   crashing = false;
   has_run_destructors = false;
   stage = kRunning;

@@ -57,7 +57,7 @@ Thread* ReentrancyGuard::enter_slowly() {
     thread->known_stacks.forget();
     if (thread->mixed_stack != nullptr) thread->mixed_stack->forget();
     thread->heap.refresh();
-    if (thread->leak_exemptions != 0) thread->heap.suspend();
+    thread->ordinary_size_limit = thread->leak_exemptions == 0 ? tracking::kLargeBytes : 0;
     if (!tracking::quarantines()) tracking::empty_quarantine(*thread);
   }
   tls.is_setting_up = false;

@@ -7,16 +7,31 @@
 #include "interposer/process/attachment.h"
 #include "interposer/process/process.h"
 #include "interposer/scan/device_index.h"
+#include "interposer/scan/forked_copy.h"
 #include "interposer/scan/python_exit.h"
 #include "interposer/transport/stream.h"
 
 namespace heapledger::requests {
 namespace {
 
-void scan_and_answer(uint32_t number) {
+// Needs as much stack as the timer thread has.
+LeakScan pause_for(FunctionRef<LeakScan(AddressSpace&)> work) {
   const uint64_t start = clock_us();
-  const LeakScan scan = pause_and_scan({}, Occasion::kAny);
-  const wire::Reply reply = {number, clock_us() - start, scan.failure};
+  LeakScan scan;
+  scan.failure = why_scan_is_impossible();
+  if (scan.failure.empty()) scan.failure = world::stop(world::Afterwards::kGoOn);
+  if (scan.failure.empty()) {
+    AddressSpace space;
+    scan = work(space);
+  }
+  world::resume();
+  scan.paused_us = clock_us() - start;
+  return scan;
+}
+
+void scan_and_answer(const wire::Request& request) {
+  const LeakScan scan = scan_from_timer(uint64_t{request.spare_mib} << 20);
+  const wire::Reply reply = {request.number, scan.paused_us, scan.failure};
   if (scan.failure.empty()) {
     stream::answer(reply, ScanResult{scan.by_site, scan.duration_us});
   } else {
@@ -36,7 +51,7 @@ bool scan_on_calling_thread(const ThreadState& self, Occasion occasion,
   const SignalBlock blocked;
   bool has_result = false;
   call_on_stack(address_of(stack) + kStackBytes, [&] {
-    const LeakScan scan = pause_and_scan(self, occasion);
+    const LeakScan scan = pause_for([&](AddressSpace& space) { return scan_for_leaks(space, self, occasion); });
     has_result = scan.failure.empty();
     if (has_result) take(scan);
   });
@@ -57,15 +72,17 @@ void set_mode(wire::Mode mode) {
   }
 }
 
-LeakScan pause_and_scan(const ThreadState& self, Occasion occasion) {
-  LeakScan scan;
-  scan.failure = why_scan_is_impossible();
-  if (scan.failure.empty()) scan.failure = world::stop(world::Afterwards::kGoOn);
-  if (scan.failure.empty()) {
-    AddressSpace space;
-    scan = scan_for_leaks(space, self, occasion);
-  }
-  world::resume();
+LeakScan scan_from_timer(uint64_t spare_bytes) {
+  std::optional<ForkedCopy> copy;
+  LeakScan scan = pause_for([&](AddressSpace& space) {
+    return copy.emplace(space, spare_bytes) ? LeakScan() : scan_for_leaks(space, {});
+  });
+  if (!copy || !*copy) return scan;
+  const uint64_t paused_for_fork_us = scan.paused_us;
+  const std::optional<LeakScan> of_copy = copy->result(timer::stop_request());
+  copy.reset();
+  scan = of_copy ? *of_copy : pause_for([](AddressSpace& space) { return scan_for_leaks(space, {}); });
+  scan.paused_us += paused_for_fork_us;
   return scan;
 }
 
@@ -106,7 +123,7 @@ void serve(Caller caller) {
       }
       stream::answer({number, 0, {}});
     } else if (caller == Caller::kTimer) {
-      scan_and_answer(number);
+      scan_and_answer(*request);
     } else {
       stream::answer({number, 0, "it runs without the timer thread"});
     }

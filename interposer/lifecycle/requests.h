@@ -12,8 +12,8 @@ void set_mode(wire::Mode mode);
 // A collector's scan must not start inside malloc, so only the timer thread can make one.
 enum class Caller : uint8_t { kTimer, kProgram };
 
-// On the timer thread, or on a stack as large.
-LeakScan pause_and_scan(const ThreadState& self, Occasion occasion);
+// On the timer thread. With `spare_bytes` of memory it may scan a forked copy.
+LeakScan scan_from_timer(uint64_t spare_bytes);
 
 // A scan that the program asks for itself. Returns the bytes that are surely lost, or -1.
 long scan_now(const ThreadState& self);

@@ -125,6 +125,8 @@ bool start_for_guest() {
 
 bool is_running() { return tid != 0; }
 
+const std::atomic<uint32_t>& stop_request() { return should_stop; }
+
 void wake() { futex_wake(should_stop); }
 
 void stop() {

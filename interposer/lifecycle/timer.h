@@ -6,6 +6,9 @@
 // keep the process alive when the program's last thread has left.
 #pragma once
 
+#include <atomic>
+#include <cstdint>
+
 namespace heapledger::timer {
 
 void start();
@@ -14,6 +17,8 @@ void start_in_child();
 bool start_for_guest();
 bool is_running();
 void wake();
+// For long work on the thread: a futex that is set when it should end.
+const std::atomic<uint32_t>& stop_request();
 
 // For good.
 void stop();

@@ -1,5 +1,7 @@
 #include "interposer/platform/file.h"
 
+#include <dirent.h>
+
 #include <array>
 #include <cstring>
 
@@ -34,6 +36,21 @@ bool for_each_line(FunctionRef<long(std::span<char>)> read, std::span<char> scra
     }
     held = rest.size();
     std::memmove(scratch.data(), rest.data(), held);
+  }
+}
+
+bool for_each_number_in(const char* path, FunctionRef<bool(int)> visit) {
+  const File folder(path, O_RDONLY | O_DIRECTORY);
+  alignas(dirent64) std::array<char, 4096> entries;
+  for (;;) {
+    const long got = kernel(SYS_getdents64, folder.descriptor(), entries.data(), entries.size());
+    if (got <= 0) return got == 0;
+    for (long at = 0; at < got;) {
+      const auto& entry = *reinterpret_cast<const dirent64*>(&entries[static_cast<size_t>(at)]);
+      at += entry.d_reclen;
+      uint64_t number = 0;
+      if (wire::parse_number(entry.d_name, 10, number) && !visit(static_cast<int>(number))) return false;
+    }
   }
 }
 

@@ -30,6 +30,12 @@ class WordMap {
                : 0;
   }
 
+  // Some time before find().
+  [[gnu::always_inline]] void prefetch(uint64_t key) const {
+    const uintptr_t table = table_.load(std::memory_order_relaxed);
+    __builtin_prefetch(pointer_to((table & ~kShiftMask) + home_of(table, key) * sizeof(Slot)));
+  }
+
   // A value of 0 removes the entry. False when out of memory.
   bool set(uint64_t key, uint64_t value);
 
@@ -55,11 +61,14 @@ class WordMap {
   static size_t last_index(uintptr_t table) { return SIZE_MAX >> (table & kShiftMask); }
   static size_t capacity_of(uintptr_t table) { return table == 0 ? 0 : last_index(table) + 1; }
 
+  [[nodiscard]] size_t home_of(uintptr_t table, uint64_t key) const {
+    const uint64_t place = key >> spacing_bits_;
+    return ((place / 4 * 0x9e3779b97f4a7c15) >> (table & kShiftMask)) ^ (place % 4);
+  }
+
   // The key's slot, or the empty one where it belongs.
   [[nodiscard]] Slot& slot_for(uintptr_t table, uint64_t key) const {
-    const uint64_t place = key >> spacing_bits_;
-    size_t index = ((place / 4 * 0x9e3779b97f4a7c15) >> (table & kShiftMask)) ^ (place % 4);
-    for (;; index = (index + 1) & last_index(table)) {
+    for (size_t index = home_of(table, key);; index = (index + 1) & last_index(table)) {
       Slot& slot = slots_of(table)[index];
       const uint64_t found = slot.key.load(std::memory_order_relaxed);
       if (found == key || found == 0) [[likely]] {

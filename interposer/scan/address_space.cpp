@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <new>
 
 #include "collector/wire/option_values.h"
 #include "interposer/platform/mincore.h"
@@ -21,6 +22,10 @@ bool is_shared_memory(std::string_view name) {
          name.starts_with("/SYSV") || name.starts_with("/memfd:");
 }
 
+bool is_device(std::string_view name) {
+  return (name.starts_with("/dev/") && !is_shared_memory(name)) || name.starts_with("/dmabuf");
+}
+
 Kind kind_of(std::string_view name) {
   if (name.empty() || name.starts_with("[anon") || name.starts_with("[stack:")) {
     return Kind::kAnonymous;
@@ -28,9 +33,7 @@ Kind kind_of(std::string_view name) {
   if (name == "[heap]") return Kind::kBreak;
   if (name == "[stack]") return Kind::kFirstStack;
   // Reading a device's memory may have effects.
-  const bool is_device =
-      (name.starts_with("/dev/") && !is_shared_memory(name)) || name.starts_with("/dmabuf");
-  return name.starts_with('/') && !is_device ? Kind::kFile : Kind::kSpecial;
+  return name.starts_with('/') && !is_device(name) ? Kind::kFile : Kind::kSpecial;
 }
 
 void add_detail(Region& region, std::string_view line) {
@@ -42,9 +45,15 @@ void add_detail(Region& region, std::string_view line) {
   if (label == "Rss") region.resident_bytes = bytes();
   if (label == "Private_Hugetlb" || label == "Shared_Hugetlb") region.resident_bytes += bytes();
   if (label == "Swap") region.swapped_bytes = bytes();
+  const auto has_flag = [&](std::string_view flag) {
+    return label == "VmFlags" && line.find(flag) != std::string_view::npos;
+  };
+  if (label == "VmFlags") {
+    region.is_lost_at_fork = has_flag(" dc") || has_flag(" wf");
+    region.may_block_a_fork = has_flag(" um") || has_flag(" uw") || has_flag(" ui");
+  }
   // A private copy of a file's page, or shared memory that may be made writable.
-  region.may_have_been_written |= region.shared ? !region.is_on_disk && label == "VmFlags" &&
-                                                      line.find(" mw") != std::string_view::npos
+  region.may_have_been_written |= region.shared ? !region.is_on_disk && has_flag(" mw")
                                                 : label == "Anonymous" && bytes() != 0;
 }
 
@@ -88,6 +97,7 @@ Region Region::parse(std::string_view line) {
   line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
   region.kind = kind_of(line);
   region.is_on_disk = region.kind == Kind::kFile && !is_shared_memory(line);
+  region.is_of_device = is_device(line);
   region.resident_bytes = region.range.size();  // Until a detail says otherwise.
   return region;
 }
@@ -114,6 +124,12 @@ AddressSpace::~AddressSpace() {
     kernel(SYS_mprotect, region.range.begin, region.range.size(),
            region.writable ? PROT_WRITE : PROT_NONE);
   }
+}
+
+bool AddressSpace::take_over_after_fork() {
+  if (!page_map_) return true;
+  new (&page_map_) File("/proc/thread-self/pagemap");
+  return static_cast<bool>(page_map_);
 }
 
 const Region* AddressSpace::region_at(uintptr_t address) const {

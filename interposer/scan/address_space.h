@@ -24,6 +24,9 @@ class AddressSpace {
     bool is_on_disk = false;
     bool was_sealed = false;
     bool may_have_been_written = false;  // Although it is not writable now.
+    bool is_of_device = false;
+    bool is_lost_at_fork = false;
+    bool may_block_a_fork = true;  // For a stopped thread that handles its faults.
     size_t resident_bytes = 0;
     size_t swapped_bytes = 0;
 
@@ -46,6 +49,9 @@ class AddressSpace {
   // Visits what is left of each region without `excluded`, which is sorted by its beginnings.
   void for_each_part_outside(const Buffer<Range>& excluded,
                              FunctionRef<void(const Region&, Range)> visit) const;
+
+  // In a child with the same mappings, which has closed all descriptors. False if it would see less.
+  bool take_over_after_fork();
 
   // Makes the pages that the program has filled and then closed readable, for this object's
   // lifetime. Only while the world is stopped.

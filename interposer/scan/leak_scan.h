@@ -14,6 +14,7 @@ struct LeakScan {
   std::string_view failure;  // Why there is no result, or empty.
   SiteClasses by_site;       // Valid until the next scan.
   uint64_t duration_us = 0;
+  uint64_t paused_us = 0;  // For whoever has stopped the world to fill in.
 };
 
 // Empty if one can be tried.

@@ -10,6 +10,13 @@
 
 namespace heapledger {
 
+inline wire::Amount total_of(const wire::Classes& classes) {
+  wire::Amount total = classes.definitely_lost;
+  total += classes.indirectly_lost;
+  total += classes.possibly_lost;
+  return total += classes.still_reachable;
+}
+
 // Sites are counted from sites::first_own(), which is 0 here.
 class SiteClasses {
  public:

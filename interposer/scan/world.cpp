@@ -1,12 +1,9 @@
 #include "interposer/scan/world.h"
 
-#include <dirent.h>
-
 #include <array>
 #include <atomic>
 #include <bit>
 
-#include "collector/wire/option_values.h"
 #include "interposer/elf/link_chain.h"
 #include "interposer/platform/file.h"
 #include "interposer/platform/stable_vector.h"
@@ -126,20 +123,8 @@ bool install_handler(bool on_signal_stack) {
 
 // Visits the other threads until `visit` returns false. False then, or if they cannot be listed.
 bool for_each_other_thread(FunctionRef<bool(int tid)> visit) {
-  const File folder("/proc/self/task", O_RDONLY | O_DIRECTORY);
-  alignas(dirent64) std::array<char, 4096> entries;
-  const auto self = static_cast<uint64_t>(thread_id());
-  for (;;) {
-    const long got = kernel(SYS_getdents64, folder.descriptor(), entries.data(), entries.size());
-    if (got <= 0) return got == 0;
-    for (long at = 0; at < got;) {
-      const auto& entry = *reinterpret_cast<const dirent64*>(&entries[static_cast<size_t>(at)]);
-      at += entry.d_reclen;
-      uint64_t tid = 0;
-      if (!wire::parse_number(entry.d_name, 10, tid) || tid == self) continue;
-      if (!visit(static_cast<int>(tid))) return false;
-    }
-  }
+  const int self = thread_id();
+  return for_each_number_in("/proc/self/task", [&](int tid) { return tid == self || visit(tid); });
 }
 
 // Returns how many are new, or -1.

@@ -9,7 +9,7 @@
 namespace heapledger {
 
 void KnownStacks::forget() {
-  if (run_count_ != 0) runs_.fill(0);
+  if (run_count_ != 0) std::fill_n(runs_, kTableSize, 0);
   run_count_ = last_record_ = 0;
   readable_ = {};
 }
@@ -58,6 +58,11 @@ void KnownStacks::store(const arch::Frame& innermost, uint8_t kind, uint64_t ans
   }
   offers_to_skip_ = period_;
   if (records_ == nullptr) records_ = arena::allocate_array<Record>(kMostRecords);
+  if (runs_ == no_runs.data()) {
+    auto* runs = arena::allocate_array<uint16_t>(kTableSize);
+    if (runs == nullptr) return;
+    runs_ = runs;
+  }
   if (records_ == nullptr || answer == 0) return;
 
   Fork fork = root(innermost, kind);
@@ -74,7 +79,7 @@ void KnownStacks::store(const arch::Frame& innermost, uint8_t kind, uint64_t ans
   run->fork = fork;
   last->check = {&kEnd, answer};
   size_t index = home_of(fork);
-  while (runs_[index] != 0) index = (index + 1) % runs_.size();
+  while (runs_[index] != 0) index = (index + 1) % kTableSize;
   runs_[index] = static_cast<uint16_t>(run - records_);
   last_record_ = static_cast<size_t>(last - records_);
   ++run_count_;

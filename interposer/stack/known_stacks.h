@@ -62,7 +62,8 @@ class KnownStacks {
 
   static constexpr uintptr_t kEnd = 0;
   static constexpr unsigned kTableBits = 12;
-  static constexpr size_t kMostRuns = (size_t{1} << kTableBits) / 3;
+  static constexpr size_t kTableSize = size_t{1} << kTableBits;
+  static constexpr size_t kMostRuns = kTableSize / 3;
   static constexpr size_t kMostRecords = 16384;
   static constexpr uint32_t kFirstOffersSkipped = 4096;
   static constexpr uint32_t kShortestPeriod = 31;
@@ -76,7 +77,7 @@ class KnownStacks {
   }
 
   [[gnu::always_inline]] const Check* run_after(Fork fork) const {
-    for (size_t index = home_of(fork); runs_[index] != 0; index = (index + 1) % runs_.size()) {
+    for (size_t index = home_of(fork); runs_[index] != 0; index = (index + 1) % kTableSize) {
       const Record* run = records_ + runs_[index];
       if (run->fork.place == fork.place && run->fork.value == fork.value) [[likely]] {
         return &run[1].check;
@@ -108,7 +109,9 @@ class KnownStacks {
   size_t last_record_ = 0;
   size_t run_count_ = 0;
   ReadableRange readable_;
-  std::array<uint16_t, size_t{1} << kTableBits> runs_{};  // By their forks' hash; 0 for none.
+  // By their forks' hash; 0 for none. Most threads never store a stack, and share an empty table.
+  static constinit inline std::array<uint16_t, kTableSize> no_runs{};
+  uint16_t* runs_ = no_runs.data();
 };
 
 }  // namespace heapledger

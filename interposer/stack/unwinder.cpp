@@ -40,31 +40,28 @@ bool Unwinder::reserve(uint32_t max_frames) {
   frames_ = arena::allocate_array<Remembered>(capacity(max_frames) + 1);
   checks_ = arena::allocate_array<Check>(capacity(max_frames) * kMostChecksPerFrame);
   fresh_ = arena::allocate_array<Fresh>(longest_unwind(max_frames));
-  if (frames_ == nullptr || checks_ == nullptr || fresh_ == nullptr) return false;
+  recent_steps_ = arena::allocate_array<RecentStep>(kRecentSteps);
+  if (frames_ == nullptr || checks_ == nullptr || fresh_ == nullptr || recent_steps_ == nullptr) return false;
   frames_end_ = frames_ + capacity(max_frames) + 1;
   last_fresh_ = fresh_ + longest_unwind(max_frames) - 1;
   forget();
   return true;
 }
 
+// It touches no memory of a thread that has never unwound.
 void Unwinder::forget() {
-  frames_[0] = {};
-  frames_[0].frame.sp = UINTPTR_MAX;
-  frames_[0].checks_end = checks_;
-  recent_steps_.fill({});
+  if (std::exchange(has_captured_, false)) std::fill_n(recent_steps_, kRecentSteps, RecentStep{});
   top_ = frames_;
   unchanged_ = 0;
   readable_ = {};
 }
 
 [[gnu::always_inline]] inline Step Unwinder::step_at(uintptr_t address) {
-  RecentStep& recent = recent_steps_[(address ^ address >> 9) % recent_steps_.size()];
-  if (recent.address == address) [[likely]] {
-    return recent.step;
+  RecentStep& recent = recent_steps_[(address ^ address >> 9) % kRecentSteps];
+  if (recent.inverted_address != ~address) [[unlikely]] {
+    recent = {~address, steps::at(address).word()};
   }
-  recent.step = steps::at(address);
-  recent.address = address;
-  return recent.step;
+  return Step(recent.step);
 }
 
 // Wrong unwind data or an overwritten stack ends the walk, and never causes a fault.
@@ -200,6 +197,12 @@ Unwinder::Remembered* Unwinder::start_anew(const Fresh& outermost, bool is_whole
 }
 
 uint64_t Unwinder::capture(const arch::Frame& innermost) {
+  if (!has_captured_) [[unlikely]] {
+    has_captured_ = true;
+    frames_[0] = {};
+    frames_[0].frame.sp = UINTPTR_MAX;
+    frames_[0].checks_end = checks_;
+  }
   arch::Frame frame = innermost;
   uintptr_t address = arch::code_address(frame.pc) - 1;
   Remembered* top = top_;

@@ -7,7 +7,6 @@
 // is gone. It only ever reads the stack.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -83,9 +82,10 @@ class Unwinder {
 
   // In front of the shared table, whose entries lie far apart.
   struct RecentStep {
-    uintptr_t address = UINTPTR_MAX;
-    Step step;
+    uintptr_t inverted_address;  // So that zeros are an empty entry.
+    uint64_t step;
   };
+  static constexpr size_t kRecentSteps = 512;
 
   Step step_at(uintptr_t address);
   bool step_to_caller(Step step, arch::Frame& frame);
@@ -108,7 +108,8 @@ class Unwinder {
   bool is_whole_ = false;              // Whether entry 1 is the thread's outermost frame.
   ReadableRange readable_;
   arch::Frame link_;  // The link register of the frame with that stack pointer.
-  std::array<RecentStep, 512> recent_steps_;
+  RecentStep* recent_steps_ = nullptr;
+  bool has_captured_ = false;
 };
 
 }  // namespace heapledger

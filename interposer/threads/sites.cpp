@@ -4,10 +4,12 @@
 #include "interposer/blocks/block.h"
 #include "interposer/blocks/guard_rules.h"
 #include "interposer/elf/link_chain.h"
+#include "interposer/platform/stable_vector.h"
 #include "interposer/platform/word_map.h"
 #include "interposer/process/events.h"
 #include "interposer/process/process.h"
 #include "interposer/stack/modules.h"
+#include "interposer/stack/rare_stacks.h"
 #include "interposer/stack/stack_tree.h"
 
 namespace heapledger::sites {
@@ -18,8 +20,28 @@ static_assert(kNumberBits <= Tag::kSiteBits);
 // Most stacks come only once, and would fill this far beyond any cache. So a stack enters when it
 // comes again; until then its node's label names its site.
 constinit WordMap by_hash;
+// The keys in the order in which they entered. Programs repeat long sequences, so whoever finds one
+// fetches the slots of those that came next. An answer in by_hash has its place here in these bits.
+constinit StableVector<uint64_t, 12, 26> keys_in_order;
+constexpr int kPlaceShift = 36;
+constexpr uint64_t kAnswerBits = (uint64_t{1} << kPlaceShift) - 1;
 constinit Range loader_extent;
 constinit Range dlopen_code;
+
+void enter_answer(uint64_t key, uint64_t answer) {
+  if (answer != 0) by_hash.set(key, answer | uint64_t{keys_in_order.append(key)} << kPlaceShift);
+}
+
+// 0 if there is none.
+[[gnu::always_inline]] inline uint64_t answer_for(uint64_t key) {
+  const uint64_t word = by_hash.find(key);
+  const auto place = static_cast<uint32_t>(word >> kPlaceShift);
+  if (place != 0 && place + 3 <= keys_in_order.size()) {
+    by_hash.prefetch(keys_in_order[place + 1]);
+    by_hash.prefetch(keys_in_order[place + 3]);
+  }
+  return word & kAnswerBits;
+}
 
 // For two of one stack.
 bool is_same_site(const wire::Site& one, const wire::Site& other) {
@@ -52,12 +74,19 @@ uint64_t flags_for(uint32_t stack, SiteKind kind, uintptr_t caller_pc) {
   const Locked locked(wiped_at_fork().tables_lock);
   if (!locked) return 0;
   const bool is_cut = thread.unwinder.is_cut();
-  if (const uint64_t known = is_cut ? by_hash.find(key) : 0) return known;
+  if (const uint64_t known = is_cut ? answer_for(key) : 0) return known;
+  const uint32_t nodes_before = stack_tree::count();
+  if (sampling::is_on() && answer_for(key) == 0 && !rare_stacks::admits(key)) {
+    const uint32_t stump = rare_stacks::stump_of(thread.unwinder);
+    const uint32_t number = of_threads_stack(thread, stump, kind);
+    return number == 0 ? 0 : number | flags_for(stump, kind, caller_pc);
+  }
   const uint32_t stack = thread.unwinder.node();
   if (stack == 0) return 0;
+  if (sampling::is_on()) rare_stacks::charge(stack_tree::count() - nodes_before);
   uint32_t number = stack_tree::label(stack);
   const bool has_label = number >= first_own();
-  if (const uint64_t known = has_label ? by_hash.find(key) : 0) return known;
+  if (const uint64_t known = has_label ? answer_for(key) : 0) return known;
   const wire::Site site = {stack, kind.entry, thread.origin, kind.heap};
   if (!has_label || !is_same_site(get(number), site)) {
     number = add(site);
@@ -66,7 +95,7 @@ uint64_t flags_for(uint32_t stack, SiteKind kind, uintptr_t caller_pc) {
   }
   const uint64_t word = number | flags_for(stack, kind, caller_pc);
   if (has_label || is_cut) {
-    by_hash.set(key, word);
+    enter_answer(key, word);
   } else {
     stack_tree::set_label(stack, number);
   }
@@ -76,10 +105,10 @@ uint64_t flags_for(uint32_t stack, SiteKind kind, uintptr_t caller_pc) {
 [[gnu::noinline]] uint32_t find_or_add_stack(Unwinder& unwinder, uint64_t key) {
   const Locked locked(wiped_at_fork().tables_lock);
   if (!locked) return 0;
-  if (const uint64_t known = by_hash.find(key)) return static_cast<uint32_t>(known);
+  if (const uint64_t known = answer_for(key)) return static_cast<uint32_t>(known);
   const uint32_t nodes_before = stack_tree::count();
   const uint32_t stack = unwinder.node();
-  if (stack <= nodes_before || unwinder.is_cut()) by_hash.set(key, stack);
+  if (stack <= nodes_before || unwinder.is_cut()) enter_answer(key, stack);
   return stack;
 }
 
@@ -115,7 +144,7 @@ uint32_t site_of_mixed_stack(const Thread& thread, uint32_t stack, SiteKind kind
     if (word != 0) word |= flags_for(stack, kind, caller.pc);
   }
   thread.last_site_was_new = last() != sites_before;
-  if (!thread.last_site_was_new) by_hash.set(key, word);
+  if (!thread.last_site_was_new) enter_answer(key, word);
   return word;
 }
 
@@ -134,7 +163,7 @@ uint32_t site_of_mixed_stack(const Thread& thread, uint32_t stack, SiteKind kind
 
 [[gnu::noinline]] uint64_t find_mixed(Thread& thread, const arch::Frame& caller, SiteKind kind,
                                       uint64_t key, bool is_unwound) {
-  uint64_t word = thread.last_site_was_new && is_unwound ? 0 : by_hash.find(key);
+  uint64_t word = thread.last_site_was_new && is_unwound ? 0 : answer_for(key);
   uint64_t native_key = 1;
   if (word == 0 && !is_unwound) unwind(thread, caller, kind, native_key);
   if (word == 0 && native_key != 0) word = find_or_add_mixed(thread, caller, kind, key);
@@ -165,7 +194,7 @@ uint32_t site_of_mixed_stack(const Thread& thread, uint32_t stack, SiteKind kind
   }
   const bool is_site = kind.entry != wire::Entry::kFree;
   // New sites come in runs, and the tree tells that one is new without a cache miss.
-  const uint64_t word = is_site && thread.last_site_was_new ? 0 : by_hash.find(key);
+  const uint64_t word = is_site && thread.last_site_was_new ? 0 : answer_for(key);
   if (word == 0) {
     return is_site ? find_or_add_site(thread, key, kind, caller.pc)
                    : find_or_add_stack(thread.unwinder, key);
@@ -249,6 +278,7 @@ void start_own() {
     }
   }
   by_hash.clear();
+  keys_in_order.clear();
   leave_to_parent();
 }
 

@@ -6,6 +6,8 @@
 #include <new>
 #include <utility>
 
+#include "interposer/accounts/heaps.h"
+#include "interposer/accounts/site_table.h"
 #include "interposer/elf/link_chain.h"
 #include "interposer/platform/arena.h"
 #include "interposer/platform/word_map.h"
@@ -23,6 +25,8 @@ namespace {
 constexpr int kNobody = 0;
 
 constinit std::atomic<Thread*> all_threads = nullptr;
+constinit Thread* first_ended HEAPLEDGER_GUARDED_BY(records_lock) = nullptr;
+constinit Thread* last_ended HEAPLEDGER_GUARDED_BY(records_lock) = nullptr;
 constinit WordMap stack_by_control_block;
 // Starts less joins and detachments. They come in any order, even from a block's next thread.
 constinit WordMap awaited_by_control_block;
@@ -40,12 +44,34 @@ bool claim_if_ended(Thread& thread) {
          thread.tid.compare_exchange_strong(tid, Thread::kStarting);
 }
 
+// One that is ending is in the queue, and must leave from there.
+bool claim_if_silently_ended(Thread& thread) {
+  const Locked locked(wiped_at_fork().records_lock);
+  return locked && !thread.is_ending && claim_if_ended(thread);
+}
+
+HEAPLEDGER_REQUIRES(records_lock) void append_to_ended(Thread& thread) {
+  thread.next_ended = nullptr;
+  (first_ended == nullptr ? first_ended : last_ended->next_ended) = &thread;
+  last_ended = &thread;
+}
+
 // libc still frees memory on a thread after its last destructor, so a Thread is free only once the
 // kernel says that its thread is gone.
-Thread* reuse() {
-  for (Thread* thread = first(); thread != nullptr; thread = thread->next) {
-    if (thread->is_ending && claim_if_ended(*thread)) return thread;
+Thread* reuse_ended() {
+  constexpr int kMostTries = 8;
+  const Locked locked(wiped_at_fork().records_lock);
+  for (int tries = 0; locked && tries < kMostTries && first_ended != nullptr; ++tries) {
+    Thread& thread = *std::exchange(first_ended, first_ended->next_ended);
+    if (claim_if_ended(thread)) return &thread;
+    append_to_ended(thread);
+    if (first_ended == &thread) break;
   }
+  return nullptr;
+}
+
+Thread* reuse() {
+  if (Thread* thread = reuse_ended()) return thread;
   // A thread that first called us after its destructors never said that it was ending.
   static constinit std::atomic<Thread*> last_probed = nullptr;
   const Thread* previous = last_probed;
@@ -53,7 +79,7 @@ Thread* reuse() {
                      previous->next != nullptr;
   Thread* probed = go_on ? previous->next : first();
   last_probed = probed;
-  return probed != nullptr && claim_if_ended(*probed) ? probed : nullptr;
+  return probed != nullptr && claim_if_silently_ended(*probed) ? probed : nullptr;
 }
 
 Thread* create() {
@@ -80,7 +106,7 @@ void on_thread_end(void* /*unused*/) {
   thread->spare_blocks.give_all_back();
   thread->heap.close();
   unjoined::add(*thread);
-  thread->is_ending = true;
+  mark_ending(*thread);
   thread->is_busy = false;
 }
 
@@ -176,9 +202,14 @@ void replace(Thread& abandoned) {
   tls.thread = fresh;
 }
 
+void mark_ending(Thread& thread) {
+  const Locked locked(wiped_at_fork().records_lock);
+  if (!thread.is_ending.exchange(true) && locked) append_to_ended(thread);
+}
+
 void give_back(Thread& thread) {
   thread.start_argument = nullptr;
-  thread.is_ending = true;
+  mark_ending(thread);
   thread.tid = kNobody;
 }
 
@@ -200,6 +231,20 @@ wire::Amount peak() {
   return highest;
 }
 
+bool child_holds_nothing() {
+  if (sites::last() < sites::first_own()) return true;
+  // One thread has all the pages of counters itself.
+  const Thread* only = first();
+  if (process.generation == 0 || only == nullptr || only->next != nullptr || only->is_busy) return false;
+  for (uint32_t site = sites::first_own(); site <= sites::last(); ++site) {
+    const SiteCounters::Page* page = only->counters.page(site / SiteCounters::kSitesPerPage);
+    if (page == nullptr || !heaps::get(sites::get(site).heap).can_be_scanned) continue;
+    const SiteCounters::Counter& counter = (*page)[site % SiteCounters::kSitesPerPage];
+    if (counter.allocated_blocks.own() != counter.freed_blocks.own()) return false;
+  }
+  return true;
+}
+
 void for_each_stack(FunctionRef<void(Range)> visit) {
   stack_by_control_block.for_each([&](uint64_t end, uint64_t begin) { visit({begin, end}); });
 }
@@ -212,12 +257,12 @@ bool result_is_awaited(uintptr_t control_block) {
   return static_cast<int64_t>(awaited_by_control_block.find(control_block)) > 0;
 }
 
-bool forget_all() {
+HEAPLEDGER_RUNS_ALONE bool forget_all() {
   bool any_was_busy = false;
   for (const Thread* thread = first(); thread != nullptr; thread = thread->next) {
     any_was_busy |= thread->is_busy;
   }
-  all_threads = nullptr;
+  all_threads = first_ended = nullptr;
   unjoined::forget_all();
   return any_was_busy;
 }

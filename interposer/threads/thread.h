@@ -61,17 +61,17 @@ struct Thread {
   uint32_t origin = 0;  // The stack that created the thread.
   bool last_site_was_new = false;
   uint32_t leak_exemptions = 0;  // While not 0, the program says that its new blocks are no leaks.
+  size_t ordinary_size_limit = 0;  // Blocks of this size or more take the slow path.
   mimalloc::Heap heap;
   SiteCounters counters;
   Outstanding outstanding;
   Quarantine quarantine;
   KnownStacks known_stacks;
-  SpareBlocks spare_blocks;
   python::MixedStack* mixed_stack = nullptr;  // Made when Python first shows on its stack.
-  Unwinder unwinder;
-  SiteCounters variances;  // Of sampled blocks (accounts/sampling.h), in place of their bytes.
+  SiteCounters variances{SiteCounters::Of::kVariances};
 
   Thread* next = nullptr;
+  Thread* next_ended = nullptr;
   uint32_t generation = 0;  // Of the process that it belongs to.
   std::atomic<int> tid = kStarting;
   std::atomic<bool> is_ending = false;
@@ -81,6 +81,10 @@ struct Thread {
   Range signal_stack;
   void* start_argument = nullptr;  // Until the thread runs.
   ThreadFacts facts;
+
+  // Last, since an idle thread touches little of them.
+  Unwinder unwinder;
+  SpareBlocks spare_blocks;
 };
 
 namespace threads {
@@ -93,6 +97,8 @@ void attach(Thread& thread);
 void provide_signal_stack(Thread& thread);
 // Puts another in the place of the calling thread's, which a signal has left in mid-change.
 void replace(Thread& abandoned);
+// Lets claim() have it, once its thread is gone.
+void mark_ending(Thread& thread);
 // For one that will not be attached after all.
 void give_back(Thread& thread);
 
@@ -102,6 +108,9 @@ Thread* first();
 uint64_t bytes_in_use();
 // The most that it has held there, of its own.
 wire::Amount peak();
+
+// Whether no block that a scan would judge is this process's own, as far as that is quickly known.
+bool child_holds_nothing();
 
 // The stacks that libc has made for threads, running or not. Each ends at its control block.
 void for_each_stack(FunctionRef<void(Range)> visit);

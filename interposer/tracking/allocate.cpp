@@ -16,6 +16,7 @@ namespace {
 constexpr size_t kLargestRequest = size_t{1} << 48;
 constexpr size_t kLargestAlignment = size_t{1} << 38;
 
+// `request.zeroed` says that this must zero it.
 void* adopt(Thread& thread, SiteHandle site, const Request& request, uintptr_t raw, Source source) {
   const uintptr_t user = block::user_address(raw, request.size, request.alignment);
   const bool extended = block::needs_extension(request.size, request.alignment);
@@ -30,13 +31,13 @@ void* adopt(Thread& thread, SiteHandle site, const Request& request, uintptr_t r
     return nullptr;
   }
   block::write(block);
-  if (request.zeroed && source == Source::kMimalloc) std::memset(pointer_to(user), 0, block.size);
+  if (request.zeroed) std::memset(pointer_to(user), 0, block.size);
   shadow::set(*cell, shadow::State::kLive, user);
   count_any_allocation(thread, block);
   return pointer_to(user);
 }
 
-void* from_program_allocator(Thread& thread, SiteHandle site, const Request& request) {
+void* from_program_allocator(Thread& thread, SiteHandle site, Request request) {
   const auto attempt = [&] {
     const size_t bytes = block::total_bytes(request.size, request.alignment);
     const program_allocator::Functions& next = program_allocator::next();
@@ -50,6 +51,7 @@ void* from_program_allocator(Thread& thread, SiteHandle site, const Request& req
     raw = attempt();
   }
   errno = errno_before;
+  request.zeroed = false;
   return raw == 0 ? nullptr : adopt(thread, site, request, raw, Source::kProgram);
 }
 
@@ -78,17 +80,17 @@ void* make_block(Thread& thread, SiteHandle site, const Request& request) {
   }
   const size_t bytes = block::total_bytes(request.size, request.alignment);
   return finish_allocation(thread, site, request,
-                           address_of(mimalloc::functions.heap_malloc(heap, bytes)));
+                           address_of(mimalloc::functions.heap_malloc(heap, bytes)), Source::kMimalloc);
 }
 
 }  // namespace
 
-void* finish_allocation(Thread& thread, SiteHandle site, const Request& request, uintptr_t raw) {
+void* finish_allocation(Thread& thread, SiteHandle site, const Request& request, uintptr_t raw, Source source) {
   if (raw == 0) {
-    mimalloc::stop_allocating();
+    if (source == Source::kMimalloc) mimalloc::stop_allocating();
     return from_program_allocator(thread, site, request);
   }
-  if (mimalloc::has_sane_link(raw)) return adopt(thread, site, request, raw, Source::kMimalloc);
+  if (source == Source::kProgram || mimalloc::has_sane_link(raw)) return adopt(thread, site, request, raw, source);
   mimalloc::abandon_heaps(true);
   thread.heap.refresh();
   sweep::everything({wire::Noticed::kAtAllocation, sites::get(site.number()).stack});

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstring>
 
+#include "interposer/blocks/program_allocator.h"
 #include "interposer/blocks/shadow.h"
 #include "interposer/threads/sites.h"
 #include "interposer/tracking/counting.h"
@@ -34,38 +35,48 @@ inline constexpr size_t kLargestForMimalloc = size_t{128} << 10;
 void* allocate_at(Thread& thread, SiteHandle site, const Request& request);
 
 // Takes over from the fast path when `raw` is null or needs a closer look.
-void* finish_allocation(Thread& thread, SiteHandle site, const Request& request, uintptr_t raw);
+void* finish_allocation(Thread& thread, SiteHandle site, const Request& request, uintptr_t raw, Source source);
 
-// For a block that counts exactly.
+// For a block that counts exactly, and is aligned beyond the usual exactly if `kIsExtended`.
+template <bool kIsExtended = false>
 [[gnu::always_inline]] inline void* allocate(Thread& thread, const Request& request,
                                              const arch::Frame& caller) {
   SiteHandle site = sites::at(thread, caller, request.entry);
-  mimalloc::ThreadHeap* heap = thread.heap.get();
-  if (!site.is_plain() || heap == nullptr || request.alignment > block::kAlignment) [[unlikely]] {
+  if (!site.is_plain() || request.size >= thread.ordinary_size_limit ||
+      (kIsExtended && request.alignment > kLargestForMimalloc)) [[unlikely]] {
     return allocate_at(thread, site, Request(request));
   }
+  const size_t alignment = kIsExtended ? request.alignment : block::kAlignment;
+  mimalloc::ThreadHeap* heap = thread.heap.get();
+  const Source source = heap != nullptr ? Source::kMimalloc : Source::kProgram;
+  const bool may_be_spare = heap != nullptr && (!kIsExtended || alignment == SpareBlocks::kWideAlignment);
+  uintptr_t raw = 0;
   uintptr_t user = 0;
   shadow::Cell* cell = nullptr;
-  if (const SpareBlocks::Spare* spare = thread.spare_blocks.take(request.size)) {
-    user = spare->user;
+  if (const auto* spare = may_be_spare ? thread.spare_blocks.take<kIsExtended>(request.size) : nullptr) {
+    raw = spare->template raw<kIsExtended>();
+    user = spare->template user<kIsExtended>();
     cell = spare->cell;
-  } else if (request.size > kLargestForMimalloc) [[unlikely]] {
-    return allocate_at(thread, site, Request(request));
   } else {
-    const uintptr_t raw = address_of(
-        mimalloc::functions.heap_malloc(heap, block::kHeaderBytes + block::padded(request.size)));
-    user = raw + block::kHeaderBytes;
+    const size_t bytes = block::kHeaderBytes + (kIsExtended ? alignment : 0) + block::padded(request.size);
+    raw = address_of(heap != nullptr ? mimalloc::functions.heap_malloc(heap, bytes)
+                                     : program_allocator::call(program_allocator::next().malloc, bytes));
+    user = kIsExtended ? align_up(raw + block::kExtendedHeaderBytes, alignment) : raw + block::kHeaderBytes;
     cell = shadow::cell(user);
-    if (cell == nullptr || !mimalloc::has_sane_link(raw)) [[unlikely]] {
-      return finish_allocation(thread, site, Request(request), raw);
+    if (raw == 0 || cell == nullptr || (heap != nullptr && !mimalloc::has_sane_link(raw))) [[unlikely]] {
+      return finish_allocation(thread, site, Request(request), raw, source);
     }
-    mimalloc::prefetch_next(raw);
+    if (heap != nullptr) {
+      mimalloc::prefetch_next(raw);
+    } else if (thread.heap.earns_one()) [[unlikely]] {
+      thread.epoch = Thread::kNoEpoch;
+    }
   }
-  Tag tag(site.number(), family_of(request.entry), Source::kMimalloc, false);
-  block::write({user, request.size, tag, user - block::kHeaderBytes});
+  Tag tag(site.number(), family_of(request.entry), source, kIsExtended);
+  block::write<kIsExtended>({user, request.size, tag, raw, block::alignment_bits(alignment)});
   if (request.zeroed) std::memset(pointer_to(user), 0, request.size);
   shadow::set(*cell, shadow::State::kLive, user);
-  count_allocation(thread, tag, request.size);
+  enter(thread, site.number(), {request.size, 1});
   return pointer_to(user);
 }
 

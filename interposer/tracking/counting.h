@@ -29,7 +29,7 @@ namespace heapledger::tracking {
 [[gnu::always_inline]] inline bool try_take_out(Thread& thread, uint32_t site,
                                                 wire::Amount amount) {
   if (!thread.outstanding.is_ready_to_fall(amount.bytes) ||
-      !thread.counters.remove<SiteCounters::Missing::kFail>(site, amount)) [[unlikely]] {
+      !thread.counters.try_remove(site, amount)) [[unlikely]] {
     return false;
   }
   thread.outstanding.fall(amount);
@@ -49,8 +49,9 @@ void count_release_of_sample(Thread& thread, Tag tag, size_t size);
 
 // A block of the program's allocator from about this size on may have a mapping of its own, or be a
 // pool's chunk with few pages in use. So it is listed, and its pages are counted.
+inline constexpr size_t kLargeBytes = size_t{127} << 10;
 inline bool is_large(const Block& block) {
-  return block.size >= (size_t{127} << 10) && block.tag.source() == Source::kProgram;
+  return block.size >= kLargeBytes && block.tag.source() == Source::kProgram;
 }
 
 // Also for a block that may be large.
@@ -61,15 +62,19 @@ inline void count_any_allocation(Thread& thread, const Block& block) {
   }
 }
 
+[[gnu::always_inline]] inline void count_release(Thread& thread, Tag tag, size_t size) {
+  if (tag.counting() != Counting::kExact) [[unlikely]] {
+    return count_release_of_sample(thread, tag, size);
+  }
+  take_out(thread, tag.site(), {size, 1});
+}
+
 // Before the block is released: another thread may get its address at once.
-[[gnu::always_inline]] inline void count_release(Thread& thread, const Block& block) {
+[[gnu::always_inline]] inline void count_any_release(Thread& thread, const Block& block) {
   if (is_large(block)) [[unlikely]] {
     block_table::take(wire::kMallocHeap, block.user);
   }
-  if (block.tag.counting() != Counting::kExact) [[unlikely]] {
-    return count_release_of_sample(thread, block.tag, block.size);
-  }
-  take_out(thread, block.tag.site(), {block.size, 1});
+  count_release(thread, block.tag, block.size);
 }
 
 void undo_release(Thread& thread, const Block& block);

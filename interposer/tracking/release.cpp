@@ -46,11 +46,11 @@ bool canaries_are_intact(const std::optional<Block>& block) {
   shadow::Cell& cell = *shadow::cell(user);
   const uint64_t header = block::load(user - block::kHeaderBytes);
   Block block = block::claimed_by(user, header);
-  if (is_ordinary(block, header) && poison::is_intact(user, entry.poisoned_bytes, user) &&
+  if (block.tag.is_ordinary() && is_intact<false>(block, header) && block.size < kLargeBytes && poison::is_intact(user, entry.poisoned_bytes, user) &&
       shadow::holds(cell, State::kQuarantined, user)) [[likely]] {
     // Not to the spare blocks: they would come back scattered, and mimalloc regroups them by page.
     mark_released(block, cell);
-    mimalloc::functions.free(pointer_to(block.raw));
+    give_to_allocator(block);
   } else {
     evict_carefully(Quarantine::Entry(entry));
   }
@@ -131,20 +131,17 @@ class Patience {
 
 }  // namespace
 
-void give_to_allocator(const Block& block) {
-  if (block.tag.source() == Source::kProgram) {
-    program_allocator::call(program_allocator::next().free, pointer_to(block.raw));
-  } else if (mimalloc::can_free()) {
-    mimalloc::functions.free(pointer_to(block.raw));
-  }
+bool quarantine_ordinary(Thread& thread, uintptr_t user, size_t size, size_t front, shadow::Cell& cell,
+                         const arch::Frame& caller) {
+  return hold(thread, user, size, front, cell, sites::stack_at(thread, caller));
 }
 
-void quarantine_ordinary(Thread& thread, uintptr_t user, size_t size, shadow::Cell& cell,
-                         const arch::Frame& caller) {
-  if (!hold(thread, user, size, block::kHeaderBytes, cell, sites::stack_at(thread, caller)))
-      [[unlikely]] {
-    recycle(thread, {user, size, {}, user - block::kHeaderBytes}, cell);
-  }
+bool release_unusual(Thread& thread, uintptr_t pointer, Release how, shadow::Cell& cell, const arch::Frame& caller) {
+  const uint64_t header = block::load(pointer - block::kHeaderBytes);
+  const Block block = block::claimed_by(pointer, header);
+  return (block.tag.counting() == Counting::kExact && block.tag.is_extended() &&
+          try_release<true>(thread, block, header, how, cell, caller)) ||
+         release_slowly(thread, pointer, how, caller);
 }
 
 void empty_quarantine(Thread& thread) {
@@ -213,7 +210,7 @@ void dispose(Thread& thread, const Inspected& inspected, const arch::Frame& call
 bool release_slowly(Thread& thread, uintptr_t pointer, Release how, const arch::Frame& caller) {
   const Inspected inspected = inspect(thread, pointer, how, caller);
   if (inspected.kind == Kind::kIntact || inspected.kind == Kind::kRecorded) {
-    count_release(thread, inspected.block);
+    count_any_release(thread, inspected.block);
     dispose(thread, inspected, caller);
   }
   return inspected.kind != Kind::kUntracked;

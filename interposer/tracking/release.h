@@ -4,6 +4,7 @@
 #include <atomic>
 #include <optional>
 
+#include "interposer/blocks/program_allocator.h"
 #include "interposer/blocks/shadow.h"
 #include "interposer/faults/bad_release.h"
 #include "interposer/process/process.h"
@@ -19,17 +20,14 @@ inline bool quarantines() {
   return process.mode.load(std::memory_order_relaxed) == wire::Mode::kFull;
 }
 
-// Whether all is well with the block that `header` claims, which has no extension.
-[[gnu::always_inline]] inline bool is_intact(const Block& block, uint64_t header) {
+// Whether all is well with the block that `header` claims, which this completes.
+template <bool kIsExtended>
+[[gnu::always_inline]] inline bool is_intact(Block& block, uint64_t header) {
   const uint64_t seal = block::seal(block.user, header);
   return block::load(block.user - 8) == block::front_canary(seal) &&
+         (!kIsExtended || block::read_extension(block, block.user, seal)) &&
          (block.size < 4096 || !blocks_may_be_protected.load(std::memory_order_relaxed)) &&
          block::rear_is_intact(block.user + block.size, block.size, seal);
-}
-
-// Whether it is also of the kind that the fast paths handle.
-[[gnu::always_inline]] inline bool is_ordinary(const Block& block, uint64_t header) {
-  return block.tag.is_ordinary() && is_intact(block, header) && mimalloc::can_free();
 }
 
 [[gnu::always_inline]] inline void mark_released(const Block& block, shadow::Cell& cell) {
@@ -46,10 +44,10 @@ inline bool quarantines() {
                                       std::memory_order_acquire);
 }
 
-// For an ordinary block.
-[[gnu::always_inline]] inline void recycle(Thread& thread, const Block& block, shadow::Cell& cell) {
-  mark_released(block, cell);
-  if (!thread.spare_blocks.keep(block.size, block.user, cell)) {
+[[gnu::always_inline]] inline void give_to_allocator(const Block& block) {
+  if (block.tag.source() == Source::kProgram) {
+    program_allocator::call(program_allocator::next().free, pointer_to(block.raw));
+  } else if (mimalloc::can_free()) [[likely]] {
     mimalloc::functions.free(pointer_to(block.raw));
   }
 }
@@ -69,17 +67,41 @@ struct Inspected {
 
 Inspected inspect(Thread& thread, uintptr_t pointer, Release how, const arch::Frame& caller);
 
-// After count_release.
+// After count_any_release.
 void dispose(Thread& thread, const Inspected& inspected, const arch::Frame& caller);
 void keep(const Inspected& inspected);
 
-void quarantine_ordinary(Thread& thread, uintptr_t user, size_t size, shadow::Cell& cell,
+// For a block that is smaller than kLargeBytes, and has `front` bytes before the user's. False if
+// it is not held after all.
+bool quarantine_ordinary(Thread& thread, uintptr_t user, size_t size, size_t front, shadow::Cell& cell,
                          const arch::Frame& caller);
 void empty_quarantine(Thread& thread);
 // Of all threads together, from now on.
 void limit_quarantines(Thread& own, uint64_t bytes);
-void give_to_allocator(const Block& block);
 bool release_slowly(Thread& thread, uintptr_t pointer, Release how, const arch::Frame& caller);
+
+bool release_unusual(Thread& thread, uintptr_t pointer, Release how, shadow::Cell& cell, const arch::Frame& caller);
+
+// For a kLive block that counts exactly. False if it did nothing.
+template <bool kIsExtended>
+[[gnu::always_inline]] inline bool try_release(Thread& thread, Block block, uint64_t header, Release how,
+                                               shadow::Cell& cell, const arch::Frame& caller) {
+  if (!is_intact<kIsExtended>(block, header) || block.size >= kLargeBytes || !how.matches(block) ||
+      !claim(cell, block.user)) [[unlikely]] {
+    return false;
+  }
+  if (!try_take_out(thread, block.tag.site(), {block.size, 1})) [[unlikely]] {
+    shadow::set(cell, shadow::State::kLive, block.user);
+    return false;
+  }
+  if (quarantines() && quarantine_ordinary(thread, block.user, block.size, block.user - block.raw, cell, arch::Frame(caller)))
+    return true;
+  mark_released(block, cell);
+  const bool may_be_spare = block.tag.source() == Source::kMimalloc &&
+                            (!kIsExtended || block.alignment_bits == block::alignment_bits(SpareBlocks::kWideAlignment));
+  if (!may_be_spare || !thread.spare_blocks.keep<kIsExtended>(block, cell)) give_to_allocator(block);
+  return true;
+}
 
 // False if the pointer is for the program's allocator.
 [[gnu::always_inline]] inline bool release(Thread& thread, uintptr_t pointer, Release how,
@@ -89,20 +111,12 @@ bool release_slowly(Thread& thread, uintptr_t pointer, Release how, const arch::
     return release_slowly(thread, pointer, how, arch::Frame(caller));
   }
   const uint64_t header = block::load(pointer - block::kHeaderBytes);
-  Block block = block::claimed_by(pointer, header);
-  if (!is_ordinary(block, header) || !how.matches(block) || !claim(*cell, pointer)) [[unlikely]] {
-    return release_slowly(thread, pointer, how, arch::Frame(caller));
+  const Block block = block::claimed_by(pointer, header);
+  if (!block.tag.is_ordinary()) [[unlikely]] {
+    return release_unusual(thread, pointer, how, *cell, arch::Frame(caller));
   }
-  if (!try_take_out(thread, block.tag.site(), {block.size, 1})) [[unlikely]] {
-    shadow::set(*cell, shadow::State::kLive, pointer);
-    return release_slowly(thread, pointer, how, arch::Frame(caller));
-  }
-  if (quarantines()) {
-    quarantine_ordinary(thread, pointer, block.size, *cell, arch::Frame(caller));
-  } else {
-    recycle(thread, block, *cell);
-  }
-  return true;
+  return try_release<false>(thread, block, header, how, *cell, caller) ||
+         release_slowly(thread, pointer, how, arch::Frame(caller));
 }
 
 // These two are for a thread that its ReentrancyGuard turns away, and make no system call for a

@@ -18,9 +18,9 @@ Inspected inspect_quickly(Thread& thread, uintptr_t pointer, const arch::Frame& 
   shadow::Cell* cell = shadow::cell(pointer);
   if (cell != nullptr && shadow::holds(*cell, State::kLive, pointer)) {
     const uint64_t header = block::load(pointer - block::kHeaderBytes);
-    const Block block = block::claimed_by(pointer, header);
-    if (!block.tag.is_extended() && is_intact(block, header) && how.matches(block) &&
-        claim(*cell, pointer)) {
+    Block block = block::claimed_by(pointer, header);
+    if ((block.tag.is_extended() ? is_intact<true>(block, header) : is_intact<false>(block, header)) &&
+        how.matches(block) && claim(*cell, pointer)) {
       return {Kind::kIntact, block};
     }
   }
@@ -36,26 +36,41 @@ bool should_move(const Block& old, size_t size) {
           (size >= old.size + old.size / 2 && old.size <= options().quarantine_bytes / 4));
 }
 
+// An allocator that moves a block keeps no more than the usual alignment.
+bool keeps_layout(const Block& old, const Request& request) {
+  constexpr size_t kLargestSize = size_t{1} << 48;
+  return old.alignment_bits == 0 && request.alignment == block::kAlignment && request.size < kLargestSize &&
+         (old.tag.is_extended() || request.size < block::kHugeBytes);
+}
+
+// A sample's resident bytes are an estimate, so its entry among the large blocks may be a little off.
+bool is_listed_alike(const Block& old, const Block& resized) {
+  constexpr size_t kStep = 1024;  // Divides kLargeBytes.
+  return old.tag.counting() >= Counting::kRoundedDown && resized.tag.counting() >= Counting::kRoundedDown &&
+         old.user == resized.user && old.tag.site() == resized.tag.site() && old.size / kStep == resized.size / kStep;
+}
+
 // The block's memory has the new size now, and has not moved unless the allocator moved it.
 void* reseal(Thread& thread, const Block& old, uintptr_t raw, size_t size, Tag tag) {
-  const uintptr_t user = raw + block::kHeaderBytes;
-  count_release(thread, old);
+  const uintptr_t user = raw + (old.user - old.raw);
+  const Block block = {user, size, tag, raw};
+  const bool stays_listed = is_listed_alike(old, block);
+  stays_listed ? count_release(thread, old.tag, old.size) : count_any_release(thread, old);
   shadow::Cell* cell = shadow::cell(user);
   if (cell == nullptr) cell = shadow::make_cell(user);
   if (cell == nullptr) {
     // Without a cell it cannot be ours, so it becomes a plain block of the program's allocator.
     return std::memmove(pointer_to(raw), pointer_to(user), std::min(size, old.size));
   }
-  const Block block = {user, size, tag, raw};
   block::write(block);
   shadow::set(*cell, State::kLive, user);
-  count_any_allocation(thread, block);
+  stays_listed ? count_allocation(thread, tag, size) : count_any_allocation(thread, block);
   return pointer_to(user);
 }
 
 // Null if the block has to be copied after all.
 void* resize_without_copy(Thread& thread, const Block& old, size_t size, Tag tag) {
-  const size_t bytes = block::total_bytes(size);
+  const size_t bytes = old.user - old.raw + block::padded(size);
   shadow::Cell& cell = *shadow::cell(old.user);
   if (old.tag.source() == Source::kMimalloc) {
     const size_t room =
@@ -97,17 +112,16 @@ Resized resize(Thread& thread, uintptr_t pointer, const Request& request,
   if (old.kind == Kind::kUntracked) return {Outcome::kUntracked};
   const SiteHandle site = sites::at(thread, caller, request.entry);
 
-  if (old.kind == Kind::kIntact && site.is_plain() && !old.block.tag.is_extended() &&
-      !block::needs_extension(request.size, request.alignment) && !request.zeroed &&
+  if (old.kind == Kind::kIntact && site.is_plain() && keeps_layout(old.block, request) && !request.zeroed &&
       thread.leak_exemptions == 0 && !should_move(old.block, request.size)) {
-    const Tag tag(site.number(), Family::kMalloc, old.block.tag.source(), false, request.counting);
+    const Tag tag(site.number(), Family::kMalloc, old.block.tag.source(), old.block.tag.is_extended(), request.counting);
     if (void* block = resize_without_copy(thread, old.block, request.size, tag)) {
       return {Outcome::kDone, block};
     }
   }
 
   // Both blocks exist for a moment, but the program never holds both, so the peak must not.
-  if (old.kind != Kind::kInvalid) count_release(thread, old.block);
+  if (old.kind != Kind::kInvalid) count_any_release(thread, old.block);
   void* block = allocate_at(thread, site, request);
   if (block == nullptr && site.number() == 0) {
     block = program_allocator::call(program_allocator::next().malloc, request.size);
@@ -128,12 +142,12 @@ Resized resize(Thread& thread, uintptr_t pointer, const Request& request,
   return {Outcome::kDone, block};
 }
 
-void* start_tracking(Thread& thread, void* untracked, const Request& request,
+void* start_tracking(Thread& thread, void* untracked, size_t filled_bytes, const Request& request,
                      const arch::Frame& caller) {
   const SiteHandle site = sites::at(thread, caller, request.entry);
   void* block = allocate_at(thread, site, request);
   if (block == nullptr) return untracked;
-  copy(static_cast<char*>(block), static_cast<char*>(untracked), request.size);
+  copy(static_cast<char*>(block), static_cast<char*>(untracked), std::min(filled_bytes, request.size));
   program_allocator::call(program_allocator::next().free, untracked);
   return block;
 }

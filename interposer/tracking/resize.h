@@ -21,7 +21,7 @@ Resized resize(Thread& thread, uintptr_t pointer, const Request& request,
 
 // Moves a block of the program's allocator that has request.size bytes into a tracked one. Returns
 // it as it is if that fails.
-void* start_tracking(Thread& thread, void* untracked, const Request& request,
+void* start_tracking(Thread& thread, void* untracked, size_t filled_bytes, const Request& request,
                      const arch::Frame& caller);
 
 }  // namespace heapledger::tracking

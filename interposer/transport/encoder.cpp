@@ -52,39 +52,39 @@ Sums read_counter(const SiteCounters::Counter& counter) {
 
 // Blocks flow between threads while this reads. Taking the threads that allocate them before those
 // that free them, it may miss some that are in flight, but does not count any that are gone.
-void sum_page(uint32_t index, SiteCounters Thread::*counters, PageSums& page_sums) {
-  page_sums = {};
-  static constinit Buffer<uint64_t> left_for_later;  // For each thread, a bit for each site.
+void sum_page(uint32_t index, SiteCounters::Of what, PageSums& page_sums) {
+  struct Postponed {
+    const SiteCounters::Page* page;
+    uint64_t sites;  // A bit for each.
+  };
   static_assert(kSitesPerPage == 64);
-  left_for_later.resize(0);
-  const Thread* first_thread = threads::first();
-  for (const bool is_first_pass : {true, false}) {
-    size_t position = 0;
-    for (const Thread* thread = first_thread; thread != nullptr;
-         thread = thread->next, ++position) {
-      if (is_first_pass) left_for_later.push_back(0);
-      const SiteCounters::Page* page = (thread->*counters).page(index);
-      if (page == nullptr || position >= left_for_later.size()) continue;
-      uint64_t& later = left_for_later[position];
-      for (uint64_t left = is_first_pass ? ~uint64_t{0} : later; left != 0; left &= left - 1) {
-        const int site = std::countr_zero(left);
-        const Sums sums = read_counter((*page)[site]);
-        if (is_first_pass && sums.freed.bytes > sums.allocated.bytes) {
-          later |= uint64_t{1} << site;
-          continue;
-        }
-        page_sums[site].allocated += sums.allocated;
-        page_sums[site].freed += sums.freed;
+  static constinit Buffer<Postponed> postponed;
+  postponed.resize(0);
+  page_sums = {};
+  const auto add = [&](size_t site, const Sums& sums) {
+    page_sums[site].allocated += sums.allocated;
+    page_sums[site].freed += sums.freed;
+  };
+  const auto add_or_postpone = [&](const SiteCounters::Page* page) {
+    if (page == nullptr) return;
+    const bool has_room = postponed.reserve(postponed.size() + 1);
+    uint64_t later = 0;
+    for (size_t site = 0; site < kSitesPerPage; ++site) {
+      const Sums sums = read_counter((*page)[site]);
+      if (sums.freed.bytes > sums.allocated.bytes && has_room) {
+        later |= uint64_t{1} << site;
+      } else {
+        add(site, sums);
       }
     }
+    if (later != 0) postponed.push_back({page, later});
+  };
+  for (const Thread* thread = threads::first(); thread != nullptr; thread = thread->next)
+    add_or_postpone((what == SiteCounters::Of::kAmounts ? thread->counters : thread->variances).page(index));
+  add_or_postpone(SiteCounters::common_page(what, index));
+  for (auto [page, sites] : postponed) {
+    for (; sites != 0; sites &= sites - 1) add(std::countr_zero(sites), read_counter((*page)[std::countr_zero(sites)]));
   }
-}
-
-wire::Amount total_of(const wire::Classes& classes) {
-  wire::Amount total = classes.definitely_lost;
-  total += classes.indirectly_lost;
-  total += classes.possibly_lost;
-  return total += classes.still_reachable;
 }
 
 uint64_t digest_of(const wire::Counter& counter) {
@@ -239,8 +239,8 @@ void Encoder::put_news() {
 // `page` counts from the first of this process's own.
 void Encoder::put_page(uint32_t page, const SiteClasses* scanned) {
   const bool has_samples = sampling::has_run();
-  sum_page(first_own_page() + page, &Thread::counters, page_amounts);
-  if (has_samples) sum_page(first_own_page() + page, &Thread::variances, page_variances);
+  sum_page(first_own_page() + page, SiteCounters::Of::kAmounts, page_amounts);
+  if (has_samples) sum_page(first_own_page() + page, SiteCounters::Of::kVariances, page_variances);
   const uint32_t first = page * kSitesPerPage;
   for (uint32_t index = first; index < std::min(sites_, first + kSitesPerPage); ++index) {
     const Sums& sums = page_amounts[index - first];
@@ -308,6 +308,7 @@ void Encoder::put_scanned_counters(const SiteClasses& by_site) {
   for (uint32_t page = 0; !out_->failed() && page < pages_for(sites_); ++page) {
     put_page(page, &by_site);
   }
+  knows_no_counters_ = true;  // Changes since the scan may have been announced already.
 }
 
 void Encoder::put_memory(const resident::Account& account) {
