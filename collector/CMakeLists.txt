@@ -9,12 +9,13 @@ add_library(heapledger_ledger STATIC
   ledger/privacy.cpp
   ledger/process_decoder.cpp
   ledger/process_encoder.cpp
+  ledger/samples.cpp
   ledger/timeline.cpp
   os/descriptor.cpp
   os/elf_facts.cpp
   os/other_root.cpp
   os/replacement_file.cpp)
-target_link_libraries(heapledger_ledger PUBLIC absl::statusor absl::strings
+target_link_libraries(heapledger_ledger PUBLIC absl::inlined_vector absl::statusor absl::strings
   PRIVATE PkgConfig::LIBDW PkgConfig::ZSTD)
 
 find_path(BOOST_INCLUDE_DIR boost/beast/http/parser.hpp REQUIRED)

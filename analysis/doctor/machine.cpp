@@ -113,8 +113,8 @@ void judge_trial(const supervisor::RunResult& result, Checks& checks) {
     return;
   }
   const ledger::Process& process = result.account.ledger.processes.front();
-  const bool found_leak = std::ranges::any_of(process.sites, [](const ledger::Site& site) {
-    return site.classes.definitely_lost == kTrialLeak;
+  const bool found_leak = std::ranges::any_of(process.classes, [](const wire::Classes& classes) {
+    return classes.definitely_lost == kTrialLeak;
   });
   checks.push_back(found_leak
                        ? Check{Grade::kOk, cat("A trial run was recorded, with blocks from ",

@@ -195,7 +195,7 @@ void judge_pages_in_use(ProcessProfile& process) {
   constexpr uint64_t kLeastGain = uint64_t{1} << 20;
   std::map<uint32_t, TimelineSum> by_number;
   for (const ledger::Residence& residence : process.record->residences) {
-    by_number[process.recorded_sites[residence.site].number].add(residence.timeline);
+    by_number[process.recorded_sites[residence.site].number].add(residence.timeline.unpacked());
   }
   for (Site& site : process.sites) {
     const auto found = by_number.find(site.number);

@@ -200,6 +200,7 @@ struct ProcessProfile {
     uint32_t number = 0;
   };
   std::vector<Identity> recorded_sites;
+  std::vector<ledger::Sample> samples;  // Of the sites' timelines.
   // Of the sites that were recorded as several.
   std::vector<std::unique_ptr<std::vector<ledger::Sample>>> joined_timelines;
 

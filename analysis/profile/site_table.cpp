@@ -36,7 +36,7 @@ uint64_t purpose_of(const Stack& stack, const Owner& owner, uint64_t users_line)
 
 Usage usage_of(const ledger::Site& site, const ProcessProfile& process) {
   const ledger::Sample then = process.moment
-                                  ? sample_at(site.timeline, *process.moment)
+                                  ? sample_at(site.timeline.unpacked(), *process.moment)
                                   : ledger::Sample{0, site.outstanding_error, site.outstanding};
   Usage usage;
   usage.allocated = site.allocated;
@@ -46,10 +46,6 @@ Usage usage_of(const ledger::Site& site, const ProcessProfile& process) {
   if (site.resident_bytes && !process.moment) {
     usage.measured_bytes = usage.outstanding.bytes;
     usage.resident_bytes = std::min(*site.resident_bytes, usage.measured_bytes);
-  }
-  if (process.record->scan) {
-    usage.classes = {site.classes.definitely_lost, site.classes.indirectly_lost,
-                     site.classes.possibly_lost, site.classes.still_reachable};
   }
   return usage;
 }
@@ -192,6 +188,12 @@ void SiteTable::read_sites(ProcessProfile& process, History history) const {
   constexpr uint32_t kNowhere = UINT32_MAX;
   std::vector<uint32_t> positions(records.size(), kNowhere);  // By the number of the first twin.
   absl::flat_hash_map<uint32_t, TimelineSum> joined;
+  std::span<const wire::Classes> classes = process.record->classes;
+  if (history == History::kWith) {
+    size_t most_samples = 0;
+    for (const ledger::Site& recorded : records) most_samples += recorded.timeline.most_samples();
+    process.samples.reserve(most_samples);  // So that they never move.
+  }
   for (uint32_t number = 1; number < records.size(); ++number) {
     const ledger::Site& recorded = records[number];
     if (recorded.allocated.blocks == 0 && recorded.outstanding.blocks == 0) continue;
@@ -202,7 +204,12 @@ void SiteTable::read_sites(ProcessProfile& process, History history) const {
     const bool is_new = position == kNowhere;
     if (is_new) position = sites.size();
     Site& site = is_new ? sites.emplace_back() : sites[position];
-    const Usage usage = usage_of(recorded, process);
+    Usage usage = usage_of(recorded, process);
+    while (!classes.empty() && classes[0].site < number) classes = classes.subspan(1);
+    if (!classes.empty() && classes[0].site == number) {
+      usage.classes = {classes[0].definitely_lost, classes[0].indirectly_lost,
+                       classes[0].possibly_lost, classes[0].still_reachable};
+    }
     // One that never held anything was not matched against the rules.
     const bool is_first_to_hold =
         site.outstanding.blocks == 0 && site.timeline.empty() && !recorded.timeline.empty();
@@ -231,12 +238,14 @@ void SiteTable::read_sites(ProcessProfile& process, History history) const {
     site += usage;
     if (history == History::kWithout || recorded.timeline.empty()) continue;
     if (site.timeline.empty()) {
-      site.timeline = recorded.timeline;
+      const size_t first = process.samples.size();
+      recorded.timeline.append_to(process.samples);
+      site.timeline = std::span(process.samples).subspan(first);
       continue;
     }
     const auto [sum, is_first] = joined.try_emplace(position);
     if (is_first) sum->second.add(site.timeline);
-    sum->second.add(recorded.timeline);
+    sum->second.add(recorded.timeline.unpacked());
   }
   for (const auto& [position, sum] : joined) {
     sites[position].timeline = *process.joined_timelines.emplace_back(

@@ -15,7 +15,7 @@ namespace {
 using State = session::Session::State;
 
 // In a server that runs for days, every busy site comes to have a sample for every moment.
-constexpr size_t kMostDetailBytes = 256 << 10;
+constexpr size_t kMostDetailBytes = 64 << 10;
 
 void rewrite(session::Journal& journal, session::Session& process) {
   journal.rewrite([&](ledger::ChunkWriter& writer) { process.encode(writer); });

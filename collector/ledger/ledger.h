@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "collector/ledger/samples.h"
 #include "collector/wire/records.h"
 
 namespace heapledger::ledger {
@@ -61,21 +62,13 @@ struct Node {
   uint32_t location = 0;
 };
 
-// What a site had outstanding from one moment on, until its next sample.
-struct Sample {
-  uint32_t moment = 0;  // An index into Process::moments.
-  float error = 0;      // The standard error of the bytes; 0 if they are exact.
-  Amount outstanding;
-};
-
 struct Site {
   wire::Site where;
   Amount allocated;
   Amount outstanding;
   float allocated_error = 0;  // As in Sample.
   float outstanding_error = 0;
-  wire::Classes classes;                     // Meaningful if the process has a scan.
-  std::vector<Sample> timeline;              // By moment; nothing is outstanding before the first.
+  Samples timeline;
   std::optional<uint64_t> resident_bytes{};  // As of Process::memory, if it was measured.
 };
 
@@ -90,7 +83,7 @@ struct Moment {
 // The pages that a site's mappings or large blocks have had in use. Samples count no blocks.
 struct Residence {
   uint32_t site = 0;
-  std::vector<Sample> timeline{};
+  Samples timeline{};
 };
 
 // The program's name for a moment.
@@ -194,6 +187,7 @@ struct Process : Stacks {
   std::vector<Moment> moments;
   std::vector<Mark> marks;
   std::optional<wire::Scan> scan;
+  std::vector<wire::Classes> classes;  // Of the scan, by site, for those that have blocks.
   std::optional<wire::Memory> memory;
   std::vector<Residence> residences;  // By site.
   std::vector<Finding> findings;

@@ -40,6 +40,8 @@ size_t bytes_of(const std::vector<T>& items) {
   return items.capacity() * sizeof(T);
 }
 
+size_t bytes_of(const Samples& samples) { return samples.allocated_bytes(); }
+
 }  // namespace
 
 template <class Item>
@@ -89,7 +91,7 @@ size_t ProcessDecoder::footprint() const {
   return other_bytes_ + unknown_bytes_ + 2 * timeline_.footprint() + bytes_of(process_.modules) +
          bytes_of(process_.locations) + bytes_of(process_.nodes) + bytes_of(process_.sites) +
          bytes_of(process_.findings) + bytes_of(counters_.items) + bytes_of(uncertainties_.items) +
-         bytes_of(classes_.items) + bytes_of(holders_) + bytes_of(process_.holders) +
+         bytes_of(classes_.items) + bytes_of(process_.classes) + bytes_of(holders_) + bytes_of(process_.holders) +
          bytes_of(process_.residences);
 }
 
@@ -409,7 +411,7 @@ ProcessDecoder::Fault ProcessDecoder::take(const PastSample& item) {
   if (has_ticked_) return kAfterTick;
   if (!is_site(item.site)) return kUndefinedSite;
   if (item.moment >= timeline_.size()) return "refers to a moment that is not defined";
-  std::vector<Sample>& samples =
+  Samples& samples =
       item.is_resident ? residence_of(item.site).timeline : process_.sites[item.site].timeline;
   if (!samples.empty() && item.moment <= samples.back().moment) return "is out of sequence";
   other_bytes_ -= bytes_of(samples);
@@ -456,16 +458,14 @@ ProcessDecoder::Fault ProcessDecoder::take(const wire::Scan& item) {
     process_.scan = item;
     process_.holders = std::move(holders_);
     std::ranges::stable_sort(process_.holders, {}, &wire::Holder::site);
-    for (const wire::Classes& classes : classes_.items) {
-      process_.sites[classes.site].classes = classes;
-      classified_sites_.push_back(classes.site);
-    }
+    process_.classes = std::move(classes_.items);
+    std::ranges::sort(process_.classes, {}, &wire::Classes::site);
   } else {
     take(wire::Note{
         wire::NoteKind::kNoScan,
         "The leak scan is left out: its classes did not add up to what was outstanding."});
   }
-  classes_.clear();
+  classes_ = {};
   holders_ = {};
   return nullptr;
 }
@@ -491,8 +491,7 @@ bool ProcessDecoder::classes_add_up() const {
 void ProcessDecoder::forget_scan() {
   process_.holders = {};
   process_.scan.reset();
-  for (const uint32_t site : classified_sites_) process_.sites[site].classes = {};
-  classified_sites_.clear();
+  process_.classes = std::vector<wire::Classes>();
 }
 
 ProcessDecoder::Fault ProcessDecoder::take(const wire::Resident& item) {

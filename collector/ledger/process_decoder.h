@@ -136,7 +136,6 @@ class ProcessDecoder {
   Pending<wire::Resident> residents_;
   std::vector<Amount> reported_peaks_{process_.heaps.size()};  // By heap, like the next.
   std::vector<Totals> next_totals_{process_.heaps.size()};
-  std::vector<uint32_t> classified_sites_;
   std::vector<std::string> spawned_;
   size_t other_bytes_ = 0;  // Of strings, victims and timelines.
   size_t detail_bytes_ = 0;

@@ -83,14 +83,14 @@ void encode_past(const Process& process, ChunkWriter& writer) {
     encode_marks_of(moment, process, writer);
   }
   for (uint32_t number = 1; number < process.sites.size(); ++number) {
-    for (const Sample& sample : process.sites[number].timeline) {
+    for (const Sample& sample : process.sites[number].timeline.unpacked()) {
       if (sample.moment == count) break;
       writer.add(PastSample{number, sample.moment, sample.outstanding,
                             static_cast<uint64_t>(sample.error)});
     }
   }
   for (const Residence& residence : process.residences) {
-    for (const Sample& sample : residence.timeline) {
+    for (const Sample& sample : residence.timeline.unpacked()) {
       if (sample.moment != count)
         writer.add(PastSample{residence.site, sample.moment, sample.outstanding, 0, true});
     }
@@ -126,16 +126,6 @@ void encode_residents(const Process& process, ChunkWriter& writer) {
   }
 }
 
-void encode_classes(const Process& process, ChunkWriter& writer) {
-  for (uint32_t number = 1; number < process.sites.size(); ++number) {
-    const Site& site = process.sites[number];
-    if (site.outstanding == Amount{} || !process.heaps[site.where.heap].can_be_scanned) continue;
-    wire::Classes classes = site.classes;
-    classes.site = number;
-    writer.add(classes);
-  }
-}
-
 void encode_findings(const Process& process, ChunkWriter& writer) {
   uint32_t number = 0;
   for (const Finding& finding : process.findings) {
@@ -168,7 +158,7 @@ void encode_process(const Process& process, ChunkWriter& writer) {
     encode_last_tick(process, writer);
   }
   if (process.scan) {
-    encode_classes(process, writer);
+    for (const wire::Classes& classes : process.classes) writer.add(classes);
     for (const wire::Holder& holder : process.holders) writer.add(holder);
     writer.add(*process.scan);
   }

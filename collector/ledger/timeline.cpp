@@ -8,9 +8,6 @@ namespace {
 
 constexpr double kIndispensable = std::numeric_limits<double>::infinity();
 
-// A quarter more than can be visible, which keeps the search for hidden samples rare.
-constexpr size_t room_for_samples(size_t moments) { return moments + moments / 4; }
-
 }  // namespace
 
 void Timeline::add_tick(const Moment& moment, std::span<const Totals> totals) {
@@ -79,18 +76,15 @@ void Timeline::set_memory(const wire::Memory& memory) {
   kept_.back().moment.memory = memory;
 }
 
-void Timeline::sample(std::vector<Sample>& samples, const Amount& amount, float error) const {
+void Timeline::sample(Samples& samples, const Amount& amount, float error) const {
   // The last sample is hidden if no moment has been kept since it was taken.
   if (!samples.empty() && (kept_.size() == 1 || samples.back().moment > kept_.end()[-2].serial)) {
     samples.pop_back();
   }
-  if (samples.size() == samples.capacity()) {
-    drop_hidden_samples(samples, /*to_indices=*/false);
-    samples.reserve(std::min(2 * samples.size(), room_for_samples(max_moments_ + extra_moments())));
-  }
-  if (amount != (samples.empty() ? Amount{} : samples.back().outstanding)) {
-    samples.push_back({kept_.back().serial, error, amount});
-  }
+  const Sample sample = {kept_.back().serial, error, amount};
+  if (amount == samples.back().outstanding || samples.push_back_if_room(sample)) return;
+  drop_hidden_samples(samples, /*to_indices=*/false);
+  samples.push_back(sample);
 }
 
 size_t Timeline::index_of(uint32_t serial) const {
@@ -98,17 +92,22 @@ size_t Timeline::index_of(uint32_t serial) const {
 }
 
 // Leaves at most one sample for each moment, and none that repeats the one before.
-void Timeline::drop_hidden_samples(std::vector<Sample>& samples, bool to_indices) const {
+void Timeline::drop_hidden_samples(Samples& packed, bool to_indices) const {
+  if (packed.empty()) return;
+  std::vector<Sample> samples = packed.unpacked();
   size_t count = 0;
+  size_t index = index_of(samples[0].moment);
   for (const Sample sample : samples) {
-    const size_t index = index_of(sample.moment);
+    if (kept_[index].serial < sample.moment && kept_[++index].serial < sample.moment) index = index_of(sample.moment);
     const uint32_t moment = to_indices ? static_cast<uint32_t>(index) : kept_[index].serial;
     if (count != 0 && samples[count - 1].moment == moment) --count;
     if (sample.outstanding != (count == 0 ? Amount{} : samples[count - 1].outstanding)) {
       samples[count++] = {moment, sample.error, sample.outstanding};
     }
   }
-  samples.resize(count);
+  // Room for a quarter more keeps this rare. Most sites have one or two, which need no allocation.
+  const size_t spare_bytes = count <= 2 ? 0 : 8 + packed.packed_bytes() * count / samples.size() / 4;
+  packed = Samples(std::span(samples).first(count), spare_bytes);
 }
 
 void Timeline::settle(Process& process) {
@@ -137,16 +136,12 @@ void Timeline::coarsen(Process& process) {
   max_moments_ = kCoarseMoments;
   settled_ = false;
   thin();
-  for (Site& site : process.sites) {
-    if (bytes_for_detail(site) == 0) continue;
-    drop_hidden_samples(site.timeline, /*to_indices=*/false);
-    site.timeline.shrink_to_fit();
-  }
+  for (Site& site : process.sites) drop_hidden_samples(site.timeline, /*to_indices=*/false);
 }
 
 size_t Timeline::bytes_for_detail(const Site& site) const {
-  const size_t coarse_room = room_for_samples(kCoarseMoments + extra_moments());
-  return (std::max(site.timeline.capacity(), coarse_room) - coarse_room) * sizeof(Sample);
+  constexpr size_t kCoarseBytes = 6 * kCoarseMoments;
+  return max_moments_ == kCoarseMoments ? 0 : std::max(site.timeline.allocated_bytes(), kCoarseBytes) - kCoarseBytes;
 }
 
 }  // namespace heapledger::ledger

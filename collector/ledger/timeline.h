@@ -30,7 +30,7 @@ class Timeline {
   // Keeps the last moment for good, and returns its serial number.
   uint32_t mark();
   // Notes an amount as of the last tick. Amortised constant time.
-  void sample(std::vector<Sample>& samples, const Amount& amount, float error) const;
+  void sample(Samples& samples, const Amount& amount, float error) const;
   // Gives the last moment this measurement.
   void set_memory(const wire::Memory& memory);
   // Makes the process's moments and samples what ledger.h promises, until the next add_tick.
@@ -38,7 +38,7 @@ class Timeline {
 
   // Keeps at most kCoarseMoments from now on, and gives the sites' memory back.
   void coarsen(Process& process);
-  // How much of the site's memory that would free; 0 afterwards.
+  // About how much of the site's memory that would free; 0 afterwards.
   [[nodiscard]] size_t bytes_for_detail(const Site& site) const;
 
   [[nodiscard]] size_t size() const { return kept_.size(); }
@@ -67,7 +67,7 @@ class Timeline {
   [[nodiscard]] double gap_without(size_t index) const;
   void thin();
   [[nodiscard]] size_t index_of(uint32_t serial) const;
-  void drop_hidden_samples(std::vector<Sample>& samples, bool to_indices) const;
+  void drop_hidden_samples(Samples& packed, bool to_indices) const;
 
   std::vector<Kept> kept_;
   std::vector<Peak> peaks_;  // By heap; the first is that of resident memory.

@@ -67,8 +67,10 @@ class ProfileTest : public testing::Test {
     const uint32_t stack = add_stack(frames);
     ledger::Site& site = process().sites.emplace_back();
     site.where = {stack, wire::Entry::kMalloc, 0, wire::kMallocHeap};
-    site.allocated = site.outstanding = site.classes.*kind = {bytes, 1};
-    site.timeline = {{0, 0, site.outstanding}};
+    wire::Classes& classes = process().classes.emplace_back();
+    classes.site = process().sites.size() - 1;
+    site.allocated = site.outstanding = classes.*kind = {bytes, 1};
+    site.timeline.push_back({0, 0, site.outstanding});
     return site;
   }
 
@@ -79,6 +81,7 @@ class ProfileTest : public testing::Test {
 
   std::string chain_of(const std::vector<std::string_view>& frames) {
     process().sites.resize(1);
+    process().classes.clear();
     add_site(frames);
     std::string text;
     for (const ScopeId scope : *profile().processes()[0].sites[0].chain) {
@@ -238,6 +241,7 @@ TEST_F(ProfileTest, AGeneratedRuleForAStackWithoutNamesHidesNoOtherLeak) {
   for (const auto& [frames, covered] :
        {std::pair(std::vector<std::string_view>{"!"}, 1), {{}, 0}}) {
     process().sites.resize(1);
+    process().classes.clear();
     options.suppressions.clear();
     add_site(frames, 1);
     Output rules;
@@ -258,6 +262,7 @@ TEST_F(ProfileTest, WhatWasNotSeenNeverReadsAsCleanOrPassesTheLeakGate) {
             "Incomplete: allocations of the program could not be seen.");
   process().notes.clear();
   process().scan.reset();
+  process().classes.clear();
   process().made_final_sweep = false;
   for (const wire::Ending ending :
        {wire::Ending::kLost, wire::Ending::kRunning, wire::Ending::kSignal}) {

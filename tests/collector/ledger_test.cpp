@@ -47,7 +47,7 @@ bool says(const absl::Status& status, const char* words) {
 
 Amount outstanding_at(const Site& site, size_t moment) {
   Amount amount;
-  for (const Sample& sample : site.timeline) {
+  for (const Sample& sample : site.timeline.unpacked()) {
     if (sample.moment <= moment) amount = sample.outstanding;
   }
   return amount;
@@ -126,7 +126,8 @@ TEST(Decoder, StoredFormKeepsEverything) {
     for (size_t i = 0; i < before.sites.size(); ++i) {
       const Site& site = after.sites.at(i);
       EXPECT_EQ(site.allocated, before.sites[i].allocated);
-      EXPECT_EQ(site.classes.indirectly_lost, before.sites[i].outstanding);
+      const auto classes = std::ranges::find(after.classes, i, &wire::Classes::site);
+      EXPECT_EQ(classes != after.classes.end() ? classes->indirectly_lost : Amount{}, before.sites[i].outstanding);
       EXPECT_EQ(site_id(after, site.where), site_id(before, before.sites[i].where));
       for (size_t moment = 0; moment < after.moments.size(); ++moment) {
         ASSERT_EQ(outstanding_at(site, moment), outstanding_at(before.sites[i], moment));
@@ -190,7 +191,7 @@ TEST(Decoder, AcceptsOnlyWhatCanBeIndexedAndStoredAgain) {
     for (const Site& site : process.sites) {
       ASSERT_LT(site.where.stack, process.nodes.size());
       ASSERT_LT(site.where.heap, process.heaps.size());
-      for (const Sample& sample : site.timeline) ASSERT_LT(sample.moment, process.moments.size());
+      for (const Sample& sample : site.timeline.unpacked()) ASSERT_LT(sample.moment, process.moments.size());
       for (const uint32_t location : Stack(process, site.where.stack)) {
         ASSERT_LT(process.locations.at(location).module, process.modules.size());
       }
@@ -339,7 +340,7 @@ TEST(Timeline, IsExactBoundedEvenAndKeepsThePeak) {
       peak = std::max(peak, std::accumulate(bytes.begin(), bytes.end(), uint64_t{0}));
       const ByteString chunk = stream.hold(site + 1, bytes[site], time_us).take();
       ASSERT_TRUE(decoder.apply(Bytes(chunk).subspan(sizeof(wire::ChunkHeader))).ok());
-      ASSERT_LE(decoder.process().sites[site + 1].timeline.size(), 2 * kMaxMoments);
+      ASSERT_LE(decoder.process().sites[site + 1].timeline.unpacked().size(), 2 * kMaxMoments);
       if (tick == 700) decoder.settled_process();
     }
 
@@ -389,10 +390,29 @@ TEST(Timeline, KeepsMarksEachHeapsPeakAndTheHistoryOfAllocation) {
   }
 }
 
+TEST(Samples, ComeBackAsTheyWentIn) {
+  std::mt19937_64 random(1);
+  const auto number = [&] { return random() % 8 == 0 ? 0 : random() >> random() % 64; };
+  Samples packed;
+  std::vector<Sample> expected;
+  for (int step = 0; step < 2000; ++step) {
+    if (random() % 3 == 0 && !expected.empty()) {
+      packed.pop_back();
+      expected.pop_back();
+    } else {
+      expected.push_back({static_cast<uint32_t>(number()), static_cast<float>(number() >> 2), {number(), number()}});
+      packed.push_back(expected.back());
+    }
+  }
+  const auto fields = [](const Sample& one) { return std::tuple(one.moment, one.error, one.outstanding); };
+  EXPECT_TRUE(std::ranges::equal(packed.unpacked(), expected, {}, fields, fields));
+  EXPECT_GE(packed.most_samples(), expected.size());
+}
+
 TEST(Timeline, ManyBusySitesMakeItCoarseButNotWrong) {
   constexpr uint32_t kSites = 200;
   const auto bytes_at = [](uint64_t tick, uint32_t site) { return (tick * 7 + site) % 11 * site; };
-  ProcessDecoder decoder(1, {.max_detail_bytes = 64 << 10});
+  ProcessDecoder decoder(1, {.max_detail_bytes = 16 << 10});
   ChunkReader reader;
   Stream stream;
   stream.start(kSites);
@@ -403,7 +423,7 @@ TEST(Timeline, ManyBusySitesMakeItCoarseButNotWrong) {
     reader.feed(stream.add(wire::Tick{tick, 0}).take());
     ASSERT_TRUE(decoder.apply(reader.next().value()->payload).ok());
   }
-  EXPECT_LT(decoder.footprint(), kSites * 1300);
+  EXPECT_LT(decoder.footprint(), kSites * 600);
   const Process& process = decoder.settled_process();
   EXPECT_GE(process.moments.size(), 12U);
   EXPECT_LE(process.moments.size(), kCoarseMoments);

@@ -170,7 +170,7 @@ analysis::Growth simulate(const Shape& shape, const Recording& recording, uint64
     tick(service.seconds + dice.between(0.01, 0.5));
   }
   timeline.settle(process);
-  return analysis::find_growth(site.timeline, process, wire::kMallocHeap, site.allocated,
+  return analysis::find_growth(site.timeline.unpacked(), process, wire::kMallocHeap, site.allocated,
                                static_cast<double>(site.allocated.bytes) * distance);
 }
 
