@@ -92,7 +92,9 @@ void SiteTable::add(const SiteNews& news, const FrameTable& frames, size_t proce
   Stack stack;
   Traits traits;
   const Traits* stored = nullptr;
-  if (first_new == 1) sites_.reserve(1 + news.sites.size());
+  // Doubling would waste too much in a collector with many processes.
+  if (const size_t count = news.first_site + news.sites.size(); count > sites_.capacity())
+    sites_.reserve(std::max(count, sites_.size() + sites_.size() / 8));
   while (sites_.size() < news.first_site + news.sites.size()) {
     const auto& [where, may_hold] = news.sites[sites_.size() - news.first_site];
     frames.expand(process, where.stack, stack);

@@ -10,28 +10,17 @@
 namespace heapledger::ledger {
 namespace {
 
-class Packed {
- public:
-  explicit Packed(const Sample& sample) {
-    const auto error = static_cast<uint64_t>(sample.error);
-    if (error != 0) put(error);
-    put(sample.outstanding.bytes);
-    put(sample.outstanding.blocks);
-    put(uint64_t{sample.moment} << 1 | (error != 0 ? 1 : 0));
-  }
+constexpr size_t kMostBytes = 4 * wire::kMaxVarintBytes;
 
-  [[nodiscard]] const uint8_t* begin() const { return bytes_.data(); }
-  [[nodiscard]] const uint8_t* end() const { return begin() + size_; }
-  [[nodiscard]] size_t size() const { return size_; }
+uint8_t* pack(const Sample& sample, uint8_t* out) {
+  const bool has_error = sample.error >= 1;
+  if (has_error) out = wire::encode_varint(static_cast<uint64_t>(sample.error), out);
+  out = wire::encode_varint(sample.outstanding.bytes, out);
+  out = wire::encode_varint(sample.outstanding.blocks, out);
+  return wire::encode_varint(uint64_t{sample.moment} << 1 | (has_error ? 1 : 0), out);
+}
 
- private:
-  void put(uint64_t number) { size_ = wire::encode_varint(number, &bytes_[size_]) - begin(); }
-
-  std::array<uint8_t, 4 * wire::kMaxVarintBytes> bytes_;
-  size_t size_ = 0;
-};
-
-uint64_t take_last_number(std::span<const uint8_t>& bytes) {
+[[gnu::always_inline]] inline uint64_t take_last_number(std::span<const uint8_t>& bytes) {
   size_t rest = bytes.size();
   uint64_t number = bytes[--rest];
   while (rest != 0 && bytes[rest - 1] >= 0x80) number = number << 7 | (bytes[--rest] & 0x7f);
@@ -39,7 +28,7 @@ uint64_t take_last_number(std::span<const uint8_t>& bytes) {
   return number;
 }
 
-Sample take_last(std::span<const uint8_t>& bytes) {
+[[gnu::always_inline]] inline Sample take_last(std::span<const uint8_t>& bytes) {
   const uint64_t moment_and_bit = take_last_number(bytes);
   Sample sample;
   sample.moment = static_cast<uint32_t>(moment_and_bit >> 1);
@@ -51,10 +40,20 @@ Sample take_last(std::span<const uint8_t>& bytes) {
 
 }  // namespace
 
-Samples::Samples(std::span<const Sample> samples, size_t spare_bytes) {
-  for (const Sample& sample : samples) spare_bytes += Packed(sample).size();
-  bytes_.reserve(spare_bytes);
-  for (const Sample& sample : samples) push_back(sample);
+void Samples::assign(std::span<const Sample> samples) {
+  thread_local std::vector<uint8_t> room;
+  room.resize(std::max(room.size(), samples.size() * kMostBytes));
+  uint8_t* end = room.data();
+  for (const Sample& sample : samples) end = pack(sample, end);
+  const auto size = static_cast<size_t>(end - room.data());
+  // Most sites have one or two, which need no allocation.
+  const size_t spare = samples.size() <= 2 ? 0 : 8 + size / 8;
+  if (bytes_.capacity() < size + spare || bytes_.capacity() > std::max(2 * kInlineBytes, size + 4 * spare)) {
+    bytes_.clear();  // Frees them.
+    bytes_.reserve(size + 2 * spare);
+  }
+  bytes_.resize(size);
+  std::copy(room.data(), end, bytes_.begin());
 }
 
 Sample Samples::back() const {
@@ -69,13 +68,15 @@ void Samples::pop_back() {
 }
 
 void Samples::push_back(const Sample& sample) {
-  for (const uint8_t byte : Packed(sample)) bytes_.push_back(byte);
+  std::array<uint8_t, kMostBytes> packed;
+  std::copy(packed.data(), pack(sample, packed.data()), std::back_inserter(bytes_));
 }
 
 bool Samples::push_back_if_room(const Sample& sample) {
-  const Packed packed(sample);
-  if (bytes_.size() + packed.size() > bytes_.capacity()) return false;
-  for (const uint8_t byte : packed) bytes_.push_back(byte);
+  std::array<uint8_t, kMostBytes> packed;
+  uint8_t* end = pack(sample, packed.data());
+  if (bytes_.size() + (end - packed.data()) > bytes_.capacity()) return false;
+  std::copy(packed.data(), end, std::back_inserter(bytes_));
   return true;
 }
 

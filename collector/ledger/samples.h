@@ -22,9 +22,8 @@ struct Sample {
 // By moment. Nothing is outstanding before the first.
 class Samples {
  public:
-  Samples() = default;
-  // Leaves room for `spare_bytes` more.
-  explicit Samples(std::span<const Sample> samples, size_t spare_bytes = 0);
+  // Leaves room for a few more, and gives back what is far more than that.
+  void assign(std::span<const Sample> samples);
 
   [[nodiscard]] bool empty() const { return bytes_.empty(); }
   // All zero if there is none.
@@ -38,7 +37,6 @@ class Samples {
   [[nodiscard]] std::vector<Sample> unpacked() const;
 
   [[nodiscard]] size_t most_samples() const { return bytes_.size() / 3; }
-  [[nodiscard]] size_t packed_bytes() const { return bytes_.size(); }
   [[nodiscard]] size_t allocated_bytes() const {
     return bytes_.capacity() > kInlineBytes ? bytes_.capacity() : 0;
   }

@@ -94,20 +94,20 @@ size_t Timeline::index_of(uint32_t serial) const {
 // Leaves at most one sample for each moment, and none that repeats the one before.
 void Timeline::drop_hidden_samples(Samples& packed, bool to_indices) const {
   if (packed.empty()) return;
-  std::vector<Sample> samples = packed.unpacked();
+  thread_local std::vector<Sample> samples;
+  samples.clear();
+  packed.append_to(samples);
   size_t count = 0;
   size_t index = index_of(samples[0].moment);
   for (const Sample sample : samples) {
-    if (kept_[index].serial < sample.moment && kept_[++index].serial < sample.moment) index = index_of(sample.moment);
+    while (kept_[index].serial < sample.moment) ++index;
     const uint32_t moment = to_indices ? static_cast<uint32_t>(index) : kept_[index].serial;
     if (count != 0 && samples[count - 1].moment == moment) --count;
     if (sample.outstanding != (count == 0 ? Amount{} : samples[count - 1].outstanding)) {
       samples[count++] = {moment, sample.error, sample.outstanding};
     }
   }
-  // Room for a quarter more keeps this rare. Most sites have one or two, which need no allocation.
-  const size_t spare_bytes = count <= 2 ? 0 : 8 + packed.packed_bytes() * count / samples.size() / 4;
-  packed = Samples(std::span(samples).first(count), spare_bytes);
+  packed.assign(std::span(samples).first(count));
 }
 
 void Timeline::settle(Process& process) {
@@ -140,7 +140,7 @@ void Timeline::coarsen(Process& process) {
 }
 
 size_t Timeline::bytes_for_detail(const Site& site) const {
-  constexpr size_t kCoarseBytes = 6 * kCoarseMoments;
+  constexpr size_t kCoarseBytes = 4 * kCoarseMoments;
   return max_moments_ == kCoarseMoments ? 0 : std::max(site.timeline.allocated_bytes(), kCoarseBytes) - kCoarseBytes;
 }
 
