@@ -8,6 +8,7 @@ from overhead import MODES, count_instructions
 
 PROGRAM = str(ROOT / "build/bench/single_calls")
 CASES = {"one thread": "same_thread/real_time/threads:1",
+         "aligned to 64": "aligned/real_time/threads:1",
          "two threads": "same_thread/real_time/threads:2",
          "one thread, in batches": "handed_over/real_time/threads:1",
          "two threads, each freeing the other's": "handed_over/real_time/threads:2"}
@@ -37,10 +38,11 @@ def time(settings: Settings) -> None:
         return [label, *(with_spread([figure(one, turn) for turn, one in enumerate(rounds)], digits)
                          for rounds in times.values())]
 
-    one, two, batched, crossed = CASES
+    one, aligned, two, batched, crossed = CASES
     print_table(["malloc and free, 32 frames deep", *times], [
         row(f"{one}, ns", lambda ns, _: ns[one], 0),
         row("heaptrack over this", lambda ns, turn: times["heaptrack"][turn][one] / ns[one], 1),
+        row(f"{aligned}, over plain", lambda ns, _: ns[aligned] / ns[one], 2),
         row(f"{two}, over one", lambda ns, _: ns[two] / ns[one], 2),
         row(f"{batched}, ns", lambda ns, _: ns[batched], 0),
         row(f"{crossed}, over that", lambda ns, _: ns[crossed] / ns[batched], 2)])

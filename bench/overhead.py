@@ -78,6 +78,7 @@ def wall_time(settings: Settings) -> None:
                 return all(result.status == 0 and expected in result.output for result in results)
 
             own = {mode: collector.records(workload, mode) for mode in MODES}
+            own["track, own allocator"] = own["track"].under(HEAPLEDGER_ALLOCATOR="program")
             own["run, track"] = workload.under(HEAPLEDGER, "run", "--mode=track", "-o",
                                                settings.scratch / "run", "--")
             runs = interleave({"native": workload} | own | peers(workload, settings),

@@ -1,5 +1,5 @@
 // The cost of one malloc and free, 32 frames deep. Run it natively, under heapledger and under a
-// peer. `--pairs N` only makes N of them, for counting instructions.
+// peer. `--pairs N [aligned]` only makes N of them, for counting instructions.
 #include <benchmark/benchmark.h>
 
 #include <array>
@@ -15,6 +15,14 @@ constexpr int kFrames = 32;
 [[gnu::noinline]] void allocate_and_free() {
   void* block = std::malloc(kBytes);
   benchmark::DoNotOptimize(block);
+  std::free(block);
+  benchmark::ClobberMemory();
+}
+
+// As tensors are.
+[[gnu::noinline]] void allocate_aligned_and_free() {
+  void* block = nullptr;
+  benchmark::DoNotOptimize(posix_memalign(&block, 64, kBytes));
   std::free(block);
   benchmark::ClobberMemory();
 }
@@ -35,6 +43,12 @@ void at_full_depth(const benchmark::State& state, const Work& work) {
 void same_thread(benchmark::State& state) {
   at_full_depth(state, [&] {
     while (state.KeepRunning()) allocate_and_free();
+  });
+}
+
+void aligned(benchmark::State& state) {
+  at_full_depth(state, [&] {
+    while (state.KeepRunning()) allocate_aligned_and_free();
   });
 }
 
@@ -75,14 +89,15 @@ void handed_over(benchmark::State& state) {
 }
 
 BENCHMARK(same_thread)->UseRealTime()->Threads(1)->Threads(2);
+BENCHMARK(aligned)->UseRealTime()->Threads(1);
 BENCHMARK(handed_over)->UseRealTime()->Threads(1)->Threads(2);
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc == 3 && std::string_view(argv[1]) == "--pairs") {
-    at_depth(kFrames - 6, [pairs = std::strtol(argv[2], nullptr, 10)] {
-      for (long i = 0; i < pairs; ++i) allocate_and_free();
+  if (argc >= 3 && std::string_view(argv[1]) == "--pairs") {
+    at_depth(kFrames - 6, [argc, pairs = std::strtol(argv[2], nullptr, 10)] {
+      for (long i = 0; i < pairs; ++i) argc > 3 ? allocate_aligned_and_free() : allocate_and_free();
     });
     return 0;
   }

@@ -85,7 +85,6 @@ Counting rounding_for(size_t size) {
 }
 
 Weight weight_of(size_t size, Counting counting) {
-  if (counting == Counting::kNothing) return {};
   if (counting == Counting::kExact || size >= certain_bytes) return {{size, 1}};
   const uint64_t chance = chance_of_sample(size);
   const auto bytes = static_cast<uint64_t>((size * kCertain + chance / 2) / chance);

@@ -18,7 +18,7 @@ namespace heapledger {
 // What a block adds to its site's counters.
 enum class Counting : uint8_t {
   kExact,
-  kNothing,      // Sampled once, but not when it was last resized.
+  kNothing,      // Not sampled, so no block of ours has this.
   kRoundedDown,  // This and the next: sampled, and so it stands for several.
   kRoundedUp,
 };

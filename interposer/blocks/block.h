@@ -26,7 +26,7 @@ namespace heapledger {
 // Which function must release the block.
 enum class Family : uint8_t { kMalloc, kNew, kNewArray };
 
-constexpr Family family_of(wire::Entry entry) {
+[[gnu::always_inline]] constexpr Family family_of(wire::Entry entry) {
   using wire::Entry;
   if (entry == Entry::kNew || entry == Entry::kDelete) return Family::kNew;
   if (entry == Entry::kNewArray || entry == Entry::kDeleteArray) return Family::kNewArray;
@@ -160,7 +160,7 @@ struct RearWords {
 };
 
 // `rear` is the canary's address, or that of a copy.
-inline bool rear_is_intact(uintptr_t rear, size_t size, uint64_t seal) {
+[[gnu::always_inline]] inline bool rear_is_intact(uintptr_t rear, size_t size, uint64_t seal) {
   RearWords words(size, seal);
   return ((load(rear) ^ seal) | (load(rear + words.second_offset) ^ seal) |
           (load(rear + words.last_offset) ^ words.last)) == 0;

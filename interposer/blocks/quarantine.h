@@ -86,7 +86,7 @@ class Quarantine {
   }
 
   // The entry lasts until the next make_room().
-  const Entry& pop() {
+  [[gnu::always_inline]] const Entry& pop() {
     constexpr uint32_t kLookAhead = 12;
     const uint32_t head = head_.load(std::memory_order_relaxed);
     const Entry& entry = slot(head);

@@ -35,12 +35,16 @@ uintptr_t hole_at(uintptr_t address) {
 
 Cell* make_cell(uintptr_t address) {
   if (address >= kAddressLimit) return nullptr;
+  uint8_t& stretch = may_have_block[static_cast<uint16_t>(address >> kStretchShift)];
+  if (stretch == 0) stretch = 1;
+  if (Cell* found = cell(address)) return found;
   Branch* branch = arena::ensure(root[address >> kBranchShift], 1);
   if (branch == nullptr) return nullptr;
-  may_have_leaf[static_cast<uint16_t>(address >> kLeafShift)] = 1;
   arena::ensure((*branch)[(address >> kLeafShift) % branch->size()], kLeafSpan / kCellSpan);
   return cell(address);
 }
+
+void allow_blocks_anywhere() { may_have_block.fill(1); }
 
 State state(uintptr_t user) {
   const Cell* found = cell(user);

@@ -68,20 +68,23 @@ inline Cell* cell(uintptr_t address) {
   return leaf + ((address & ((uintptr_t{1} << kLeafShift) - 1)) >> kCellShift);
 }
 
-// Not 0 for the stretches that have a leaf, and for a few others.
-inline constinit std::array<uint8_t, size_t{1} << 16> may_have_leaf{};
+// Not 0 for the stretches in which a block has ever started, and for a few others.
+inline constexpr unsigned kStretchShift = 14;
+inline constinit std::array<uint8_t, size_t{1} << 16> may_have_block{};
 
 // Whether no block of ours is at this address or ever was. Mostly a single load.
 inline bool is_blank(uintptr_t address) {
-  if (may_have_leaf[static_cast<uint16_t>(address >> kLeafShift)] == 0) [[likely]] {
+  if (may_have_block[static_cast<uint16_t>(address >> kStretchShift)] == 0) [[likely]] {
     return true;
   }
   const Cell* found = cell(address);
   return found == nullptr || found->load(std::memory_order_relaxed) == 0;
 }
 
-// Null when out of memory.
+// For a new block. Null when out of memory.
 Cell* make_cell(uintptr_t address);
+// From now on, cell() will do in its place wherever it finds one.
+void allow_blocks_anywhere();
 
 constexpr uint8_t value(State state, uintptr_t user) {
   return static_cast<uint8_t>(static_cast<uint8_t>(state) + (user >> 4 & 1));
@@ -93,7 +96,7 @@ inline bool holds(const Cell& cell, State state, uintptr_t user) {
          static_cast<uint8_t>(state) + std::rotr(user % 32, 4);
 }
 
-inline void set(Cell& cell, State state, uintptr_t user) {
+[[gnu::always_inline]] inline void set(Cell& cell, State state, uintptr_t user) {
   cell.store(value(state, user), std::memory_order_release);
   std::atomic_thread_fence(std::memory_order_release);
 }

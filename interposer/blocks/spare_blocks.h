@@ -32,7 +32,7 @@ class SpareBlocks {
 
   // Null if there is none for a block of this size. It lasts until the next call.
   template <bool kIsWide>
-  const Spare* take(size_t size) {
+  [[gnu::always_inline]] const Spare* take(size_t size) {
     if (size > kLargestSize) return nullptr;
     const size_t index = index_for(size, kIsWide);
     Ends& ends = ends_[index];
@@ -42,7 +42,7 @@ class SpareBlocks {
 
   // False if there is no room.
   template <bool kIsWide>
-  bool keep(const Block& block, shadow::Cell& cell) {
+  [[gnu::always_inline]] bool keep(const Block& block, shadow::Cell& cell) {
     if (block.size > kLargestSize) return false;
     const size_t index = index_for(block.size, kIsWide);
     Ends& ends = ends_[index];

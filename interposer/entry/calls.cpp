@@ -105,11 +105,11 @@ void* resize(void* pointer, const Request& request, const arch::Frame& caller) {
   const ReentrancyGuard entered;
   if (!entered) return resize_outside_gate(pointer, request);
   using Outcome = tracking::Resized::Outcome;
-  // A block stays ours even if it is not sampled again, or appending to it would keep copying it.
-  Request counted = request;
-  counted.counting = counting_for(request, caller);
-  const auto result = tracking::resize(entered.thread(), address_of(pointer), counted, caller);
+  // A sampled block stays ours, or appending to it would keep copying it. Its chance is then one.
+  const auto result = tracking::resize(entered.thread(), address_of(pointer), request, caller);
   if (result.outcome == Outcome::kUntracked) {
+    Request counted = request;
+    counted.counting = counting_for(request, caller);
     const bool is_taken = sampling::has_run() && counted.counting != Counting::kNothing;
     // The pages that it gains are untouched, and should stay so.
     const size_t filled_bytes = is_taken && program_allocator::is_end_of_chain() ? call(next().usable_size, pointer) : request.size;

@@ -1,7 +1,6 @@
 // The malloc family: each function's conventions for arguments and failure.
 #include <malloc.h>
 
-#include <bit>
 #include <cstdlib>
 
 #include "interposer/blocks/unsampled.h"
@@ -31,8 +30,9 @@ void* do_realloc(void* pointer, size_t size, const arch::Frame& caller) {
   return nullptr;
 }
 
-[[gnu::noinline]] void* do_memalign(size_t alignment, size_t size, Entry entry, const arch::Frame& caller) {
-  if (alignment > block::kAlignment && std::has_single_bit(alignment)) [[likely]] {
+// For the two functions that tensors come from.
+[[gnu::always_inline]] inline void* memalign_inline(size_t alignment, size_t size, Entry entry, const arch::Frame& caller) {
+  if (alignment > block::kAlignment && is_power_of_two(alignment)) [[likely]] {
     if (unsampled::passes_allocation(size)) return next().memalign(alignment, size);
     void* block = calls::try_allocate<true>({size, alignment, entry}, caller);
     return block != nullptr ? block : calls::allocate_untracked({size, alignment, entry});
@@ -44,9 +44,13 @@ void* do_realloc(void* pointer, size_t size, const arch::Frame& caller) {
   return calls::allocate({size, calls::valid_alignment(alignment), entry}, caller);
 }
 
-int do_posix_memalign(void** result, size_t alignment, size_t size, const arch::Frame& caller) {
-  if (alignment < sizeof(void*) || !std::has_single_bit(alignment)) return EINVAL;
-  void* block = do_memalign(alignment, size, Entry::kPosixMemalign, caller);
+[[gnu::noinline]] void* do_memalign(size_t alignment, size_t size, Entry entry, const arch::Frame& caller) {
+  return memalign_inline(alignment, size, entry, caller);
+}
+
+[[gnu::always_inline]] inline int do_posix_memalign(void** result, size_t alignment, size_t size, const arch::Frame& caller) {
+  if (alignment < sizeof(void*) || !is_power_of_two(alignment)) return EINVAL;
+  void* block = memalign_inline(alignment, size, Entry::kPosixMemalign, caller);
   if (block == nullptr) return ENOMEM;
   *result = block;
   return 0;
@@ -209,7 +213,7 @@ HEAPLEDGER_EXPORT void* memalign(size_t alignment, size_t size) noexcept {
 }
 
 HEAPLEDGER_EXPORT void* aligned_alloc(size_t alignment, size_t size) noexcept {
-  if (!std::has_single_bit(alignment)) {
+  if (!is_power_of_two(alignment)) {
     // Some allocators round it up and some refuse.
     ensure_set_up();
     void* trial =
@@ -217,7 +221,7 @@ HEAPLEDGER_EXPORT void* aligned_alloc(size_t alignment, size_t size) noexcept {
     if (trial == nullptr) return nullptr;
     program_allocator::call(next().free, trial);
   }
-  return do_memalign(alignment, size, Entry::kAlignedAlloc, arch::caller());
+  return memalign_inline(alignment, size, Entry::kAlignedAlloc, arch::caller());
 }
 
 HEAPLEDGER_EXPORT int posix_memalign(void** result, size_t alignment, size_t size) noexcept {

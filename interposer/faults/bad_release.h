@@ -24,13 +24,13 @@ struct Release {
   [[nodiscard]] wire::Noticed noticed() const {
     return entry == wire::Entry::kRealloc ? wire::Noticed::kAtRealloc : wire::Noticed::kAtFree;
   }
-  [[nodiscard]] bool matches_size(const Block& block) const {
+  [[gnu::always_inline]] [[nodiscard]] bool matches_size(const Block& block) const {
     return claimed_size == kNoSize || claimed_size == block.size;
   }
-  [[nodiscard]] bool matches_alignment(const Block& block) const {
+  [[gnu::always_inline]] [[nodiscard]] bool matches_alignment(const Block& block) const {
     return family_of(entry) == Family::kMalloc || alignment_bits == block.alignment_bits;
   }
-  [[nodiscard]] bool matches(const Block& block) const {
+  [[gnu::always_inline]] [[nodiscard]] bool matches(const Block& block) const {
     return (entry == wire::Entry::kUnknown || family_of(entry) == block.tag.family()) &&
            matches_size(block) && matches_alignment(block);
   }

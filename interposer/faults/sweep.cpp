@@ -1,5 +1,7 @@
 #include "interposer/faults/sweep.h"
 
+#include <sys/wait.h>
+
 #include <array>
 #include <utility>
 
@@ -159,6 +161,13 @@ bool is_shared_still(uint64_t page_map_entry) {
   return page_map_entry >> 63 != 0 && (page_map_entry >> 56 & 1) == 0;
 }
 
+// It may then share the pages that it has written too.
+bool has_forked() {
+  siginfo_t child;
+  return wiped_at_fork().has_called_fork ||
+         kernel(SYS_waitid, P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL, nullptr) == 0;
+}
+
 struct Progress {
   uint32_t generation = 0;
   uint64_t pass_start_us = 0;
@@ -190,7 +199,7 @@ void everything(Occasion occasion) {
 }
 
 void since_fork(Occasion occasion) {
-  if (process.generation == 0) return everything(occasion);
+  if (process.generation == 0 || has_forked()) return everything(occasion);
   const File page_map("/proc/thread-self/pagemap");
   if (!page_map) return everything(occasion);
   const size_t page = page_size();

@@ -3,6 +3,7 @@
 #include "interposer/accounts/heaps.h"
 #include "interposer/accounts/sampling.h"
 #include "interposer/blocks/program_allocator.h"
+#include "interposer/blocks/shadow.h"
 #include "interposer/lifecycle/timer.h"
 #include "interposer/process/attachment.h"
 #include "interposer/process/process.h"
@@ -68,6 +69,7 @@ void set_mode(wire::Mode mode) {
     sampling::turn_on(program_allocator::is_end_of_chain() ? sampling::State::kDirect
                                                            : sampling::State::kOn);
   } else {
+    shadow::allow_blocks_anywhere();
     sampling::turn_off();
   }
 }

@@ -45,6 +45,9 @@ constexpr uintptr_t align_up(uintptr_t value, uintptr_t alignment) {
   return align_down(value + alignment - 1, alignment);
 }
 
+// std::has_single_bit is a call where the processor may lack an instruction that counts bits.
+constexpr bool is_power_of_two(size_t value) { return (value ^ (value - 1)) > value - 1; }
+
 struct Range {
   uintptr_t begin = 0;
   uintptr_t end = 0;

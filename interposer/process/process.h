@@ -18,6 +18,7 @@ struct WipedAtFork {
   // its next call, so advancing it reaches every thread at no cost to the fast path.
   std::atomic<uint64_t> epoch = 0;
   std::atomic<int> pid = 0;
+  std::atomic<bool> has_called_fork = false;
 
   // In the order in which they may be nested.
   alignas(64) Lock setup_lock;

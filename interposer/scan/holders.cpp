@@ -25,7 +25,7 @@ Holders::Way Holders::way_from(const Root& root, uintptr_t word_address, uint32_
   if (run.site != site || !is_here(run.root) || word_address - run.last_word > kWidestGap)
     run = {site};
   run.last_word = word_address;
-  if (++run.words > kWordsApart && !std::has_single_bit(run.words)) return {run.root};
+  if (++run.words > kWordsApart && !is_power_of_two(run.words)) return {run.root};
   roots_.push_back(
       {0, root.kind, root.site, root.module, root.module == 0 ? 0 : word_address - root.base});
   has_failed_ |= roots_.failed();

@@ -231,7 +231,7 @@ bool Marker::stands_for_start(uintptr_t pointer, Node node) const {
   const uint64_t first = block::load(user);
   const uint64_t offset = pointer - user;
   // After a count of elements, as new[] stores, or of bytes.
-  if (offset == 8 || (std::has_single_bit(offset) && block->tag.family() == Family::kNewArray)) {
+  if (offset == 8 || (is_power_of_two(offset) && block->tag.family() == Family::kNewArray)) {
     const uint64_t count = block::load(pointer - 8);
     const uint64_t rest = block->size - offset;
     if (count != 0 ? rest % count == 0 : rest == 0) return true;

@@ -24,8 +24,7 @@ void* adopt(Thread& thread, SiteHandle site, const Request& request, uintptr_t r
       user, request.size,
       Tag(site.number(), family_of(request.entry), source, extended, request.counting), raw,
       block::alignment_bits(request.alignment)};
-  shadow::Cell* cell = shadow::cell(user);
-  if (cell == nullptr) cell = shadow::make_cell(user);
+  shadow::Cell* cell = shadow::make_cell(user);
   if (cell == nullptr) {
     give_to_allocator(block);
     return nullptr;

@@ -46,7 +46,8 @@ bool canaries_are_intact(const std::optional<Block>& block) {
   shadow::Cell& cell = *shadow::cell(user);
   const uint64_t header = block::load(user - block::kHeaderBytes);
   Block block = block::claimed_by(user, header);
-  if (block.tag.is_ordinary() && is_intact<false>(block, header) && block.size < kLargeBytes && poison::is_intact(user, entry.poisoned_bytes, user) &&
+  const bool is_whole = block.tag.is_extended() ? is_intact<true>(block, header) : is_intact<false>(block, header);
+  if (is_whole && block.size < kLargeBytes && poison::is_intact(user, entry.poisoned_bytes, user) &&
       shadow::holds(cell, State::kQuarantined, user)) [[likely]] {
     // Not to the spare blocks: they would come back scattered, and mimalloc regroups them by page.
     mark_released(block, cell);
@@ -134,14 +135,6 @@ class Patience {
 bool quarantine_ordinary(Thread& thread, uintptr_t user, size_t size, size_t front, shadow::Cell& cell,
                          const arch::Frame& caller) {
   return hold(thread, user, size, front, cell, sites::stack_at(thread, caller));
-}
-
-bool release_unusual(Thread& thread, uintptr_t pointer, Release how, shadow::Cell& cell, const arch::Frame& caller) {
-  const uint64_t header = block::load(pointer - block::kHeaderBytes);
-  const Block block = block::claimed_by(pointer, header);
-  return (block.tag.counting() == Counting::kExact && block.tag.is_extended() &&
-          try_release<true>(thread, block, header, how, cell, caller)) ||
-         release_slowly(thread, pointer, how, caller);
 }
 
 void empty_quarantine(Thread& thread) {

@@ -80,8 +80,6 @@ void empty_quarantine(Thread& thread);
 void limit_quarantines(Thread& own, uint64_t bytes);
 bool release_slowly(Thread& thread, uintptr_t pointer, Release how, const arch::Frame& caller);
 
-bool release_unusual(Thread& thread, uintptr_t pointer, Release how, shadow::Cell& cell, const arch::Frame& caller);
-
 // For a kLive block that counts exactly. False if it did nothing.
 template <bool kIsExtended>
 [[gnu::always_inline]] inline bool try_release(Thread& thread, Block block, uint64_t header, Release how,
@@ -112,11 +110,14 @@ template <bool kIsExtended>
   }
   const uint64_t header = block::load(pointer - block::kHeaderBytes);
   const Block block = block::claimed_by(pointer, header);
-  if (!block.tag.is_ordinary()) [[unlikely]] {
-    return release_unusual(thread, pointer, how, *cell, arch::Frame(caller));
+  if (block.tag.is_ordinary()) {
+    if (try_release<false>(thread, block, header, how, *cell, caller)) [[likely]] {
+      return true;
+    }
+  } else if (block.tag.counting() == Counting::kExact && try_release<true>(thread, block, header, how, *cell, caller)) {
+    return true;
   }
-  return try_release<false>(thread, block, header, how, *cell, caller) ||
-         release_slowly(thread, pointer, how, arch::Frame(caller));
+  return release_slowly(thread, pointer, how, arch::Frame(caller));
 }
 
 // These two are for a thread that its ReentrancyGuard turns away, and make no system call for a

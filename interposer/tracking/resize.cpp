@@ -43,10 +43,10 @@ bool keeps_layout(const Block& old, const Request& request) {
          (old.tag.is_extended() || request.size < block::kHugeBytes);
 }
 
-// A sample's resident bytes are an estimate, so its entry among the large blocks may be a little off.
+// In sample mode resident bytes are estimates, so an entry among the large blocks may be a little off.
 bool is_listed_alike(const Block& old, const Block& resized) {
   constexpr size_t kStep = 1024;  // Divides kLargeBytes.
-  return old.tag.counting() >= Counting::kRoundedDown && resized.tag.counting() >= Counting::kRoundedDown &&
+  return sampling::is_on() && old.tag.counting() == resized.tag.counting() &&
          old.user == resized.user && old.tag.site() == resized.tag.site() && old.size / kStep == resized.size / kStep;
 }
 
@@ -56,8 +56,7 @@ void* reseal(Thread& thread, const Block& old, uintptr_t raw, size_t size, Tag t
   const Block block = {user, size, tag, raw};
   const bool stays_listed = is_listed_alike(old, block);
   stays_listed ? count_release(thread, old.tag, old.size) : count_any_release(thread, old);
-  shadow::Cell* cell = shadow::cell(user);
-  if (cell == nullptr) cell = shadow::make_cell(user);
+  shadow::Cell* cell = shadow::make_cell(user);
   if (cell == nullptr) {
     // Without a cell it cannot be ours, so it becomes a plain block of the program's allocator.
     return std::memmove(pointer_to(raw), pointer_to(user), std::min(size, old.size));
