@@ -109,8 +109,8 @@ IDLE = "import ctypes, sys\nfor line in sys.stdin: ctypes.CDLL(None).calloc(100,
 
 def scan_live(collector: Collector, pid: int, ledger: Path) -> float:
     """Returns the pause in milliseconds."""
-    run(Command([str(HEAPLEDGER), "snapshot", f"--collector=unix:{collector.socket}", f"--pid={pid}",
-                 "--scan", "-o", str(ledger)]))
+    run(Command([str(HEAPLEDGER), "snapshot", f"--collector=unix:{collector.socket}",
+                 f"--pid={pid}", "--scan", "-o", str(ledger)]))
     [(pause, unit)] = re.findall(r"paused the program for (?:under )?([\d.]+) (m?s)",
                                  run(Command([str(HEAPLEDGER), "report", str(ledger)])).output)
     return float(pause) * (1000 if unit == "s" else 1)

@@ -1,5 +1,6 @@
-// many_blocks N [wait] leaves N small blocks at exit, half of them reachable and half lost. Each points to two others of
-// its half, one at random and into its middle, so that the leak scan gets no help from the caches.
+// many_blocks N [wait] leaves N small blocks at exit, half of them reachable and half lost. Each
+// points to two others of its half, one at random and into its middle, so that the leak scan gets
+// no help from the caches.
 #include <unistd.h>
 
 #include <algorithm>

@@ -91,8 +91,8 @@ size_t ProcessDecoder::footprint() const {
   return other_bytes_ + unknown_bytes_ + 2 * timeline_.footprint() + bytes_of(process_.modules) +
          bytes_of(process_.locations) + bytes_of(process_.nodes) + bytes_of(process_.sites) +
          bytes_of(process_.findings) + bytes_of(counters_.items) + bytes_of(uncertainties_.items) +
-         bytes_of(classes_.items) + bytes_of(process_.classes) + bytes_of(holders_) + bytes_of(process_.holders) +
-         bytes_of(process_.residences);
+         bytes_of(classes_.items) + bytes_of(process_.classes) + bytes_of(holders_) +
+         bytes_of(process_.holders) + bytes_of(process_.residences);
 }
 
 void ProcessDecoder::encode(ChunkWriter& writer) {

@@ -48,7 +48,8 @@ void Samples::assign(std::span<const Sample> samples) {
   const auto size = static_cast<size_t>(end - room.data());
   // Most sites have one or two, which need no allocation.
   const size_t spare = samples.size() <= 2 ? 0 : 8 + size / 8;
-  if (bytes_.capacity() < size + spare || bytes_.capacity() > std::max(2 * kInlineBytes, size + 4 * spare)) {
+  if (bytes_.capacity() < size + spare ||
+      bytes_.capacity() > std::max(2 * kInlineBytes, size + 4 * spare)) {
     bytes_.clear();  // Frees them.
     bytes_.reserve(size + 2 * spare);
   }

@@ -141,7 +141,9 @@ void Timeline::coarsen(Process& process) {
 
 size_t Timeline::bytes_for_detail(const Site& site) const {
   constexpr size_t kCoarseBytes = 4 * kCoarseMoments;
-  return max_moments_ == kCoarseMoments ? 0 : std::max(site.timeline.allocated_bytes(), kCoarseBytes) - kCoarseBytes;
+  return max_moments_ == kCoarseMoments
+             ? 0
+             : std::max(site.timeline.allocated_bytes(), kCoarseBytes) - kCoarseBytes;
 }
 
 }  // namespace heapledger::ledger

@@ -103,7 +103,8 @@ uint64_t available_memory_bytes() {
   const std::string figures = read_start("/proc/meminfo", kLongestKernelFile);
   for (std::string_view lines = figures; !lines.empty();) {
     std::string_view line = wire::take_until(lines, '\n');
-    if (wire::take_until(line, ':') == "MemAvailable") return whole_number(wire::take_until(line, 'k')).value_or(0) << 10;
+    if (wire::take_until(line, ':') == "MemAvailable")
+      return whole_number(wire::take_until(line, 'k')).value_or(0) << 10;
   }
   return 0;
 }

@@ -68,7 +68,8 @@ void LimitWatch::update(ledger::MemoryLimit& limit) {
 
 uint64_t LimitWatch::spare_bytes() const {
   const std::optional<os::Cgroup::Limit> limit = cgroup_.tightest_limit();
-  return std::min(os::available_memory_bytes(), limit ? limit->bytes - limit->used_bytes : UINT64_MAX);
+  return std::min(os::available_memory_bytes(),
+                  limit ? limit->bytes - limit->used_bytes : UINT64_MAX);
 }
 
 ledger::MemoryKill LimitWatch::was_killed() const {

@@ -25,7 +25,8 @@ struct Request {
   Mode mode = Mode::kFull;
   Refusal refusal = Refusal::kNone;
   uint8_t unused = 0;
-  uint32_t spare_mib = 0;  // With kScan: what a copy of the process may take, to be scanned instead.
+  uint32_t spare_mib =
+      0;  // With kScan: what a copy of the process may take, to be scanned instead.
   std::array<uint8_t, 4> reserved{};
 };
 static_assert(sizeof(Request) == 16);

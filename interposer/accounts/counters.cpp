@@ -16,7 +16,8 @@ struct CommonSlot {
 };
 
 constexpr uint32_t kSlotsPerChunk = 1024;
-constexpr size_t kChunks = (size_t{1} << sites::kNumberBits) / SiteCounters::kSitesPerPage / kSlotsPerChunk;
+constexpr size_t kChunks =
+    (size_t{1} << sites::kNumberBits) / SiteCounters::kSitesPerPage / kSlotsPerChunk;
 constinit std::array<std::array<std::atomic<CommonSlot*>, kChunks>, 2> common_slots{};
 constinit std::atomic<uint32_t> copied_pages = 0;
 
@@ -75,7 +76,8 @@ SiteCounters::Slot* SiteCounters::slot_at(uint32_t index) {
 uint64_t SiteCounters::change_slowly(uint32_t site, wire::Amount amount, bool is_freed) {
   const uint32_t index = site / kSitesPerPage;
   Slot* slot = site >= sites::first_own() ? slot_at(index) : nullptr;
-  CommonSlot* chunk = slot != nullptr ? arena::ensure(chunk_of(what_, index), kSlotsPerChunk) : nullptr;
+  CommonSlot* chunk =
+      slot != nullptr ? arena::ensure(chunk_of(what_, index), kSlotsPerChunk) : nullptr;
   if (chunk == nullptr) return kNotCounted;
   CommonSlot& common = chunk[index % kSlotsPerChunk];
   const bool is_first = !common.has_first_user && !common.has_first_user.exchange(true);
@@ -87,7 +89,8 @@ uint64_t SiteCounters::change_slowly(uint32_t site, wire::Amount amount, bool is
   if (page == nullptr) return kNotCounted;
   Counter& counter = (*page)[site % kSitesPerPage];
   (is_freed ? counter.freed_bytes : counter.allocated_bytes).add_among_threads(amount.bytes);
-  const uint64_t blocks = (is_freed ? counter.freed_blocks : counter.allocated_blocks).add_among_threads(amount.blocks);
+  const uint64_t blocks =
+      (is_freed ? counter.freed_blocks : counter.allocated_blocks).add_among_threads(amount.blocks);
   slot->changed.store(true, std::memory_order_release);
   return is_freed ? 0 : blocks;
 }

@@ -74,7 +74,8 @@ class SiteCounters {
 
   // False for a block that is not counted: one inherited through fork, or of no known site.
   [[gnu::always_inline]] bool remove(uint32_t site, wire::Amount amount) {
-    return try_remove(site, amount) || change_slowly(site, amount, /*is_freed=*/true) != kNotCounted;
+    return try_remove(site, amount) ||
+           change_slowly(site, amount, /*is_freed=*/true) != kNotCounted;
   }
 
   // For the reporter. A page is null if there is none.

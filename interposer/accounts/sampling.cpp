@@ -22,7 +22,9 @@ constinit std::array<uint64_t, 40> miss_chances{};
 // Every block of this size is taken: no gap is that long, which costs the others a chance of 1e-7.
 constinit uint64_t certain_bytes = 0;
 
-uint64_t times(uint64_t chance, uint64_t other) { return static_cast<uint64_t>(Wide{chance} * other >> 64); }
+uint64_t times(uint64_t chance, uint64_t other) {
+  return static_cast<uint64_t>(Wide{chance} * other >> 64);
+}
 
 // For a size below certain_bytes.
 uint64_t chance_of_sample(size_t size) {
@@ -81,7 +83,7 @@ Counting rounding_for(size_t size) {
   if (size >= certain_bytes) return Counting::kRoundedDown;
   const uint64_t chance = chance_of_sample(size);
   return times(chance, random()) < (0 - chance) % chance ? Counting::kRoundedUp
-                                                     : Counting::kRoundedDown;
+                                                         : Counting::kRoundedDown;
 }
 
 Weight weight_of(size_t size, Counting counting) {

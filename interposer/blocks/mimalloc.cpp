@@ -188,7 +188,8 @@ void Heap::refresh() {
   }
   prepare_thread_storage();
   const uint32_t generation = current_generation;
-  const bool must_wait = own_ == nullptr && open_heaps >= kFewHeaps && blocks_without_ < kBlocksToEarnOne;
+  const bool must_wait =
+      own_ == nullptr && open_heaps >= kFewHeaps && blocks_without_ < kBlocksToEarnOne;
   if (is_closed_ || !may_allocate || must_wait) {
     heap_ = nullptr;
     return;

@@ -19,11 +19,14 @@ class SpareBlocks {
   static constexpr size_t kWideAlignment = 64;
 
   struct Spare {
-    uintptr_t word;  // The user's address; in a wide block, with a sixteenth of what lies before it.
+    uintptr_t
+        word;  // The user's address; in a wide block, with a sixteenth of what lies before it.
     shadow::Cell* cell;
 
     template <bool kIsWide>
-    [[nodiscard]] uintptr_t user() const { return kIsWide ? align_down(word, kWideAlignment) : word; }
+    [[nodiscard]] uintptr_t user() const {
+      return kIsWide ? align_down(word, kWideAlignment) : word;
+    }
     template <bool kIsWide>
     [[nodiscard]] uintptr_t raw() const {
       return user<kIsWide>() - (kIsWide ? word % kWideAlignment * 16 : block::kHeaderBytes);
@@ -57,7 +60,8 @@ class SpareBlocks {
     for (size_t index = 0; index < ends_.size() && mimalloc::can_free(); ++index) {
       for (Ends& ends = ends_[index]; ends.head != ends.tail; ++ends.head) {
         const Spare& spare = queues_[index][ends.head % kQueueLength];
-        mimalloc::functions.free(pointer_to(index < kSizes ? spare.raw<false>() : spare.raw<true>()));
+        mimalloc::functions.free(
+            pointer_to(index < kSizes ? spare.raw<false>() : spare.raw<true>()));
       }
     }
   }

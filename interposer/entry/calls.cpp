@@ -92,7 +92,8 @@ void* allocate_untracked(const Request& request) {
 }
 
 void* allocate(const Request& request, const arch::Frame& caller) {
-  void* block = request.alignment > block::kAlignment ? try_allocate<true>(request, caller) : try_allocate(request, caller);
+  void* block = request.alignment > block::kAlignment ? try_allocate<true>(request, caller)
+                                                      : try_allocate(request, caller);
   return block != nullptr ? block : allocate_untracked(request);
 }
 
@@ -112,7 +113,9 @@ void* resize(void* pointer, const Request& request, const arch::Frame& caller) {
     counted.counting = counting_for(request, caller);
     const bool is_taken = sampling::has_run() && counted.counting != Counting::kNothing;
     // The pages that it gains are untouched, and should stay so.
-    const size_t filled_bytes = is_taken && program_allocator::is_end_of_chain() ? call(next().usable_size, pointer) : request.size;
+    const size_t filled_bytes = is_taken && program_allocator::is_end_of_chain()
+                                    ? call(next().usable_size, pointer)
+                                    : request.size;
     void* block = untracked(call(next().realloc, pointer, request.size));
     if (block == nullptr) note_failure(entered.thread(), request, caller);
     return block != nullptr && is_taken

@@ -31,7 +31,8 @@ void* do_realloc(void* pointer, size_t size, const arch::Frame& caller) {
 }
 
 // For the two functions that tensors come from.
-[[gnu::always_inline]] inline void* memalign_inline(size_t alignment, size_t size, Entry entry, const arch::Frame& caller) {
+[[gnu::always_inline]] inline void* memalign_inline(size_t alignment, size_t size, Entry entry,
+                                                    const arch::Frame& caller) {
   if (alignment > block::kAlignment && is_power_of_two(alignment)) [[likely]] {
     if (unsampled::passes_allocation(size)) return next().memalign(alignment, size);
     void* block = calls::try_allocate<true>({size, alignment, entry}, caller);
@@ -44,11 +45,13 @@ void* do_realloc(void* pointer, size_t size, const arch::Frame& caller) {
   return calls::allocate({size, calls::valid_alignment(alignment), entry}, caller);
 }
 
-[[gnu::noinline]] void* do_memalign(size_t alignment, size_t size, Entry entry, const arch::Frame& caller) {
+[[gnu::noinline]] void* do_memalign(size_t alignment, size_t size, Entry entry,
+                                    const arch::Frame& caller) {
   return memalign_inline(alignment, size, entry, caller);
 }
 
-[[gnu::always_inline]] inline int do_posix_memalign(void** result, size_t alignment, size_t size, const arch::Frame& caller) {
+[[gnu::always_inline]] inline int do_posix_memalign(void** result, size_t alignment, size_t size,
+                                                    const arch::Frame& caller) {
   if (alignment < sizeof(void*) || !is_power_of_two(alignment)) return EINVAL;
   void* block = memalign_inline(alignment, size, Entry::kPosixMemalign, caller);
   if (block == nullptr) return ENOMEM;
@@ -130,7 +133,8 @@ namespace tracked {
 }
 
 [[gnu::noipa]] void* calloc(size_t count, size_t size) {
-  const calls::Request request = {.size = product(count, size), .entry = Entry::kCalloc, .zeroed = true};
+  const calls::Request request = {
+      .size = product(count, size), .entry = Entry::kCalloc, .zeroed = true};
   void* block = calls::try_allocate(request, arch::caller());
   return block != nullptr ? block : calls::allocate_untracked(calls::Request(request));
 }

@@ -99,8 +99,9 @@ template <bool kIsExtended = false>
     return new_while_sampling(request, arch::Frame(caller));
   }
   ReentrancyGuard entered;
-  return entered && is_standing_in ? tracking::allocate<kIsExtended>(entered.thread(), request, caller)
-                                   : nullptr;
+  return entered && is_standing_in
+             ? tracking::allocate<kIsExtended>(entered.thread(), request, caller)
+             : nullptr;
 }
 
 [[gnu::noinline]] void* try_other_new(size_t size, std::align_val_t alignment, Entry entry,
@@ -114,7 +115,8 @@ template <bool kIsExtended = false>
   calls::Request request = {valid == 0 ? SIZE_MAX : size, std::max(valid, block::kAlignment),
                             entry};
   request.is_aligned_new = alignment != std::align_val_t{};
-  return request.alignment > block::kAlignment ? try_new<true>(request, caller) : try_new(request, caller);
+  return request.alignment > block::kAlignment ? try_new<true>(request, caller)
+                                               : try_new(request, caller);
 }
 
 [[gnu::always_inline]] inline bool try_delete(void* pointer, Release how,

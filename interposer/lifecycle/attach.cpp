@@ -218,8 +218,8 @@ bool tend(ResidentWatch& resident_watch) {
     const LeakScan scan = requests::scan_from_timer(0);
     if (scan.failure.empty()) {
       words.scan = {scan.by_site, scan.duration_us};
-      remark << "The leak scan paused the program for "
-             << scan.paused_us / kMillisecond + 1 << " ms.";
+      remark << "The leak scan paused the program for " << scan.paused_us / kMillisecond + 1
+             << " ms.";
     } else {
       remark << "No leak scan ran: " << scan.failure << ".";
     }

@@ -106,7 +106,8 @@ void check_and_scan(const ThreadState& self, LastWords& ending) {
   stream::stop_measuring();
   if (has_run_destructors) world::let_others_settle();
   // A child that holds no block of its own has nothing to lose, however large its parent's heap.
-  const bool is_empty = options().leak_scan && !sampling::has_run() && threads::child_holds_nothing();
+  const bool is_empty =
+      options().leak_scan && !sampling::has_run() && threads::child_holds_nothing();
   std::string_view failure = why_scan_is_impossible();
   if (sampling::is_on()) failure = "sample mode does not know most blocks";
   if (!options().leak_scan) failure = "it is turned off";

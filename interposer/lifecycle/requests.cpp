@@ -52,7 +52,8 @@ bool scan_on_calling_thread(const ThreadState& self, Occasion occasion,
   const SignalBlock blocked;
   bool has_result = false;
   call_on_stack(address_of(stack) + kStackBytes, [&] {
-    const LeakScan scan = pause_for([&](AddressSpace& space) { return scan_for_leaks(space, self, occasion); });
+    const LeakScan scan =
+        pause_for([&](AddressSpace& space) { return scan_for_leaks(space, self, occasion); });
     has_result = scan.failure.empty();
     if (has_result) take(scan);
   });
@@ -83,7 +84,8 @@ LeakScan scan_from_timer(uint64_t spare_bytes) {
   const uint64_t paused_for_fork_us = scan.paused_us;
   const std::optional<LeakScan> of_copy = copy->result(timer::stop_request());
   copy.reset();
-  scan = of_copy ? *of_copy : pause_for([](AddressSpace& space) { return scan_for_leaks(space, {}); });
+  scan =
+      of_copy ? *of_copy : pause_for([](AddressSpace& space) { return scan_for_leaks(space, {}); });
   scan.paused_us += paused_for_fork_us;
   return scan;
 }

@@ -157,7 +157,9 @@ void register_with_libc() {
     if (wiped_at_fork().pid != process_id()) wipe_after_fork();
     sampling::forget_sequence();
   };
-  HEAPLEDGER_NEXT(__register_atfork)(+[] { wiped_at_fork().has_called_fork = true; }, nullptr, +in_child, nullptr);
+  HEAPLEDGER_NEXT(__register_atfork)
+  (
+      +[] { wiped_at_fork().has_called_fork = true; }, nullptr, +in_child, nullptr);
 }
 
 }  // namespace heapledger

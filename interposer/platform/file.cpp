@@ -49,7 +49,8 @@ bool for_each_number_in(const char* path, FunctionRef<bool(int)> visit) {
       const auto& entry = *reinterpret_cast<const dirent64*>(&entries[static_cast<size_t>(at)]);
       at += entry.d_reclen;
       uint64_t number = 0;
-      if (wire::parse_number(entry.d_name, 10, number) && !visit(static_cast<int>(number))) return false;
+      if (wire::parse_number(entry.d_name, 10, number) && !visit(static_cast<int>(number)))
+        return false;
     }
   }
 }

@@ -41,8 +41,8 @@ class File {
 bool for_each_line(FunctionRef<long(std::span<char>)> read, std::span<char> scratch,
                    FunctionRef<void(std::string_view)> visit);
 
-// Visits the numbers that name entries of a folder in /proc, until `visit` returns false. False then,
-// or if the folder cannot be read.
+// Visits the numbers that name entries of a folder in /proc, until `visit` returns false. False
+// then, or if the folder cannot be read.
 bool for_each_number_in(const char* path, FunctionRef<bool(int)> visit);
 
 // The start of a file, as much as fits. Empty on failure.

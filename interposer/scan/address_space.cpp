@@ -53,8 +53,8 @@ void add_detail(Region& region, std::string_view line) {
     region.may_block_a_fork = has_flag(" um") || has_flag(" uw") || has_flag(" ui");
   }
   // A private copy of a file's page, or shared memory that may be made writable.
-  region.may_have_been_written |= region.shared ? !region.is_on_disk && has_flag(" mw")
-                                                : label == "Anonymous" && bytes() != 0;
+  region.may_have_been_written |=
+      region.shared ? !region.is_on_disk && has_flag(" mw") : label == "Anonymous" && bytes() != 0;
 }
 
 // Through thread-self, because the process's own files are empty once its first thread has left.

@@ -50,7 +50,8 @@ class AddressSpace {
   void for_each_part_outside(const Buffer<Range>& excluded,
                              FunctionRef<void(const Region&, Range)> visit) const;
 
-  // In a child with the same mappings, which has closed all descriptors. False if it would see less.
+  // In a child with the same mappings, which has closed all descriptors. False if it would see
+  // less.
   bool take_over_after_fork();
 
   // Makes the pages that the program has filled and then closed readable, for this object's

@@ -37,9 +37,8 @@ std::optional<Block> read_block(uintptr_t user, State state) {
 
 // A cookie takes the elements' alignment, and ends with their count.
 bool is_empty_array(const Block& block) {
-  const bool may_be_cookie =
-      block.size == 8 || (block.size > 8 && is_power_of_two(block.size) &&
-                          block.tag.family() == Family::kNewArray);
+  const bool may_be_cookie = block.size == 8 || (block.size > 8 && is_power_of_two(block.size) &&
+                                                 block.tag.family() == Family::kNewArray);
   return may_be_cookie && block::load(block.user + block.size - 8) == 0;
 }
 

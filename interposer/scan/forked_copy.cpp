@@ -245,7 +245,8 @@ ForkedCopy::~ForkedCopy() {
 std::optional<LeakScan> ForkedCopy::result(const std::atomic<uint32_t>& gives_up) {
   siginfo_t ended{};
   while (gives_up == 0 &&
-         kernel(SYS_waitid, P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT | __WCLONE, nullptr) == 0 &&
+         kernel(SYS_waitid, P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT | __WCLONE, nullptr) ==
+             0 &&
          ended.si_pid == 0) {
     futex_wait(gives_up, 0, 5 * kMillisecond);
   }

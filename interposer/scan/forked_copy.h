@@ -1,7 +1,7 @@
 // Scans a forked copy of the process, so that the program is paused only for the fork.
 //
-// The copy sends no SIGCHLD, wait() does not see it, it holds none of the program's descriptors, and
-// it dies with the thread that made it. It is the first that the kernel kills for memory.
+// The copy sends no SIGCHLD, wait() does not see it, it holds none of the program's descriptors,
+// and it dies with the thread that made it. It is the first that the kernel kills for memory.
 #pragma once
 
 #include <atomic>

@@ -26,20 +26,23 @@ void charge(uint32_t nodes) { nodes_used += nodes; }
 bool admits(uint64_t key) {
   if (nodes_used < kAllowedNodes) return true;
   if (seen_keys == nullptr) seen_keys = arena::allocate_array<uint64_t>(size_t{1} << kSeenBits);
-  return seen_keys != nullptr && std::exchange(seen_keys[key * 0x9e3779b97f4a7c15 >> (64 - kSeenBits)], key) == key;
+  return seen_keys != nullptr &&
+         std::exchange(seen_keys[key * 0x9e3779b97f4a7c15 >> (64 - kSeenBits)], key) == key;
 }
 
 uint32_t stump_of(const Unwinder& unwinder) {
   if (unknown_caller == 0) {
     const uint32_t nowhere = steps::add_location({});
     unknown_caller = nowhere != 0 ? stack_tree::child(0, nowhere) : 0;
-    notes::add(wire::NoteKind::kOther,
-               "The samples had over a million different frames. From then on, a stack kept only its "
-               "innermost 10 until it came a second time.");
+    notes::add(
+        wire::NoteKind::kOther,
+        "The samples had over a million different frames. From then on, a stack kept only its "
+        "innermost 10 until it came a second time.");
   }
   uint32_t stack = unknown_caller;
   const size_t kept = std::min({kStumpFrames, unwinder.depth(), size_t{options().max_frames}});
-  for (size_t number = unwinder.depth() - kept + 1; number <= unwinder.depth() && stack != 0; ++number)
+  for (size_t number = unwinder.depth() - kept + 1; number <= unwinder.depth() && stack != 0;
+       ++number)
     stack = stack_tree::child(stack, unwinder.location(number));
   return stack;
 }

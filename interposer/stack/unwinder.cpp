@@ -41,7 +41,8 @@ bool Unwinder::reserve(uint32_t max_frames) {
   checks_ = arena::allocate_array<Check>(capacity(max_frames) * kMostChecksPerFrame);
   fresh_ = arena::allocate_array<Fresh>(longest_unwind(max_frames));
   recent_steps_ = arena::allocate_array<RecentStep>(kRecentSteps);
-  if (frames_ == nullptr || checks_ == nullptr || fresh_ == nullptr || recent_steps_ == nullptr) return false;
+  if (frames_ == nullptr || checks_ == nullptr || fresh_ == nullptr || recent_steps_ == nullptr)
+    return false;
   frames_end_ = frames_ + capacity(max_frames) + 1;
   last_fresh_ = fresh_ + longest_unwind(max_frames) - 1;
   forget();

@@ -235,7 +235,8 @@ bool child_holds_nothing() {
   if (sites::last() < sites::first_own()) return true;
   // One thread has all the pages of counters itself.
   const Thread* only = first();
-  if (process.generation == 0 || only == nullptr || only->next != nullptr || only->is_busy) return false;
+  if (process.generation == 0 || only == nullptr || only->next != nullptr || only->is_busy)
+    return false;
   for (uint32_t site = sites::first_own(); site <= sites::last(); ++site) {
     const SiteCounters::Page* page = only->counters.page(site / SiteCounters::kSitesPerPage);
     if (page == nullptr || !heaps::get(sites::get(site).heap).can_be_scanned) continue;

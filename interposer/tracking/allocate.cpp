@@ -79,17 +79,20 @@ void* make_block(Thread& thread, SiteHandle site, const Request& request) {
   }
   const size_t bytes = block::total_bytes(request.size, request.alignment);
   return finish_allocation(thread, site, request,
-                           address_of(mimalloc::functions.heap_malloc(heap, bytes)), Source::kMimalloc);
+                           address_of(mimalloc::functions.heap_malloc(heap, bytes)),
+                           Source::kMimalloc);
 }
 
 }  // namespace
 
-void* finish_allocation(Thread& thread, SiteHandle site, const Request& request, uintptr_t raw, Source source) {
+void* finish_allocation(Thread& thread, SiteHandle site, const Request& request, uintptr_t raw,
+                        Source source) {
   if (raw == 0) {
     if (source == Source::kMimalloc) mimalloc::stop_allocating();
     return from_program_allocator(thread, site, request);
   }
-  if (source == Source::kProgram || mimalloc::has_sane_link(raw)) return adopt(thread, site, request, raw, source);
+  if (source == Source::kProgram || mimalloc::has_sane_link(raw))
+    return adopt(thread, site, request, raw, source);
   mimalloc::abandon_heaps(true);
   thread.heap.refresh();
   sweep::everything({wire::Noticed::kAtAllocation, sites::get(site.number()).stack});

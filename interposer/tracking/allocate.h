@@ -35,7 +35,8 @@ inline constexpr size_t kLargestForMimalloc = size_t{128} << 10;
 void* allocate_at(Thread& thread, SiteHandle site, const Request& request);
 
 // Takes over from the fast path when `raw` is null or needs a closer look.
-void* finish_allocation(Thread& thread, SiteHandle site, const Request& request, uintptr_t raw, Source source);
+void* finish_allocation(Thread& thread, SiteHandle site, const Request& request, uintptr_t raw,
+                        Source source);
 
 // For a block that counts exactly, and is aligned beyond the usual exactly if `kIsExtended`.
 template <bool kIsExtended = false>
@@ -49,21 +50,27 @@ template <bool kIsExtended = false>
   const size_t alignment = kIsExtended ? request.alignment : block::kAlignment;
   mimalloc::ThreadHeap* heap = thread.heap.get();
   const Source source = heap != nullptr ? Source::kMimalloc : Source::kProgram;
-  const bool may_be_spare = heap != nullptr && (!kIsExtended || alignment == SpareBlocks::kWideAlignment);
+  const bool may_be_spare =
+      heap != nullptr && (!kIsExtended || alignment == SpareBlocks::kWideAlignment);
   uintptr_t raw = 0;
   uintptr_t user = 0;
   shadow::Cell* cell = nullptr;
-  if (const auto* spare = may_be_spare ? thread.spare_blocks.take<kIsExtended>(request.size) : nullptr) {
+  if (const auto* spare =
+          may_be_spare ? thread.spare_blocks.take<kIsExtended>(request.size) : nullptr) {
     raw = spare->template raw<kIsExtended>();
     user = spare->template user<kIsExtended>();
     cell = spare->cell;
   } else {
-    const size_t bytes = block::kHeaderBytes + (kIsExtended ? alignment : 0) + block::padded(request.size);
-    raw = address_of(heap != nullptr ? mimalloc::functions.heap_malloc(heap, bytes)
-                                     : program_allocator::call(program_allocator::next().malloc, bytes));
-    user = kIsExtended ? align_up(raw + block::kExtendedHeaderBytes, alignment) : raw + block::kHeaderBytes;
+    const size_t bytes =
+        block::kHeaderBytes + (kIsExtended ? alignment : 0) + block::padded(request.size);
+    raw = address_of(heap != nullptr
+                         ? mimalloc::functions.heap_malloc(heap, bytes)
+                         : program_allocator::call(program_allocator::next().malloc, bytes));
+    user = kIsExtended ? align_up(raw + block::kExtendedHeaderBytes, alignment)
+                       : raw + block::kHeaderBytes;
     cell = shadow::cell(user);
-    if (raw == 0 || cell == nullptr || (heap != nullptr && !mimalloc::has_sane_link(raw))) [[unlikely]] {
+    if (raw == 0 || cell == nullptr || (heap != nullptr && !mimalloc::has_sane_link(raw)))
+        [[unlikely]] {
       return finish_allocation(thread, site, Request(request), raw, source);
     }
     if (heap != nullptr) {

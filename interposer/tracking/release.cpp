@@ -46,7 +46,8 @@ bool canaries_are_intact(const std::optional<Block>& block) {
   shadow::Cell& cell = *shadow::cell(user);
   const uint64_t header = block::load(user - block::kHeaderBytes);
   Block block = block::claimed_by(user, header);
-  const bool is_whole = block.tag.is_extended() ? is_intact<true>(block, header) : is_intact<false>(block, header);
+  const bool is_whole =
+      block.tag.is_extended() ? is_intact<true>(block, header) : is_intact<false>(block, header);
   if (is_whole && block.size < kLargeBytes && poison::is_intact(user, entry.poisoned_bytes, user) &&
       shadow::holds(cell, State::kQuarantined, user)) [[likely]] {
     // Not to the spare blocks: they would come back scattered, and mimalloc regroups them by page.
@@ -132,8 +133,8 @@ class Patience {
 
 }  // namespace
 
-bool quarantine_ordinary(Thread& thread, uintptr_t user, size_t size, size_t front, shadow::Cell& cell,
-                         const arch::Frame& caller) {
+bool quarantine_ordinary(Thread& thread, uintptr_t user, size_t size, size_t front,
+                         shadow::Cell& cell, const arch::Frame& caller) {
   return hold(thread, user, size, front, cell, sites::stack_at(thread, caller));
 }
 

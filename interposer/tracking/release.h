@@ -73,8 +73,8 @@ void keep(const Inspected& inspected);
 
 // For a block that is smaller than kLargeBytes, and has `front` bytes before the user's. False if
 // it is not held after all.
-bool quarantine_ordinary(Thread& thread, uintptr_t user, size_t size, size_t front, shadow::Cell& cell,
-                         const arch::Frame& caller);
+bool quarantine_ordinary(Thread& thread, uintptr_t user, size_t size, size_t front,
+                         shadow::Cell& cell, const arch::Frame& caller);
 void empty_quarantine(Thread& thread);
 // Of all threads together, from now on.
 void limit_quarantines(Thread& own, uint64_t bytes);
@@ -82,8 +82,9 @@ bool release_slowly(Thread& thread, uintptr_t pointer, Release how, const arch::
 
 // For a kLive block that counts exactly. False if it did nothing.
 template <bool kIsExtended>
-[[gnu::always_inline]] inline bool try_release(Thread& thread, Block block, uint64_t header, Release how,
-                                               shadow::Cell& cell, const arch::Frame& caller) {
+[[gnu::always_inline]] inline bool try_release(Thread& thread, Block block, uint64_t header,
+                                               Release how, shadow::Cell& cell,
+                                               const arch::Frame& caller) {
   if (!is_intact<kIsExtended>(block, header) || block.size >= kLargeBytes || !how.matches(block) ||
       !claim(cell, block.user)) [[unlikely]] {
     return false;
@@ -92,12 +93,15 @@ template <bool kIsExtended>
     shadow::set(cell, shadow::State::kLive, block.user);
     return false;
   }
-  if (quarantines() && quarantine_ordinary(thread, block.user, block.size, block.user - block.raw, cell, arch::Frame(caller)))
+  if (quarantines() && quarantine_ordinary(thread, block.user, block.size, block.user - block.raw,
+                                           cell, arch::Frame(caller)))
     return true;
   mark_released(block, cell);
-  const bool may_be_spare = block.tag.source() == Source::kMimalloc &&
-                            (!kIsExtended || block.alignment_bits == block::alignment_bits(SpareBlocks::kWideAlignment));
-  if (!may_be_spare || !thread.spare_blocks.keep<kIsExtended>(block, cell)) give_to_allocator(block);
+  const bool may_be_spare =
+      block.tag.source() == Source::kMimalloc &&
+      (!kIsExtended || block.alignment_bits == block::alignment_bits(SpareBlocks::kWideAlignment));
+  if (!may_be_spare || !thread.spare_blocks.keep<kIsExtended>(block, cell))
+    give_to_allocator(block);
   return true;
 }
 
@@ -114,7 +118,8 @@ template <bool kIsExtended>
     if (try_release<false>(thread, block, header, how, *cell, caller)) [[likely]] {
       return true;
     }
-  } else if (block.tag.counting() == Counting::kExact && try_release<true>(thread, block, header, how, *cell, caller)) {
+  } else if (block.tag.counting() == Counting::kExact &&
+             try_release<true>(thread, block, header, how, *cell, caller)) {
     return true;
   }
   return release_slowly(thread, pointer, how, arch::Frame(caller));

@@ -19,7 +19,8 @@ Inspected inspect_quickly(Thread& thread, uintptr_t pointer, const arch::Frame& 
   if (cell != nullptr && shadow::holds(*cell, State::kLive, pointer)) {
     const uint64_t header = block::load(pointer - block::kHeaderBytes);
     Block block = block::claimed_by(pointer, header);
-    if ((block.tag.is_extended() ? is_intact<true>(block, header) : is_intact<false>(block, header)) &&
+    if ((block.tag.is_extended() ? is_intact<true>(block, header)
+                                 : is_intact<false>(block, header)) &&
         how.matches(block) && claim(*cell, pointer)) {
       return {Kind::kIntact, block};
     }
@@ -39,15 +40,17 @@ bool should_move(const Block& old, size_t size) {
 // An allocator that moves a block keeps no more than the usual alignment.
 bool keeps_layout(const Block& old, const Request& request) {
   constexpr size_t kLargestSize = size_t{1} << 48;
-  return old.alignment_bits == 0 && request.alignment == block::kAlignment && request.size < kLargestSize &&
-         (old.tag.is_extended() || request.size < block::kHugeBytes);
+  return old.alignment_bits == 0 && request.alignment == block::kAlignment &&
+         request.size < kLargestSize && (old.tag.is_extended() || request.size < block::kHugeBytes);
 }
 
-// In sample mode resident bytes are estimates, so an entry among the large blocks may be a little off.
+// In sample mode resident bytes are estimates, so an entry among the large blocks may be a little
+// off.
 bool is_listed_alike(const Block& old, const Block& resized) {
   constexpr size_t kStep = 1024;  // Divides kLargeBytes.
   return sampling::is_on() && old.tag.counting() == resized.tag.counting() &&
-         old.user == resized.user && old.tag.site() == resized.tag.site() && old.size / kStep == resized.size / kStep;
+         old.user == resized.user && old.tag.site() == resized.tag.site() &&
+         old.size / kStep == resized.size / kStep;
 }
 
 // The block's memory has the new size now, and has not moved unless the allocator moved it.
@@ -111,9 +114,10 @@ Resized resize(Thread& thread, uintptr_t pointer, const Request& request,
   if (old.kind == Kind::kUntracked) return {Outcome::kUntracked};
   const SiteHandle site = sites::at(thread, caller, request.entry);
 
-  if (old.kind == Kind::kIntact && site.is_plain() && keeps_layout(old.block, request) && !request.zeroed &&
-      thread.leak_exemptions == 0 && !should_move(old.block, request.size)) {
-    const Tag tag(site.number(), Family::kMalloc, old.block.tag.source(), old.block.tag.is_extended(), request.counting);
+  if (old.kind == Kind::kIntact && site.is_plain() && keeps_layout(old.block, request) &&
+      !request.zeroed && thread.leak_exemptions == 0 && !should_move(old.block, request.size)) {
+    const Tag tag(site.number(), Family::kMalloc, old.block.tag.source(),
+                  old.block.tag.is_extended(), request.counting);
     if (void* block = resize_without_copy(thread, old.block, request.size, tag)) {
       return {Outcome::kDone, block};
     }
@@ -146,7 +150,8 @@ void* start_tracking(Thread& thread, void* untracked, size_t filled_bytes, const
   const SiteHandle site = sites::at(thread, caller, request.entry);
   void* block = allocate_at(thread, site, request);
   if (block == nullptr) return untracked;
-  copy(static_cast<char*>(block), static_cast<char*>(untracked), std::min(filled_bytes, request.size));
+  copy(static_cast<char*>(block), static_cast<char*>(untracked),
+       std::min(filled_bytes, request.size));
   program_allocator::call(program_allocator::next().free, untracked);
   return block;
 }

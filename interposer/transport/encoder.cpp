@@ -80,10 +80,12 @@ void sum_page(uint32_t index, SiteCounters::Of what, PageSums& page_sums) {
     if (later != 0) postponed.push_back({page, later});
   };
   for (const Thread* thread = threads::first(); thread != nullptr; thread = thread->next)
-    add_or_postpone((what == SiteCounters::Of::kAmounts ? thread->counters : thread->variances).page(index));
+    add_or_postpone(
+        (what == SiteCounters::Of::kAmounts ? thread->counters : thread->variances).page(index));
   add_or_postpone(SiteCounters::common_page(what, index));
   for (auto [page, sites] : postponed) {
-    for (; sites != 0; sites &= sites - 1) add(std::countr_zero(sites), read_counter((*page)[std::countr_zero(sites)]));
+    for (; sites != 0; sites &= sites - 1)
+      add(std::countr_zero(sites), read_counter((*page)[std::countr_zero(sites)]));
   }
 }
 

@@ -127,7 +127,8 @@ TEST(Decoder, StoredFormKeepsEverything) {
       const Site& site = after.sites.at(i);
       EXPECT_EQ(site.allocated, before.sites[i].allocated);
       const auto classes = std::ranges::find(after.classes, i, &wire::Classes::site);
-      EXPECT_EQ(classes != after.classes.end() ? classes->indirectly_lost : Amount{}, before.sites[i].outstanding);
+      EXPECT_EQ(classes != after.classes.end() ? classes->indirectly_lost : Amount{},
+                before.sites[i].outstanding);
       EXPECT_EQ(site_id(after, site.where), site_id(before, before.sites[i].where));
       for (size_t moment = 0; moment < after.moments.size(); ++moment) {
         ASSERT_EQ(outstanding_at(site, moment), outstanding_at(before.sites[i], moment));
@@ -191,7 +192,8 @@ TEST(Decoder, AcceptsOnlyWhatCanBeIndexedAndStoredAgain) {
     for (const Site& site : process.sites) {
       ASSERT_LT(site.where.stack, process.nodes.size());
       ASSERT_LT(site.where.heap, process.heaps.size());
-      for (const Sample& sample : site.timeline.unpacked()) ASSERT_LT(sample.moment, process.moments.size());
+      for (const Sample& sample : site.timeline.unpacked())
+        ASSERT_LT(sample.moment, process.moments.size());
       for (const uint32_t location : Stack(process, site.where.stack)) {
         ASSERT_LT(process.locations.at(location).module, process.modules.size());
       }
@@ -400,11 +402,15 @@ TEST(Samples, ComeBackAsTheyWentIn) {
       packed.pop_back();
       expected.pop_back();
     } else {
-      expected.push_back({static_cast<uint32_t>(number()), static_cast<float>(number() >> 2), {number(), number()}});
+      expected.push_back({static_cast<uint32_t>(number()),
+                          static_cast<float>(number() >> 2),
+                          {number(), number()}});
       packed.push_back(expected.back());
     }
   }
-  const auto fields = [](const Sample& one) { return std::tuple(one.moment, one.error, one.outstanding); };
+  const auto fields = [](const Sample& one) {
+    return std::tuple(one.moment, one.error, one.outstanding);
+  };
   EXPECT_TRUE(std::ranges::equal(packed.unpacked(), expected, {}, fields, fields));
   EXPECT_GE(packed.most_samples(), expected.size());
 }

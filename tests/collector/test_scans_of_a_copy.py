@@ -38,7 +38,11 @@ PROGRAM = r"""
     int main(int argc, char **argv) {
       sigaction(SIGCHLD, &(struct sigaction){.sa_handler = count, .sa_flags = SA_NOCLDSTOP}, 0);
       if (argc == 1) {
-        for (long i = 0; i < 1500000; i++) { void **block = malloc(32); *block = list; list = block; }
+        for (long i = 0; i < 1500000; i++) {
+          void **block = malloc(32);
+          *block = list;
+          list = block;
+        }
         shared = keep_through(MAP_SHARED, MADV_NORMAL);
         keep_through(MAP_PRIVATE, MADV_DONTFORK);
         keep_through(MAP_PRIVATE, MADV_WIPEONFORK);
@@ -118,7 +122,8 @@ def test_the_result_is_the_same_with_a_copy_and_without(heapledger, large, env, 
 def test_the_program_runs_on_and_the_copy_sees_the_moment_of_the_fork(heapledger, stopped_copy):
     process, copy, scan = stopped_copy
     assert process.say("move") == "signals=0 children=0 copied=0"
-    assert all(os.readlink(file).startswith("/proc/") for file in Path(f"/proc/{copy}/fd").iterdir())
+    for file in Path(f"/proc/{copy}/fd").iterdir():
+        assert os.readlink(file).startswith("/proc/")
     os.kill(copy, signal.SIGCONT)
     assert scan.result().status == 0
     assert_only_one_is_lost(heapledger)
@@ -154,7 +159,7 @@ def is_gone(pid):
 
 def test_a_copy_names_python_variables(heapledger, collect, start):
     collector = collect()
-    program = start([sys.executable, "-c", "seen = [bytes(1000) for _ in range(100_000)]; "
-                     "print('ready', flush=True); input()"], env=collector.env, stdin=subprocess.PIPE)
+    script = "seen = [bytes(1000) for _ in range(100_000)]; print('ready', flush=True); input()"
+    program = start([sys.executable, "-c", script], env=collector.env, stdin=subprocess.PIPE)
     assert Scanned(heapledger, collector, program).scan().status == 0
     assert "`seen`" in heapledger("report", heapledger.ledger).out

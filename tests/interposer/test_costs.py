@@ -111,8 +111,8 @@ def test_threads_that_share_sites_share_counters_and_lose_no_count(heapledger, b
           for (int i = 0; i < 200; i++) pthread_join(threads[i], 0);
           print_peak();
         }""", "-pthread")
-    counters_for_each_thread = 200 * 8192 * 32
-    assert peak_over_native(heapledger, program, options=["--mode=track"]) < counters_for_each_thread
+    unshared_bytes = 200 * 8192 * 32
+    assert peak_over_native(heapledger, program, options=["--mode=track"]) < unshared_bytes
     sites = sites_in(heapledger.processes(options=["--all-sites"]), "along")
     assert total(sites, "allocated") == [200 * 8192 * 10, 200 * 8192]
     assert total(sites) == [0, 0]
@@ -121,7 +121,8 @@ def test_threads_that_share_sites_share_counters_and_lose_no_count(heapledger, b
 def test_samples_of_stacks_that_never_repeat_are_bounded_and_still_counted(heapledger, build):
     program = build(HEADERS + r"""
         int main(int argc, char **argv) {
-          for (long i = atol(argv[1]); i > 0; i--) free(along(i * 0x9e3779b97f4a7c15 >> 4, 60, 100));
+          for (long i = atol(argv[1]); i > 0; i--)
+            free(along(i * 0x9e3779b97f4a7c15 >> 4, 60, 100));
           for (int i = 0; i < 3; i++) along(0, 40, 7777);
           print_peak();
         }""")
@@ -131,8 +132,9 @@ def test_samples_of_stacks_that_never_repeat_are_bounded_and_still_counted(heapl
     [process] = heapledger.processes(options=["--max-sites=5"])
     assert process["totals"]["allocated"]["bytes"] >= 150_000 * 100
     # A stack is whole from its second time on.
-    assert {site["outstanding"]["blocks"]: len(site["frames"]) > 40
-            for site in sites_in([process], "along") if site["outstanding"]["bytes"]} == {1: False, 2: True}
+    is_whole = {site["outstanding"]["blocks"]: len(site["frames"]) > 40
+                for site in sites_in([process], "along") if site["outstanding"]["bytes"]}
+    assert is_whole == {1: False, 2: True}
     assert "innermost 10" in " ".join(heapledger("report", heapledger.ledger).out.split())
 
 
@@ -140,7 +142,8 @@ def test_a_huge_block_grows_without_a_copy(heapledger, build):
     program = build(HEADERS + r"""
         int main(void) {
           char *block = malloc(100 << 20);
-          for (size_t size = 200 << 20; size <= 1000 << 20; size += 200 << 20) block = realloc(block, size);
+          for (size_t size = 200 << 20; size <= 1000 << 20; size += 200 << 20)
+            block = realloc(block, size);
           print_peak();
           return !block;
         }""")
@@ -179,7 +182,7 @@ CHILD = HEADERS + r"""
 
 
 @pytest.mark.parametrize("then", ["nothing", "fork", "clone"])
-def test_a_child_that_skips_its_parents_heap_still_finds_what_it_has_damaged(heapledger, build, then):
+def test_a_child_skips_its_parents_heap_but_finds_what_it_has_damaged(heapledger, build, then):
     heapledger.run(build(CHILD, "-w"), then, options=["--timer-thread=off"])
     parent, child = heapledger.processes()[:2]
     assert [finding["kind"] for finding in findings_of([parent, child])] == ["overflow"]
