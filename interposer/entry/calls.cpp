@@ -92,8 +92,7 @@ void* allocate_untracked(const Request& request) {
 }
 
 void* allocate(const Request& request, const arch::Frame& caller) {
-  void* block = request.alignment > block::kAlignment ? try_allocate<true>(request, caller)
-                                                      : try_allocate(request, caller);
+  void* block = try_allocate(request, caller);
   return block != nullptr ? block : allocate_untracked(request);
 }
 

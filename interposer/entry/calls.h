@@ -17,14 +17,13 @@ using tracking::Request;
 void* try_sample(Request request, const arch::Frame& caller);
 
 // Null if the call must go to the function that the program would have called.
-template <bool kIsExtended = false>
 [[gnu::always_inline]] inline void* try_allocate(const Request& request,
                                                  const arch::Frame& caller) {
   if (sampling::is_on()) [[unlikely]] {
     return try_sample(request, arch::Frame(caller));
   }
   ReentrancyGuard entered;
-  return entered ? tracking::allocate<kIsExtended>(entered.thread(), request, caller) : nullptr;
+  return entered ? tracking::allocate(entered.thread(), request, caller) : nullptr;
 }
 
 // False if the call must go to the function that the program would have called.

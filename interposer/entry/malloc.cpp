@@ -35,7 +35,7 @@ void* do_realloc(void* pointer, size_t size, const arch::Frame& caller) {
                                                     const arch::Frame& caller) {
   if (alignment > block::kAlignment && is_power_of_two(alignment)) [[likely]] {
     if (unsampled::passes_allocation(size)) return next().memalign(alignment, size);
-    void* block = calls::try_allocate<true>({size, alignment, entry}, caller);
+    void* block = calls::try_allocate({size, alignment, entry}, caller);
     return block != nullptr ? block : calls::allocate_untracked({size, alignment, entry});
   }
   if (calls::valid_alignment(alignment) == 0) {

@@ -92,16 +92,14 @@ Result call_original(Argument... argument) {
   return is_standing_in ? calls::allocate(request, caller) : nullptr;
 }
 
-template <bool kIsExtended = false>
 [[gnu::always_inline]] inline void* try_new(const calls::Request& request,
                                             const arch::Frame& caller) {
   if (sampling::is_on()) [[unlikely]] {
     return new_while_sampling(request, arch::Frame(caller));
   }
   ReentrancyGuard entered;
-  return entered && is_standing_in
-             ? tracking::allocate<kIsExtended>(entered.thread(), request, caller)
-             : nullptr;
+  return entered && is_standing_in ? tracking::allocate(entered.thread(), request, caller)
+                                   : nullptr;
 }
 
 [[gnu::noinline]] void* try_other_new(size_t size, std::align_val_t alignment, Entry entry,
@@ -115,8 +113,7 @@ template <bool kIsExtended = false>
   calls::Request request = {valid == 0 ? SIZE_MAX : size, std::max(valid, block::kAlignment),
                             entry};
   request.is_aligned_new = alignment != std::align_val_t{};
-  return request.alignment > block::kAlignment ? try_new<true>(request, caller)
-                                               : try_new(request, caller);
+  return try_new(request, caller);
 }
 
 [[gnu::always_inline]] inline bool try_delete(void* pointer, Release how,

@@ -38,11 +38,10 @@ void* allocate_at(Thread& thread, SiteHandle site, const Request& request);
 void* finish_allocation(Thread& thread, SiteHandle site, const Request& request, uintptr_t raw,
                         Source source);
 
-// For a block that counts exactly, and is aligned beyond the usual exactly if `kIsExtended`.
-template <bool kIsExtended = false>
-[[gnu::always_inline]] inline void* allocate(Thread& thread, const Request& request,
-                                             const arch::Frame& caller) {
-  SiteHandle site = sites::at(thread, caller, request.entry);
+// `kIsExtended` says whether the request is aligned beyond the usual.
+template <bool kIsExtended>
+[[gnu::always_inline]] inline void* allocate_quickly(Thread& thread, SiteHandle site,
+                                                     const Request& request) {
   if (!site.is_plain() || request.size >= thread.ordinary_size_limit ||
       (kIsExtended && request.alignment > kLargestForMimalloc)) [[unlikely]] {
     return allocate_at(thread, site, Request(request));
@@ -85,6 +84,14 @@ template <bool kIsExtended = false>
   shadow::set(*cell, shadow::State::kLive, user);
   enter(thread, site.number(), {request.size, 1});
   return pointer_to(user);
+}
+
+// For a block that counts exactly.
+[[gnu::always_inline]] inline void* allocate(Thread& thread, const Request& request,
+                                             const arch::Frame& caller) {
+  const SiteHandle site = sites::at(thread, caller, request.entry);
+  return request.alignment > block::kAlignment ? allocate_quickly<true>(thread, site, request)
+                                               : allocate_quickly<false>(thread, site, request);
 }
 
 }  // namespace heapledger::tracking
