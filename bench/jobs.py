@@ -7,6 +7,7 @@ from typing import Any
 
 from measure import (HEAPLEDGER, ROOT, RUNTIMES, Collector, Command, Settings, interleave,
                      is_available, print_table, ratios, require, run, with_spread)
+from overhead import MODES
 
 
 def first_process(ledger: Path) -> Any:
@@ -85,9 +86,10 @@ def python(settings: Settings) -> None:
         with Collector(settings.scratch) as collector:
             runs = interleave({
                 "native": program,
-                "sample": collector.records(program, "sample"),
+                **{mode: collector.records(program, mode) for mode in MODES},
                 "run": program.under(HEAPLEDGER, "run", "--mode=track", "-o",
                                      settings.scratch / "python", "--"),
+                "heaptrack": program.under("heaptrack", "-o", settings.scratch / "heaptrack"),
                 "memray": Command(arguments, {}, folder).under(
                     interpreter, "-m", "memray", "run", "--native", "--trace-python-allocators",
                     "--force", "-o", settings.scratch / "memray"),
@@ -98,7 +100,7 @@ def python(settings: Settings) -> None:
         rows.append([" ".join(arguments), with_spread([result.seconds for result in native]),
                      *(with_spread(ratios(results, native)) for results in runs.values()),
                      with_spread(ratios(runs["run"], runs["memray"]))])
-    print_table(["Time over native", "Native, s", "sample", "run, track", "memray",
+    print_table(["Time over native", "Native, s", *MODES, "run, track", "heaptrack", "memray",
                  "run over memray"], rows)
 
 

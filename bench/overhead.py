@@ -113,6 +113,8 @@ def instructions(settings: Settings) -> None:
     table = Table("Instructions over native", "Native")
     with Collector(settings.scratch) as collector:
         for name, workload in chosen(settings):
+            if name == "pytorch":  # Its threads spin while they wait, so its count says nothing.
+                continue
             native = count_instructions(workload, settings.scratch)
             sampled = count_instructions(collector.records(workload, "sample"), settings.scratch)
             table.add([name, f"{native / 1e9:.1f} G"], {"sample": [sampled / native]}, digits=3)
