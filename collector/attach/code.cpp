@@ -133,7 +133,7 @@ absl::StatusOr<std::unique_ptr<Code>> Code::read(const Target& target) {
   code->session_ = dwfl_begin(&kFiles);
   if (code->session_ == nullptr || dwfl_linux_proc_report(code->session_, target.pid()) != 0 ||
       dwfl_report_end(code->session_, nullptr, nullptr) != 0)
-    return absl::UnavailableError("its mappings cannot be read");  // As when they change meanwhile.
+    return target.refusal("its mappings cannot be read");
   const auto add_module = [](Dwfl_Module* module, void** held, const char* name,
                              Dwarf_Addr /*base*/, void* self) {
     *held = static_cast<Code*>(self)->walk_.get();

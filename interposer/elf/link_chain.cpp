@@ -12,16 +12,20 @@
 namespace heapledger::elf {
 namespace {
 
-// dlopen allocates before it adds to the list, so the first call here comes before any has.
+// dlopen allocates before it adds to the list, so the first call here comes before any has. After
+// attach, only those up to libc and the loader are sure to stay, and no later one may be read.
 const link_map* last_initial_object() {
   static constinit std::atomic<const link_map*> last = nullptr;
   if (last.load(std::memory_order_relaxed) == nullptr) {
     const link_map* found = nullptr;
     const bool is_late = was_loaded_by_attach();
-    for_each_object([&](const link_map& map) {
-      const std::string_view soname = is_late ? Object(map).soname() : "";
-      if (!is_late || soname == "libc.so.6" || soname.starts_with("ld-linux")) found = &map;
-    });
+    int missing = 2;
+    for (const link_map* map = _r_debug.r_map; map != nullptr && missing != 0; map = map->l_next) {
+      const std::string_view soname = is_late ? Object(*map).soname() : "";
+      const bool is_of_glibc = soname == "libc.so.6" || soname.starts_with("ld-linux");
+      if (!is_late || is_of_glibc) found = map;
+      missing -= is_of_glibc ? 1 : 0;
+    }
     last = found;
   }
   return last;
