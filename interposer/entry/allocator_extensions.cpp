@@ -23,7 +23,7 @@ void note_untracked_blocks() {
 
 calls::Request request_for(const CallValues& values) {
   // A bad alignment is left to the allocator to refuse.
-  return {.size = std::has_single_bit(values.alignment) ? values.size : SIZE_MAX,
+  return {.size = is_power_of_two(values.alignment) ? values.size : SIZE_MAX,
           .alignment = std::max(calls::valid_alignment(values.alignment), block::kAlignment),
           .zeroed = values.zeroed};
 }

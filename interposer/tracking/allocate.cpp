@@ -12,8 +12,7 @@
 namespace heapledger::tracking {
 namespace {
 
-// Beyond any address space, and far enough below SIZE_MAX for our sums not to wrap.
-constexpr size_t kLargestRequest = size_t{1} << 48;
+// With kLargestRequest, it keeps our sums from wrapping.
 constexpr size_t kLargestAlignment = size_t{1} << 38;
 
 // `request.zeroed` says that this must zero it.

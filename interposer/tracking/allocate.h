@@ -32,6 +32,9 @@ struct Request {
 // back and refused exactly as they would be without us.
 inline constexpr size_t kLargestForMimalloc = size_t{128} << 10;
 
+// Beyond any address space, and far enough below SIZE_MAX for our sums not to wrap.
+inline constexpr size_t kLargestRequest = size_t{1} << 48;
+
 void* allocate_at(Thread& thread, SiteHandle site, const Request& request);
 
 // Takes over from the fast path when `raw` is null or needs a closer look.

@@ -46,9 +46,8 @@ bool canaries_are_intact(const std::optional<Block>& block) {
   shadow::Cell& cell = *shadow::cell(user);
   const uint64_t header = block::load(user - block::kHeaderBytes);
   Block block = block::claimed_by(user, header);
-  const bool is_whole =
-      block.tag.is_extended() ? is_intact<true>(block, header) : is_intact<false>(block, header);
-  if (is_whole && block.size < kLargeBytes && poison::is_intact(user, entry.poisoned_bytes, user) &&
+  if (is_intact(block, header) && block.size < kLargeBytes &&
+      poison::is_intact(user, entry.poisoned_bytes, user) &&
       shadow::holds(cell, State::kQuarantined, user)) [[likely]] {
     // Not to the spare blocks: they would come back scattered, and mimalloc regroups them by page.
     mark_released(block, cell);

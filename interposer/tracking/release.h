@@ -30,6 +30,11 @@ template <bool kIsExtended>
          block::rear_is_intact(block.user + block.size, block.size, seal);
 }
 
+// The same for a block of either layout.
+[[gnu::always_inline]] inline bool is_intact(Block& block, uint64_t header) {
+  return block.tag.is_extended() ? is_intact<true>(block, header) : is_intact<false>(block, header);
+}
+
 [[gnu::always_inline]] inline void mark_released(const Block& block, shadow::Cell& cell) {
   shadow::set(cell, shadow::State::kReleased, block.user);
   block::mark_released(block);

@@ -19,9 +19,7 @@ Inspected inspect_quickly(Thread& thread, uintptr_t pointer, const arch::Frame& 
   if (cell != nullptr && shadow::holds(*cell, State::kLive, pointer)) {
     const uint64_t header = block::load(pointer - block::kHeaderBytes);
     Block block = block::claimed_by(pointer, header);
-    if ((block.tag.is_extended() ? is_intact<true>(block, header)
-                                 : is_intact<false>(block, header)) &&
-        how.matches(block) && claim(*cell, pointer)) {
+    if (is_intact(block, header) && how.matches(block) && claim(*cell, pointer)) {
       return {Kind::kIntact, block};
     }
   }
@@ -39,9 +37,9 @@ bool should_move(const Block& old, size_t size) {
 
 // An allocator that moves a block keeps no more than the usual alignment.
 bool keeps_layout(const Block& old, const Request& request) {
-  constexpr size_t kLargestSize = size_t{1} << 48;
   return old.alignment_bits == 0 && request.alignment == block::kAlignment &&
-         request.size < kLargestSize && (old.tag.is_extended() || request.size < block::kHugeBytes);
+         request.size < kLargestRequest &&
+         (old.tag.is_extended() || request.size < block::kHugeBytes);
 }
 
 // In sample mode resident bytes are estimates, so an entry among the large blocks may be a little
